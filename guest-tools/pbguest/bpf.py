@@ -1,0 +1,104 @@
+"""BPF objects, loaded by libbpf."""
+
+import contextlib
+import ctypes
+import mmap
+import struct
+import sys
+from collections.abc import Iterator
+from typing import Self
+
+from pbguest.libbpf import BTF_KIND_DATASEC, OpenOptions, checked, library
+
+
+class Object:
+    """The programs, maps and global variables of one compiled file, loaded into the kernel.
+
+    If the verifier refuses it, the OSError's message ends with the verifier's log.
+    """
+
+    def __init__(self, elf: bytes) -> None:
+        self._libbpf = libbpf = library()
+        log = ctypes.create_string_buffer(1 << 18)
+        options = OpenOptions(
+            sz=ctypes.sizeof(OpenOptions),
+            kernel_log_buf=ctypes.addressof(log),
+            kernel_log_size=len(log),
+        )
+        with contextlib.ExitStack() as stack:
+            opened = libbpf.bpf_object__open_mem(elf, len(elf), ctypes.byref(options))
+            self._object = checked(opened, "opening a BPF object")
+            stack.callback(libbpf.bpf_object__close, self._object)
+            if error := libbpf.bpf_object__load(self._object):
+                tail = "\n".join(log.value.decode(errors="replace").splitlines()[-20:])
+                raise OSError(-error, f"the kernel refused a BPF object\n{tail}")
+            self._variables = dict(self._map_variables(stack))
+            self._resources = stack.pop_all()
+
+    def program(self, name: str) -> int:
+        """A program's file descriptor, for perf.Event.attach()."""
+        return checked(self._libbpf.bpf_program__fd(self._program(name)), name)
+
+    def attach(self, name: str) -> None:
+        """Have libbpf attach a program where its section says, until the object is closed."""
+        link = checked(self._libbpf.bpf_program__attach(self._program(name)), f"attaching {name}")
+        self._resources.callback(self._libbpf.bpf_link__destroy, link)
+
+    def put_fd(self, array: str, index: int, fd: int) -> None:
+        """Put a perf event or a program into an array of them."""
+        key, value = struct.pack("=I", index), struct.pack("=I", fd)
+        checked(self._libbpf.bpf_map_update_elem(self._map(array), key, value, 0), array)
+
+    def read(self, name: str) -> bytes:
+        """The bytes of a global variable."""
+        memory, place = self._variables[name]
+        return memory[place]
+
+    def get(self, name: str) -> int:
+        """The value of a global variable, as a signed integer."""
+        return int.from_bytes(self.read(name), sys.byteorder, signed=True)
+
+    def set(self, **values: int | bytes) -> None:
+        """Set global variables. Bytes fill theirs from the start."""
+        for name, value in values.items():
+            memory, place = self._variables[name]
+            size = place.stop - place.start
+            if isinstance(value, int):
+                value = value.to_bytes(size, sys.byteorder, signed=value < 0)
+            if len(value) > size:
+                raise ValueError(f"{name} holds {size} bytes, not {len(value)}")
+            memory[place.start : place.start + len(value)] = value
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _program(self, name: str) -> int:
+        found = self._libbpf.bpf_object__find_program_by_name(self._object, name.encode())
+        return checked(found, f"the program {name}")
+
+    def _map(self, name: str) -> int:
+        fd = self._libbpf.bpf_object__find_map_fd_by_name(self._object, name.encode())
+        return checked(fd, f"the map {name}")
+
+    def _map_variables(
+        self, stack: contextlib.ExitStack
+    ) -> Iterator[tuple[str, tuple[mmap.mmap, slice]]]:
+        """Find the writable globals in the BTF, where a struct btf_type is three words."""
+        libbpf = self._libbpf
+        btf = libbpf.bpf_object__btf(self._object)
+        for section in (".bss", ".data") if btf else ():
+            type_id = libbpf.btf__find_by_name_kind(btf, section.encode(), BTF_KIND_DATASEC)
+            if type_id < 0:
+                continue
+            words = libbpf.btf__type_by_id(btf, type_id)
+            memory = stack.enter_context(mmap.mmap(self._map(section), words[2]))
+            for index in range(words[1] & 0xFFFF):
+                variable, offset, size = words[3 * index + 3 : 3 * index + 6]
+                name = libbpf.btf__name_by_offset(btf, libbpf.btf__type_by_id(btf, variable)[0])
+                yield name.decode(), (memory, slice(offset, offset + size))

@@ -1,0 +1,1 @@
+"""A test bed for Linux kernel patches. docs/architecture.md has the map."""

@@ -1,0 +1,66 @@
+"""The architectures, and what each tool calls them."""
+
+import platform
+from dataclasses import dataclass
+
+from patchbed.errors import unknown
+
+
+@dataclass(frozen=True)
+class Arch:
+    name: str
+    machine: str  # uname -m, QEMU and virtme-ng
+    srcarch: str  # the folder under arch/
+    debian: str
+    image: str  # the make target, and the file under arch/*/boot
+    console: str
+    early_console: str
+    virtio_bus: str  # the suffix of QEMU's virtio devices
+    disks: tuple[str, str]  # what the guest calls the first and second disk on the command line
+    tcg_cpu: str
+    tcg_has_pmu: bool
+
+    @property
+    def native(self) -> bool:
+        return self.machine == platform.machine()
+
+
+ARCHES = {
+    arch.name: arch
+    for arch in (
+        Arch(
+            name="x86_64",
+            machine="x86_64",
+            srcarch="x86",
+            debian="amd64",
+            image="bzImage",
+            console="ttyS0",
+            early_console="earlyprintk=serial,ttyS0,115200",
+            virtio_bus="pci",
+            disks=("vda", "vdb"),
+            tcg_cpu="max",
+            tcg_has_pmu=False,
+        ),
+        Arch(
+            name="arm64",
+            machine="aarch64",
+            srcarch="arm64",
+            debian="arm64",
+            image="Image",
+            console="ttyAMA0",
+            early_console="earlycon=pl011,0x9000000",
+            virtio_bus="device",
+            disks=("vdb", "vda"),
+            tcg_cpu="cortex-a57",
+            tcg_has_pmu=True,
+        ),
+    )
+}
+
+
+def find(name: str) -> Arch:
+    """The architecture by any of its names."""
+    for arch in ARCHES.values():
+        if name.lower() in (arch.name, arch.machine, arch.debian):
+            return arch
+    raise unknown("architecture", name, ARCHES)

@@ -1,0 +1,144 @@
+"""What patchbed needs on the host, and the packages that have it."""
+
+import os
+import platform
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import process
+from patchbed.arch import ARCHES, Arch
+from patchbed.errors import HostError
+from patchbed.kernel.toolchain import Toolchain, llvm_suffix, version
+
+INSTALLERS = {
+    "debian": ["apt-get", "install", "--yes", "--no-install-recommends"],
+    "fedora": ["dnf", "install"],
+    "arch": ["pacman", "-S", "--needed"],
+}
+
+
+@dataclass(frozen=True)
+class Need:
+    name: str  # a program, or the path of a file
+    debian: str
+    fedora: str = ""  # Empty: as on Debian.
+    arch: str = ""
+    minimum: tuple[int, ...] = ()
+
+    def problem(self) -> str | None:
+        if not (Path(self.name).exists() if "/" in self.name else process.which(self.name)):
+            return "missing"
+        if self.minimum and self.version() < self.minimum:
+            return f"older than {'.'.join(map(str, self.minimum))}"
+        return None
+
+    def version(self) -> tuple[int, ...]:
+        number = re.search(r"\d+(\.\d+)+", version(self.name))
+        return tuple(map(int, number[0].split("."))) if number else ()
+
+
+def to_build(toolchain: Toolchain) -> list[Need]:
+    triple = f"{toolchain.arch.machine}-linux-gnu"
+    if toolchain.llvm:
+        compiler = [
+            _clang(),
+            Need(toolchain.ld, f"lld{_debian_llvm()}", "lld", "lld"),
+            Need(toolchain.binutil("objcopy"), f"llvm{_debian_llvm()}", "llvm", "llvm"),
+        ]
+    elif toolchain.cross:
+        debian = f"gcc-{triple.replace('_', '-')}"
+        compiler = [Need(toolchain.cc, debian, f"gcc-{triple}", f"{triple}-gcc")]
+    else:
+        compiler = []
+    return [
+        *(Need(name, name) for name in ("make", "gcc", "ccache", "flex", "bison", "bc", "perl")),
+        *compiler,
+        Need("git", "git", minimum=(2, 32)),
+        Need("xz", "xz-utils", "xz", "xz"),
+        Need("lz4", "lz4"),
+        Need("depmod", "kmod"),
+        Need("pkg-config", "pkgconf"),
+        Need("pahole", "dwarves", arch="pahole", minimum=(1, 22)),
+        Need("/usr/include/gelf.h", "libelf-dev", "elfutils-libelf-devel", "libelf"),
+        Need("/usr/include/stdio.h", "libc6-dev", "glibc-devel", "glibc"),
+        Need("/usr/include/openssl/bio.h", "libssl-dev", "openssl-devel", "openssl"),
+    ]
+
+
+def to_boot(arch: Arch) -> list[Need]:
+    qemu = f"qemu-system-{arch.machine}"
+    debian, others = ("qemu-system-arm", qemu) if arch.name == "arm64" else ("qemu-system-x86",) * 2
+    return [
+        Need(qemu, debian, others, others, minimum=(7, 0)),
+        Need("mmdebstrap", "mmdebstrap"),
+        Need("mksquashfs", "squashfs-tools"),
+        Need(
+            "/usr/share/keyrings/debian-archive-keyring.gpg",
+            "debian-archive-keyring",
+            "debian-keyring",
+        ),
+        Need("file", "file"),  # virtme-ng reads the kernel's version with it.
+        Need("bpftool", "bpftool", arch="bpf"),
+        _clang(),
+    ]
+
+
+def for_everything(bases: Iterable[str]) -> list[Need]:
+    """Every architecture and compiler, and on Debian 12 the source that it packages."""
+    needs = [need for arch in ARCHES.values() for need in to_build(Toolchain(arch)) + to_boot(arch)]
+    needs += to_build(Toolchain(ARCHES["x86_64"], llvm=True))
+    if _is_debian_12():
+        packaged = [f"linux-source-{base}" for base in bases if base in ("6.1", "6.12")]
+        needs += [Need(f"/usr/src/{package}.tar.xz", package) for package in packaged]
+    return list(dict.fromkeys(needs))
+
+
+def require(needs: Iterable[Need]) -> None:
+    if problems := {need: problem for need in needs if (problem := need.problem())}:
+        lines = [f"{need.name} is {problem}" for need, problem in problems.items()]
+        raise HostError("\n".join([*lines, advice(problems)]))
+
+
+def advice(needs: Iterable[Need]) -> str:
+    if family() is None:
+        return f"Install what Debian calls: {' '.join(sorted({need.debian for need in needs}))}"
+    return f"To install: {shlex.join(install_command(needs))}"
+
+
+def install_command(needs: Iterable[Need]) -> list[str]:
+    name = family() or "debian"
+    packages = sorted({getattr(need, name) or need.debian for need in needs})
+    return as_root([*INSTALLERS[name], *packages])
+
+
+def as_root(command: list[str]) -> list[str]:
+    return ["sudo", *command] if os.geteuid() else command
+
+
+def family() -> str | None:
+    release = _os_release()
+    names = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
+    return next((name for name in names if name in INSTALLERS), None)
+
+
+def _os_release() -> dict[str, str]:
+    try:
+        return platform.freedesktop_os_release()
+    except OSError:
+        return {}
+
+
+def _is_debian_12() -> bool:
+    return _os_release().get("VERSION_CODENAME") == "bookworm"
+
+
+def _clang() -> Need:
+    return Need(f"clang{llvm_suffix()}", f"clang{_debian_llvm()}", "clang", "clang", minimum=(14,))
+
+
+def _debian_llvm() -> str:
+    """Keep to the LLVM that is installed. Debian 12's default, 14, is too old for newer trees."""
+    return llvm_suffix() or ("-19" if _is_debian_12() else "")

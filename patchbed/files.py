@@ -1,0 +1,35 @@
+"""Reading the user's text files, and writing our own state."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from patchbed.errors import BadInput
+
+
+def read_text(path: Path) -> str:
+    """A file that a person wrote, whatever its line ends, with or without a byte-order mark."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def save(path: Path, state: Any) -> None:
+    """Write a dataclass as JSON. A reader sees the old file or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{os.getpid()}")
+    partial.write_text(json.dumps(dataclasses.asdict(state), indent=2, default=str) + "\n")
+    partial.replace(path)
+
+
+def load(path: Path) -> Any:
+    """What save() wrote, as a dict. State can be made anew, so a damaged file counts as none."""
+    try:
+        return json.loads(path.read_text())
+    except (FileNotFoundError, ValueError):
+        return None

@@ -1,0 +1,1 @@
+"""tree -> kernel: configured, compiled, and kept in the cache by content."""

@@ -1,0 +1,93 @@
+"""Config fragments: which ones a kernel gets, and what they ask for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed.arch import Arch
+from patchbed.errors import BadInput, unknown
+from patchbed.files import read_text
+
+SET = re.compile(r"CONFIG_(\w+)\s*=\s*(.*)", re.IGNORECASE)
+UNSET = re.compile(r"#\s*CONFIG_(\w+)\s+is\s+not\s+set", re.IGNORECASE)
+VALUE = re.compile(r'([ymn]|-?\d+|(?:0x)?[0-9a-f]+|"(?:[^"\\]|\\.)*")(\s+#.*)?', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str  # without CONFIG_
+    value: str
+    origin: str
+    required: bool = True
+
+    def __str__(self) -> str:
+        return f"CONFIG_{self.name}={self.value}"
+
+
+@dataclass(frozen=True)
+class Config:
+    """Later options override earlier ones."""
+
+    minimal: tuple[Option, ...]  # Onto allnoconfig: all else is off.
+    extra: tuple[Option, ...]  # Onto that: what these make visible gets its default.
+    profile: str
+
+    @property
+    def options(self) -> list[Option]:
+        return list({option.name: option for option in self.minimal + self.extra}.values())
+
+
+def gather(
+    folder: Path, arch: Arch, *, series: Iterable[Path], profile: str, extra: Iterable[str]
+) -> Config:
+    minimal = [
+        *_with_optional(folder / "common.config"),
+        *_with_optional(folder / f"{arch.name}.config"),
+    ]
+    options = [option for path in series for option in read(path)]
+    if profile:
+        profiles = {p.stem: p for p in folder.glob("profiles/*.config") if "." not in p.stem}
+        if profile not in profiles:
+            raise unknown("profile", profile, profiles)
+        options += _with_optional(profiles[profile])
+    for item in extra:
+        if Path(item).expanduser().exists() or "=" not in item:
+            options += read(Path(item).expanduser())
+        else:
+            options += parse(item, "--config")
+    return Config(tuple(minimal), tuple(options), profile)
+
+
+def read(path: Path, *, required: bool = True) -> list[Option]:
+    lines = enumerate(read_text(path).split("\n"), start=1)
+    return [option for n, line in lines for option in parse(line, f"{path}:{n}", required=required)]
+
+
+def parse(line: str, origin: str, *, required: bool = True) -> list[Option]:
+    """The option on a line, if it has one."""
+    line = line.strip()
+    if unset := UNSET.fullmatch(line):
+        return [Option(unset[1], "n", origin, required)]
+    if not line or line.startswith("#"):
+        return []
+    if (setting := SET.fullmatch(line)) and (value := VALUE.fullmatch(setting[2])):
+        text = value[1] if value[1].startswith('"') else value[1].lower()
+        return [Option(setting[1], text, origin, required)]
+    raise BadInput(
+        f"{origin}: cannot read {line[:80]!r}. "
+        'Expected CONFIG_NAME=y, =m, =n, a number or a "quoted string".'
+    )
+
+
+def values(dot_config: Path) -> dict[str, str]:
+    """What Kconfig decided. Options that it does not mention are off."""
+    text = dot_config.read_text(errors="replace")
+    found = dict(re.findall(r"^CONFIG_(\w+)=(.*)", text, re.MULTILINE))
+    return found | dict.fromkeys(re.findall(r"^# CONFIG_(\w+) is not set", text, re.MULTILINE), "n")
+
+
+def _with_optional(path: Path) -> list[Option]:
+    """A fragment, and its sibling with the options that only some kernel versions have."""
+    optional = path.with_suffix(".optional.config")
+    return read(path) + (read(optional, required=False) if optional.exists() else [])

@@ -1,0 +1,37 @@
+"""Source lines for the addresses in a kernel's reports."""
+
+import re
+from collections import Counter
+
+from patchbed import process
+from patchbed.errors import HostError
+from patchbed.kernel.image import Kernel
+
+LOCATION = re.compile(r"([\w.]+)\+0x([0-9a-f]+)/0x[0-9a-f]+(?! \[)")
+EXACT = re.compile(r"RIP: |pc : |WARNING: ")  # Any other address is one to return to.
+
+
+def annotate(text: str, kernel: Kernel) -> str:
+    """Append file and line to each line that has a `function+0x1c/0x40` of vmlinux."""
+    try:
+        table = [line.split() for line in (kernel.path / "System.map").read_text().splitlines()]
+        uses = Counter(name for _, _, name in table)
+        start = {name: int(address, 16) for address, _, name in table if uses[name] == 1}
+
+        lines = text.split("\n")
+        addresses = {
+            index: start[found[1]] + int(found[2], 16) - (not EXACT.search(line))
+            for index, line in enumerate(lines)
+            if (found := LOCATION.search(line)) and found[1] in start and " ? " not in line
+        }
+        places = process.run(
+            [kernel.toolchain.binutil("addr2line"), "-e", kernel.vmlinux],
+            stdin="".join(f"{address:#x}\n" for address in addresses.values()).encode(),
+        )
+    except (OSError, HostError) as error:  # The report matters more than its decoration.
+        return f"{text}\n(no source lines: {error})"
+
+    for index, place in zip(addresses, places.splitlines(), strict=True):
+        if known := re.match(r"(?:\.+/)*(\S+:[1-9]\d*)", place):
+            lines[index] += f" ({known[1]})"
+    return "\n".join(lines)

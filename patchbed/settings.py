@@ -1,0 +1,101 @@
+"""Our sections of Invoke's configuration, with their defaults."""
+
+import dataclasses
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from patchbed.errors import BadInput, unknown
+
+
+@dataclass(frozen=True)
+class BuildSettings:
+    base: str = "6.12"
+    arch: str = platform.machine()
+    series: str = ""  # Empty: the default series on a base, and none on any other source.
+    profile: str = ""
+    config: list[str] = field(default_factory=list)
+    llvm: bool = False
+    source: str = ""
+    ref: str = ""
+    jobs: int = 0  # 0: one for each CPU
+    tarballs: str = "/usr/src"
+    mirror: str = "https://cdn.kernel.org/pub/linux/kernel"
+
+
+@dataclass(frozen=True)
+class VmSettings:
+    cpus: int = 2
+    memory: int = 1024  # MiB
+    accel: str = "auto"
+    pmu: str = "auto"
+    debian_mirror: str = ""  # Empty: mmdebstrap's own default.
+    # All in seconds:
+    boot_timeout: int = 120
+    hang_timeout: int = 30
+    run_timeout: int = 600
+    test_timeout: int = 120
+    idle_timeout: int = 900
+
+
+SECTIONS = {"build": BuildSettings, "vm": VmSettings}
+CHOICES = {"accel": ("auto", "kvm", "tcg"), "pmu": ("auto", "require", "off")}
+MINIMUM = {"cpus": 2, "memory": 128, "jobs": 0}
+KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list"}
+
+Section = TypeVar("Section", BuildSettings, VmSettings)
+
+
+def defaults() -> dict[str, Any]:
+    return {name: dataclasses.asdict(section()) for name, section in SECTIONS.items()}
+
+
+def parse(section: type[Section], values: Mapping[str, Any]) -> Section:
+    known = dataclasses.asdict(section())
+    for key in values:
+        if key not in known:
+            raise unknown("setting", str(key), known)
+    return section(**{key: _value(key, value, known[key]) for key, value in values.items()})
+
+
+def check_file(content: object) -> None:
+    """Refuse an invoke.yaml that would be misread, or in which a setting would be ignored."""
+    if not isinstance(content, Mapping):
+        raise BadInput("expected sections such as 'build:' and 'vm:'")
+    for key, values in content.items():
+        for name, known in defaults().items():
+            if str(key).lower() in known:
+                raise BadInput(f"{key!r} belongs in the section '{name}:'")
+            if str(key).lower() == name != key:
+                raise BadInput(f"write {key!r} in lower case")
+        if key in SECTIONS:
+            if not isinstance(values, Mapping):
+                raise BadInput(f"'{key}:' must be followed by indented settings")
+            parse(BuildSettings, values) if key == "build" else parse(VmSettings, values)
+
+
+def _value(key: str, value: Any, default: object) -> Any:
+    """Check one value, and undo what YAML does to a word that looks like something else."""
+    if key == "base" and isinstance(value, float):
+        if len(str(value).partition(".")[2]) == 1:
+            raise BadInput(
+                f'YAML reads both {value} and {value}0 as {value}. Quote it: base: "..."'
+            )
+        value = str(value)
+    elif key == "pmu" and value is False:
+        value = "off"
+    elif key == "series" and isinstance(value, list):
+        value = ",".join(map(str, value)) or "none"
+    elif key == "config" and isinstance(value, str | list):
+        value = [value] if isinstance(value, str) else [str(item) for item in value]
+
+    if type(value) is not type(default):
+        raise BadInput(f"the setting {key} must be {KINDS[type(default)]}, not {value!r}")
+    if key in CHOICES:
+        value = str(value).lower()
+        if value not in CHOICES[key]:
+            raise unknown(f"{key} mode", value, CHOICES[key])
+    if type(value) is int and value < (minimum := MINIMUM.get(key, 1)):
+        raise BadInput(f"the setting {key} must be at least {minimum}, not {value}")
+    return value

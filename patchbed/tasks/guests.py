@@ -1,0 +1,133 @@
+"""The tasks that start, use and stop the guest."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from invoke.context import Context
+from invoke.exceptions import Exit
+
+from patchbed import files
+from patchbed.errors import BadInput, CheckFailed
+from patchbed.kernel import image
+from patchbed.tasks.base import given, task, vm_settings, workspace
+from patchbed.tasks.output import ShownProgress, say
+from patchbed.vm.console import Console
+from patchbed.vm.machine import Machine
+
+if TYPE_CHECKING:
+    from patchbed.vm.guest import Guest
+    from patchbed.vm.ssh import Sink
+
+
+@task(pmu="auto: use one if there is one; require: fail without one; off: hide it")
+def boot(c: Context, pmu: str = "") -> None:
+    """Start the guest in the background, or keep the one that runs this very kernel."""
+    from patchbed.vm.boot import why_no_pmu
+
+    with connect(c, clean=True, pmu=pmu or c.config.vm.pmu) as guest:
+        if guest.state.pmu == "none":
+            say(f"no PMU: {why_no_pmu(guest)}")
+        _check_log(guest)
+
+
+@task(
+    repeatable=["copy", "fetch"],
+    command="a command line for sh -c",
+    copy="a file or folder to put into the command's folder; may be repeated",
+    fetch="a file or folder to bring back into the current folder; may be repeated",
+    timeout="seconds after which the guest counts as hung (default: 600)",
+)
+def run(
+    c: Context, command: str, copy: Sequence[str] = (), fetch: Sequence[str] = (), timeout: str = ""
+) -> None:
+    """Run a command as root in the guest, and pass on its output and status."""
+    if command in ("--help", "-h"):  # Invoke takes it for the command.
+        os.execv(sys.executable, [sys.executable, "-m", "invoke", "--help", "run"])
+    if timeout and not timeout.isdecimal():
+        raise BadInput(f"--timeout must be a whole number of seconds, not {timeout!r}")
+    if missing := [path for path in copy if not Path(path).exists()]:
+        raise BadInput(f"cannot copy {missing[0]}: there is no such file")
+
+    with connect(c, **given(run_timeout=timeout and int(timeout))) as guest:
+        guest.new_log()
+        with guest.ssh.deadline(guest.settings.run_timeout, "the command"):
+            status = guest.stream(
+                command,
+                *_outputs(),
+                stdin=() if os.isatty(0) else _input(),
+                copy=[Path(path) for path in copy],
+                fetch=fetch,
+            )
+        _check_log(guest)
+    if status:
+        raise Exit(code=status)
+
+
+@task()
+def shell(c: Context) -> None:
+    """Open a root shell in the guest."""
+    import termios
+    import tty
+
+    with connect(c) as guest, guest.watched(), contextlib.ExitStack() as stack:
+        terminal = None
+        if os.isatty(0):
+            terminal = os.environ.get("TERM", "vt100"), *os.get_terminal_size(0)
+            stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
+            tty.setraw(0)
+        status = guest.ssh.pump(guest.ssh.open("bash", terminal=terminal), _input(), *_outputs())
+    if status:
+        raise Exit(code=status)
+
+
+@task()
+def dmesg(c: Context) -> None:
+    """Print the kernel log of the running guest, or of the last one."""
+    machine = Machine(workspace(c).vm)
+    if not machine.console.exists():
+        raise BadInput("no guest has been booted in this workspace. Run: invoke boot")
+    if not machine.running():
+        say("no guest is running: this is the log of the last one")
+    print(Console(machine.console).peek(), end="", flush=True)
+
+
+@task()
+def stop(c: Context) -> None:
+    """Stop the guest."""
+    say("stopped the guest" if Machine(workspace(c).vm).stop() else "no guest is running")
+
+
+def connect(c: Context, *, clean: bool = False, **flags: object) -> "contextlib.closing[Guest]":
+    """The guest for the selected kernel. The last `boot --pmu` holds for as long as it runs."""
+    from patchbed.vm.boot import boot
+
+    place = workspace(c)
+    kernel, running = image.selected(place), Machine(place.vm).state()
+    if running and running.kernel == str(kernel.image) and (last := files.load(place.vm_settings)):
+        flags.setdefault("pmu", last["pmu"])
+    guest = boot(place, kernel, vm_settings(c, **flags), ShownProgress(), clean=clean)
+    state = guest.state
+    say(f"the guest runs {guest.kernel} ({state.accel}, PMU: {state.pmu})")
+    return contextlib.closing(guest)
+
+
+def _check_log(guest: "Guest") -> None:
+    if reports := guest.new_reports():
+        raise CheckFailed(f"the kernel reported trouble:\n{reports}")
+
+
+def _input() -> Iterable[bytes]:
+    return iter(functools.partial(os.read, 0, 1 << 16), b"")
+
+
+def _outputs() -> "tuple[Sink, Sink]":
+    def write(stream: BinaryIO, data: bytes) -> None:
+        stream.write(data)
+        stream.flush()
+
+    return functools.partial(write, sys.stdout.buffer), functools.partial(write, sys.stderr.buffer)

@@ -1,0 +1,64 @@
+"""What patchbed itself says goes to standard error. Standard output is for what was asked for."""
+
+import sys
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+from patchbed.progress import Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+SECONDS_BETWEEN_LINES = 20
+
+
+def say(text: str) -> None:
+    print(f"patchbed: {text}", file=sys.stderr, flush=True)
+
+
+def table(rows: Sequence[Sequence[object]]) -> None:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, map(str, row), widths)).rstrip(), flush=True)
+
+
+class ShownProgress(Progress):
+    """A bar on a terminal, and elsewhere a plain line now and then."""
+
+    def __init__(self) -> None:
+        self._bar: rich.progress.Progress | None = None
+        self._last_line = time.monotonic()
+
+    def say(self, text: str) -> None:
+        self._end_bar()
+        self._last_line = time.monotonic()
+        say(text)
+
+    def count(self, done: int, expected: int) -> None:
+        if sys.stderr.isatty():
+            bar = self._bar = self._bar or _start_bar()
+            bar.update(bar.task_ids[0], completed=done, total=expected)
+        elif time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
+            self.say(f"{done} files compiled")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_bar()
+
+    def _end_bar(self) -> None:
+        if self._bar:
+            self._bar.stop()
+        self._bar = None
+
+
+def _start_bar() -> "rich.progress.Progress":
+    from rich import console, progress
+
+    columns = progress.BarColumn(), "{task.completed} files", progress.TimeElapsedColumn()
+    bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+    bar.add_task("")
+    bar.start()
+    return bar

@@ -1,0 +1,102 @@
+"""The tasks that give a verdict."""
+
+import shlex
+import shutil
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from invoke.context import Context
+from invoke.exceptions import Exit
+
+from patchbed import process
+from patchbed.arch import ARCHES
+from patchbed.errors import BadInput, CheckFailed, Error
+from patchbed.tasks.base import task, workspace
+from patchbed.tasks.building import select
+from patchbed.tasks.guests import connect
+from patchbed.tasks.output import say, table
+from patchbed.vm.machine import Machine
+
+if TYPE_CHECKING:
+    from patchbed.testing.results import Results
+
+
+@task(k="run only the tests that match this pytest expression", pytest_args="more for pytest")
+def test(c: Context, k: str = "", pytest_args: str = "") -> None:
+    """Run the guest tests, booting if need be."""
+    try:
+        arguments = [*["-k", k] * bool(k), *shlex.split(pytest_args)]
+    except ValueError as error:
+        raise BadInput(f"--pytest-args: {error}") from None
+    _insist(_run(c, arguments))
+
+
+@task()
+def check(c: Context) -> None:
+    """Run all of patchbed's tests: on the host, on the patched kernel and on the unpatched one."""
+    shipped: dict[str, object] = {"source": "", "ref": "", "profile": "", "config": []}
+    try:
+        _pytest(c, "tests/host")
+        select(c, **shipped, series="none")
+        _insist(_run(c, []))
+        select(c, **shipped, series="")
+        _insist(_run(c, []))
+        _pytest(c, "tests/system")
+    finally:
+        Machine(workspace(c).vm).stop()
+
+
+@task(llvm="build with clang and lld")
+def matrix(c: Context, llvm: bool = False) -> None:
+    """Build and test every base on every architecture, and print one table."""
+    from patchbed.kernel import request
+
+    place = workspace(c)
+    errors: list[Error] = []
+    rows: list[tuple[object, ...]] = [
+        ("base", "arch", "passed", "failed", "skipped", "seconds", "verdict")
+    ]
+    for base in request.bases(place):
+        for arch in ARCHES:
+            started = time.monotonic()
+            counts: tuple[object, ...] = ("-", "-", "-")
+            try:
+                select(c, base=base, arch=arch, llvm=llvm, source="", ref="")
+                results = _run(c, [])
+                counts, error = (results.passed, results.failed, results.skipped), results.error()
+                kept = place.build / "matrix" / f"{base}-{arch}"
+                shutil.rmtree(kept, ignore_errors=True)
+                shutil.copytree(place.results, kept)
+            except Error as failure:
+                error = failure
+                say(f"error: {error}")
+            finally:
+                Machine(place.vm).stop()
+            errors += filter(None, [error])
+            verdict = str(error).splitlines()[0].partition(". Results")[0] if error else "ok"
+            rows.append((base, arch, *counts, round(time.monotonic() - started), verdict))
+    table(rows)
+    if errors:
+        say(f"error: {len(errors)} of {len(rows) - 1} failed. Results: {place.build / 'matrix'}")
+        raise Exit(code=max(error.status for error in errors))
+
+
+def _run(c: Context, arguments: list[str]) -> "Results":
+    from patchbed.testing import results
+
+    shutil.rmtree(workspace(c).results, ignore_errors=True)  # Whatever comes, they are stale.
+    with connect(c, clean=True):
+        return results.run(workspace(c), arguments)
+
+
+def _insist(results: "Results") -> None:
+    if error := results.error():
+        raise error
+    say(f"{results.passed} passed, and the kernel log is clean. Results: {results.junit.parent}")
+
+
+def _pytest(c: Context, folder: str) -> None:
+    with process.spawn([sys.executable, "-m", "pytest", folder], cwd=workspace(c).root) as pytest:
+        if pytest.wait():
+            raise CheckFailed(f"the tests in {folder} failed")

@@ -1,0 +1,1 @@
+"""vm -> results: pytest on the host, with fixtures that reach the guest."""

@@ -1,0 +1,50 @@
+"""The marks with which a guest test says what it needs."""
+
+from collections.abc import Collection
+
+import pytest
+
+from patchbed import arch
+from patchbed.errors import unknown
+from patchbed.kernel.image import Kernel
+from patchbed.tree.series import version
+
+MARKS = (
+    "series(*names): left out unless all these series are applied",
+    "without_series(*names): left out if any of these series is applied",
+    "arch(*names): left out on other architectures",
+    "linux(since=None, before=None): left out on other kernel versions, given as '6.2'",
+    "pmu: skipped unless the guest has a PMU that counts and samples",
+    "deadline(seconds): how long the test may take, in place of vm.test_timeout",
+)
+
+
+def why_left_out(item: pytest.Item, kernel: Kernel, known_series: Collection[str]) -> str | None:
+    """Raises BadInput for a misspelt name, which would leave a test out for ever."""
+    needed, unwanted = (
+        [name for mark in item.iter_markers(kind) for name in mark.args]
+        for kind in ("series", "without_series")
+    )
+    for name in needed + unwanted:
+        if name not in known_series:
+            raise unknown("series", name, known_series)
+
+    for mark in item.iter_markers("arch"):
+        if kernel.arch not in [arch.find(name).name for name in mark.args]:
+            return f"for {' or '.join(mark.args)}"
+    for mark in item.iter_markers("linux"):
+        if reason := _other_version(kernel.base, *mark.args, **mark.kwargs):
+            return reason
+    if missing := [name for name in needed if name not in kernel.series]:
+        return f"for the series {missing[-1]}"
+    if present := [name for name in unwanted if name in kernel.series]:
+        return f"for a kernel without {present[-1]}"
+    return None
+
+
+def _other_version(base: str, since: str | None = None, before: str | None = None) -> str | None:
+    if since and version(base) < version(since):
+        return f"for Linux {since} and later"
+    if before and version(base) >= version(before):
+        return f"for Linux before {before}"
+    return None

@@ -1,0 +1,154 @@
+"""The pytest plug-in. It does nothing to tests that do not use the `vm` fixture."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import pytest
+
+from patchbed.errors import BadInput, Error, GuestLost
+from patchbed.kernel.bpf import compile_object
+from patchbed.testing import marks
+from patchbed.testing.results import STATUS_PROPERTY
+from patchbed.tree import series
+from patchbed.workspace import Workspace
+
+if TYPE_CHECKING:  # Every pytest run loads this module, and few of them need SSH.
+    from patchbed.testing.testbed import Testbed
+    from patchbed.vm.guest import Guest
+    from patchbed.vm.remote import Remote
+
+TESTBED = pytest.StashKey["Testbed"]()
+LEFT_OUT = pytest.StashKey[Counter[str]]()
+NO_PMU = pytest.StashKey[str]()
+INTERRUPTED = pytest.StashKey[bool]()
+
+
+@pytest.fixture
+def vm(request: pytest.FixtureRequest, _testbed: "Testbed") -> Iterator["Guest"]:
+    """The running guest. The test fails if its kernel reports trouble, crashes or hangs."""
+    from patchbed.vm.boot import why_no_pmu
+
+    try:
+        guest = _testbed.guest()
+    except Error as error:  # It would be the same for every test after this one.
+        request.session.shouldfail = "no guest"
+        _fail(request.node, error)
+    if request.node.get_closest_marker("pmu") and guest.state.pmu == "none":
+        request.config.stash[NO_PMU] = why_no_pmu(guest)
+        pytest.skip("the guest has no PMU")
+
+    mark = request.node.get_closest_marker("deadline")
+    with guest.ssh.deadline(mark.args[0] if mark else guest.settings.test_timeout, "the test"):
+        yield guest
+        # Again: closing events is as likely to warn as using them.
+        if INTERRUPTED not in request.config.stash:
+            _settle(request.node, close=True)
+
+
+@pytest.fixture
+def guest(vm: "Guest", _testbed: "Testbed") -> "Remote":
+    """Python's modules in the guest, pbguest's first. What a test opens is closed after it."""
+    return _testbed.agent().modules
+
+
+@pytest.fixture
+def bpf(request: pytest.FixtureRequest, vm: "Guest", guest: "Remote") -> Callable[..., Any]:
+    """bpf("file.bpf.c", MACRO=value) compiles a file beside the test and loads it in the guest."""
+
+    def load(source: str | Path, **defines: object) -> Any:
+        compiled = compile_object(vm.kernel, request.path.parent / source, defines)
+        return guest.bpf.Object(compiled.read_bytes())
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def _testbed(
+    pytestconfig: pytest.Config, record_testsuite_property: Callable[[str, object], None]
+) -> Iterator["Testbed"]:
+    testbed = _get_testbed(pytestconfig)
+    for name in ("release", "build_id", "arch", "origin", "tree"):
+        record_testsuite_property(name, getattr(testbed.kernel, name))
+    record_testsuite_property("series", ",".join(testbed.kernel.series))
+    yield testbed
+    testbed.close()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--workspace", type=Path, help="patchbed workspace (default: the rootdir)")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for line in marks.MARKS:
+        config.addinivalue_line("markers", line)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if not (guest_tests := list(filter(_uses_guest, items))):
+        return
+    try:
+        testbed = _get_testbed(config)
+        known = series.load_all(testbed.workspace.patches)
+        reasons = {item: marks.why_left_out(item, testbed.kernel, known) for item in guest_tests}
+    except BadInput as error:
+        raise pytest.UsageError(str(error)) from None
+    config.stash[LEFT_OUT] = Counter(filter(None, reasons.values()))
+    config.hook.pytest_deselected(items=[item for item in items if reasons.get(item)])
+    items[:] = [item for item in items if not reasons.get(item)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        item.config.stash[INTERRUPTED] = True
+        raise
+    finally:
+        if _uses_guest(item) and INTERRUPTED not in item.config.stash:
+            _settle(item, close=False)
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """Not even xfail excuses a kernel that reported trouble."""
+    testbed = session.config.stash.get(TESTBED, None)
+    if testbed and testbed.troubled and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    if left_out := config.stash.get(LEFT_OUT, None):
+        reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items())
+        terminalreporter.line(f"{left_out.total()} left out: {reasons}")
+    if cause := config.stash.get(NO_PMU, None):
+        terminalreporter.line(f"Tests were skipped for want of a PMU: {cause}")
+
+
+def _get_testbed(config: pytest.Config) -> "Testbed":
+    from patchbed.testing.testbed import Testbed
+
+    if TESTBED not in config.stash:
+        root = config.getoption("--workspace") or config.rootpath
+        config.stash[TESTBED] = Testbed(Workspace(root.resolve()))
+    return config.stash[TESTBED]
+
+
+def _uses_guest(item: pytest.Item) -> bool:
+    return "_testbed" in getattr(item, "fixturenames", ())
+
+
+def _settle(item: pytest.Item, *, close: bool) -> None:
+    try:
+        reports = item.config.stash[TESTBED].settle(close=close)
+    except GuestLost as error:
+        _fail(item, error)
+    if reports:
+        pytest.fail(f"the kernel reported trouble:\n{reports}", pytrace=False)
+
+
+def _fail(item: pytest.Item, error: Error) -> NoReturn:
+    item.user_properties.append((STATUS_PROPERTY, error.status))
+    raise pytest.fail.Exception(str(error), pytrace=False) from None

@@ -1,0 +1,78 @@
+"""The guest that tests share, and the kernel's say in each verdict."""
+
+from patchbed import files
+from patchbed.kernel import image
+from patchbed.settings import VmSettings
+from patchbed.vm.boot import boot
+from patchbed.vm.guest import Guest
+from patchbed.vm.remote import Agent
+from patchbed.workspace import Workspace
+
+
+class Testbed:
+    """Tests share a guest for as long as nothing is wrong with it."""
+
+    __test__ = False
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.kernel = image.selected(workspace)
+        self.settings = VmSettings(**files.load(workspace.vm_settings) or {})
+        self.troubled = False  # Whether any guest reported trouble or was lost.
+        self._guest: Guest | None = None
+        self._agent: Agent | None = None
+        self._boot_reports = ""
+        self._log_offset = 0
+        self._unsound = False
+
+    def guest(self) -> Guest:
+        if not self._guest:
+            self._guest = boot(self.workspace, self.kernel, self.settings, clean=True)
+            self._log_offset, self._unsound = 0, False
+            # Every boot would repeat these. Once is enough to fail the run.
+            if (reports := self._guest.new_reports()) and not self.troubled:
+                self._boot_reports = f"While booting:\n{reports}\n"
+        return self._guest
+
+    def agent(self) -> Agent:
+        if not (self._agent and self._agent.alive):
+            self._agent = Agent(self.guest())
+        return self._agent
+
+    def settle(self, *, close: bool) -> str:
+        """What the kernel reported since the last time. Raises GuestLost, once, if it was.
+
+        With `close`, the test is over: first close what it opened in the guest,
+        and afterwards give up a guest that is no longer sound.
+        """
+        if not (guest := self._guest):
+            return ""
+        reports, self._boot_reports = self._boot_reports, ""
+        try:
+            if guest.lost:
+                raise guest.lost
+            if close and self._agent and self._agent.alive and not self._unsound:
+                self._agent.reset()
+            if new := guest.new_reports():
+                self._unsound = True
+        finally:
+            self._save_console(guest)
+            self.troubled |= bool(reports or self._unsound or guest.lost)
+            if guest.lost or (close and self._unsound):
+                self.close()
+        return reports + new
+
+    def close(self) -> None:
+        if self._guest:
+            self._guest.close()
+        self._guest = self._agent = None
+
+    def _save_console(self, guest: Guest) -> None:
+        """The results get the console of every guest, one after the other."""
+        self.workspace.results.mkdir(parents=True, exist_ok=True)
+        with (
+            guest.machine.console.open("rb") as console,
+            (self.workspace.results / "console.log").open("ab") as copy,
+        ):
+            console.seek(self._log_offset)
+            self._log_offset += copy.write(console.read())

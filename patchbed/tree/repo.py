@@ -1,0 +1,83 @@
+"""The cache's git repository for one source, and its one checkout."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import cache, process
+from patchbed.progress import Progress
+
+# Speed over durability: all of it can be made again. Nothing may prune our unreferenced trees.
+CONFIG = ["-c", "core.compression=1", "-c", "core.fsync=none", "-c", "gc.auto=0"]
+
+# What `git rebase --exec` and hooks export, which would point git at the wrong repository.
+REPO_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|.*OBJECT_DIRECTOR.*)")
+
+
+def user_environment() -> dict[str, str]:
+    """For git commands that need the user's own credentials, proxies and trusted folders."""
+    kept = {name: value for name, value in os.environ.items() if not REPO_VARIABLES.fullmatch(name)}
+    return {**kept, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+
+
+@dataclass(frozen=True)
+class Repo:
+    path: Path
+
+    @classmethod
+    def named(cls, *identity: object) -> "Repo":
+        return cls(cache.root() / "sources" / cache.digest(*identity))
+
+    @property
+    def git_dir(self) -> Path:
+        return self.path / "git"
+
+    @property
+    def checkout(self) -> Path:
+        return self.path / "linux"
+
+    @contextmanager
+    def locked(self, progress: Progress) -> Iterator[None]:
+        with cache.locked(self.path, progress):
+            self.checkout.mkdir(parents=True, exist_ok=True)
+            for stale in self.git_dir.glob("*.lock"):  # Left by a git that was killed.
+                stale.unlink()
+            if not (self.git_dir / "HEAD").exists():
+                self.git("init", "--quiet", "--template=")
+            yield
+
+    def git(
+        self,
+        *arguments: str | Path,
+        stdin: bytes = b"",
+        index: str = "index",
+        work_tree: Path | None = None,
+        as_user: bool = False,
+    ) -> str:
+        """Run git. Unless as_user, the user's configuration has no say in the result."""
+        work_tree = work_tree or self.checkout
+        env = user_environment() | {
+            "GIT_DIR": str(self.git_dir),
+            "GIT_WORK_TREE": str(work_tree),
+            "GIT_INDEX_FILE": str(self.git_dir / index),
+        }
+        if not as_user:
+            env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        command: process.Command = ["git", *CONFIG, *arguments]
+        return process.run(command, stdin=stdin, cwd=work_tree, env=env).rstrip("\n")
+
+    def check_out(self, tree: str) -> None:
+        """Rewrite the files that differ and no others, so that make rebuilds what it must."""
+        self.git("read-tree", "--reset", "-u", tree)
+
+    def recall(self, name: str) -> str | None:
+        """The tree that was remembered under a name."""
+        note = self.path / "trees" / name
+        return (note.read_text() or None) if note.exists() else None
+
+    def remember(self, name: str, tree: str) -> None:
+        (self.path / "trees").mkdir(exist_ok=True)
+        (self.path / "trees" / name).write_text(tree)

@@ -1,0 +1,102 @@
+"""The series under patches/, and the order in which they stack."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed.errors import BadInput, unknown
+from patchbed.files import read_text
+
+BASE = re.compile(r"\d+\.\d+")
+PATCH_SUFFIXES = (".patch", ".diff", ".mbox", ".mbx", ".eml")
+COVER_LETTER = re.compile(r"(v\d+-)?0+-cover-letter", re.IGNORECASE)
+
+
+def version(base: str) -> tuple[int, ...]:
+    return tuple(map(int, base.split(".")))
+
+
+@dataclass(frozen=True)
+class Series:
+    path: Path
+    stacks_on: tuple[str, ...] = ()
+    default: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def bases(self) -> list[str]:
+        """The bases that have a folder of their own, oldest first."""
+        return sorted((p.name for p in self.path.iterdir() if BASE.fullmatch(p.name)), key=version)
+
+    @property
+    def fragments(self) -> list[Path]:
+        return sorted(self.path.glob("*.config"))
+
+    def folder(self, base: str) -> Path:
+        """The base's own patches, or else those for any base, or else the nearest base's."""
+        if base in self.bases:
+            return self.path / base
+        if _patches_in(self.path) or not self.bases:
+            return self.path
+        older = [other for other in self.bases if version(other) < version(base)]
+        return self.path / (older[-1] if older else self.bases[0])
+
+    def patches(self, base: str) -> list[Path]:
+        folder = self.folder(base)
+        if not (patches := _patches_in(folder)):
+            raise BadInput(f"the series {self.name} has no *.patch files in {folder}")
+        return patches
+
+
+def load_all(patches: Path) -> dict[str, Series]:
+    folders = sorted(path for path in patches.glob("[!.]*") if path.is_dir())
+    return {folder.name: _load(folder) for folder in folders}
+
+
+def select(available: Mapping[str, Series], names: Iterable[str]) -> list[Series]:
+    """The named series and all that they stack on, in the order to apply them."""
+    ordered: dict[str, Series] = {}
+
+    def visit(name: str, above: tuple[str, ...]) -> None:
+        if name in above:
+            raise BadInput(f"series stack on each other: {' -> '.join([*above, name])}")
+        if name not in available:
+            kind = f"series (in {above[-1]}'s stacks-on)" if above else "series"
+            raise unknown(kind, name, available)
+        if name not in ordered:
+            for below in available[name].stacks_on:
+                visit(below, (*above, name))
+            ordered[name] = available[name]
+
+    for name in names:
+        visit(name, ())
+    return list(ordered.values())
+
+
+def _load(folder: Path) -> Series:
+    file = folder / "series.toml"
+    try:
+        values = tomllib.loads(read_text(file)) if file.exists() else {}
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{file}: {error}") from None
+    stacks_on, default = values.pop("stacks-on", []), values.pop("default", False)
+    for key in values:
+        raise unknown(f"key in {file}:", key, ["stacks-on", "default"])
+    if not isinstance(stacks_on, list) or not all(isinstance(name, str) for name in stacks_on):
+        raise BadInput(f'{file}: stacks-on must be a list of names, such as ["read-sample"]')
+    if not isinstance(default, bool):
+        raise BadInput(f"{file}: default must be true or false")
+    return Series(folder, tuple(stacks_on), default)
+
+
+def _patches_in(folder: Path) -> list[Path]:
+    def naturally(path: Path) -> str:
+        return re.sub(r"\d+", lambda number: number[0].zfill(8), path.name.lower())
+
+    files = (path for path in folder.glob("[!.]*") if path.suffix.lower() in PATCH_SUFFIXES)
+    return sorted((path for path in files if not COVER_LETTER.match(path.name)), key=naturally)

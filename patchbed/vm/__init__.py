@@ -1,0 +1,1 @@
+"""kernel -> vm: a guest that virtme-ng launches and SSH reaches."""

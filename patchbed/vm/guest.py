@@ -1,0 +1,175 @@
+"""A running guest: its commands, its files and its kernel log."""
+
+import contextlib
+import secrets
+import shlex
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from patchbed.errors import BadInput, CheckFailed, GuestLost
+from patchbed.kernel import symbols
+from patchbed.kernel.image import Kernel
+from patchbed.settings import VmSettings
+from patchbed.vm import archive, console
+from patchbed.vm.console import Console
+from patchbed.vm.machine import Machine, State
+from patchbed.vm.ssh import Connection, Disconnected, Sink
+
+MAX_COMMAND_BYTES = 128 * 1024 - 1  # What execve() takes in one argument.
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Guest:
+    """Whatever finds the guest dead ends its QEMU and raises GuestLost."""
+
+    def __init__(
+        self, machine: Machine, state: State, kernel: Kernel, settings: VmSettings
+    ) -> None:
+        self.machine = machine
+        self.state = state
+        self.kernel = kernel
+        self.settings = settings
+        self.console = Console(machine.console)
+        self.lost: GuestLost | None = None
+        with self.watched():
+            self.ssh = Connection(machine, state.port, hang_timeout=settings.hang_timeout)
+
+    def close(self) -> None:
+        self.ssh.close()
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        try:
+            yield
+        except Disconnected as error:
+            self.lost = self.lost or lost(self.machine, self.kernel, str(error))
+            raise self.lost from None
+
+    def run(
+        self,
+        command: str,
+        *,
+        copy: Sequence[Path] = (),
+        fetch: Sequence[str] = (),
+        into: Path = Path(),
+        check: bool = True,
+    ) -> Result:
+        """Like stream(), but collect the output, and by default insist on success."""
+        stdout, stderr = bytearray(), bytearray()
+        status = self.stream(
+            command, stdout.extend, stderr.extend, copy=copy, fetch=fetch, into=into
+        )
+        result = Result(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+        if check and status:
+            raise CheckFailed(f"{command!r} exited with {status} in the guest\n{result.stderr}")
+        return result
+
+    def stream(
+        self,
+        command: str,
+        out: Sink,
+        err: Sink,
+        *,
+        stdin: Iterable[bytes] = (),
+        copy: Sequence[Path] = (),
+        fetch: Sequence[str] = (),
+        into: Path = Path(),
+    ) -> int:
+        """Run a command line with `sh -c`, in a new folder that holds the copied files."""
+        script = command.encode(errors="surrogateescape")
+        if len(script) > MAX_COMMAND_BYTES:
+            raise BadInput("the command is over 128 KiB long. Put it in a file, and --copy that.")
+        members: dict[str, Path | bytes] = {"command": script}
+        for path in copy:
+            if members.setdefault(f"work/{path.absolute().name}", path) != path:
+                raise BadInput(f"two of the files to copy are named {path.name}")
+
+        folder = self.upload(members)
+        line = f'cd {folder}/work && sh -c "$(cat ../command)"; exit $?'
+        status = self.execute(line, out, err, stdin=stdin)
+        for name in fetch:
+            try:
+                self._fetch(PurePosixPath(folder, "work", name), into)
+            except BadInput as error:
+                if not status:
+                    raise
+                err(f"{error}\n".encode())  # The command's own failure is the news.
+        self._tool(f"rm -rf {folder}")
+        return status
+
+    def upload(self, members: Mapping[str, Path | bytes]) -> str:
+        """Put files into a new folder in the guest, and return its path."""
+        folder = f"/tmp/patchbed-{secrets.token_hex(4)}"
+        self._tool(f"mkdir -p {folder}/work && tar -xoC {folder}", archive.pack(members))
+        return folder
+
+    def execute(self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()) -> int:
+        """One SSH command, as it is."""
+        with self.watched():
+            return self.ssh.pump(self.ssh.open(line), stdin, out, err)
+
+    def read(self, path: str) -> bytes:
+        return self._tool(f"cat -- {shlex.quote(path)}")
+
+    def new_log(self) -> str:
+        """What the kernel logged since the last call, or since it started.
+
+        A marker goes in at the guest's end and must come out at ours. So the
+        log is complete, and a console that has gone quiet is never a clean one.
+        """
+        marker = f"patchbed: mark {secrets.token_hex(4)}"
+        self.execute(f"echo {marker} >/dev/kmsg; : >/run/used", _discard, _discard)
+        with (
+            self.watched(),
+            self.ssh.deadline(self.settings.hang_timeout, "reading the kernel log"),
+        ):
+            while (log := self.console.take(marker)) is None:
+                self.ssh.check()
+                time.sleep(0.005)
+        return log
+
+    def new_reports(self) -> str:
+        """The WARNs, oopses and the like in new_log(), with file and line. Empty if none."""
+        text = "\n\n".join(map(str, console.reports(self.new_log())))
+        return text and symbols.annotate(text, self.kernel)
+
+    def _fetch(self, path: PurePosixPath, into: Path) -> None:
+        errors = bytearray()
+        line = shlex.join(["tar", "-chC", str(path.parent), f"./{path.name}"])
+        with tempfile.TemporaryFile() as stream:
+            if self.execute(line, stream.write, errors.extend):
+                raise BadInput(
+                    f"cannot fetch {path.name}: {errors.decode(errors='replace').strip()}"
+                )
+            stream.seek(0)
+            archive.unpack(stream, path.name, into)
+
+    def _tool(self, line: str, stdin: bytes = b"") -> bytes:
+        output, errors = bytearray(), bytearray()
+        if self.execute(line, output.extend, errors.extend, stdin=[stdin]):
+            raise CheckFailed(f"{line!r} failed in the guest: {errors.decode(errors='replace')}")
+        return bytes(output)
+
+
+def lost(machine: Machine, kernel: Kernel, cause: str) -> GuestLost:
+    """End a guest that is past help, and say what became of it."""
+    machine.stop()
+    end = console.ending(Console(machine.console).peek())
+    panic = next((line for line in end.splitlines() if "Kernel panic" in line), None)
+    if panic:
+        cause = f"the guest crashed: {panic[panic.index('Kernel panic') :]}"
+    shown = symbols.annotate(end, kernel) if end.strip() else "(empty)"
+    return GuestLost(f"{cause}\nThe end of the console:\n{shown}\nConsole log: {machine.console}")
+
+
+def _discard(_: bytes) -> None:
+    pass

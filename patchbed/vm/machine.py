@@ -1,0 +1,158 @@
+"""The QEMU process of a workspace: starting it through virtme-ng, finding it, ending it."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import files
+from patchbed.arch import ARCHES
+from patchbed.errors import HostError
+from patchbed.kernel.image import Kernel
+from patchbed.settings import VmSettings
+
+PAYLOAD = "payload.squashfs"
+
+
+@dataclass(frozen=True)
+class State:
+    group: int  # the process group of virtme-run and QEMU
+    port: int
+    accel: str
+    identity: str = ""  # Of all that the guest was made from. Empty until it has proved itself.
+    kernel: str = ""
+    pmu: str = "none"
+    pmu_probe: dict[str, bool] | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    folder: Path
+
+    @property
+    def console(self) -> Path:
+        return self.folder / "console.log"
+
+    @property
+    def log(self) -> Path:
+        """QEMU's and virtme-ng's own complaints."""
+        return self.folder / "qemu.log"
+
+    @property
+    def _token(self) -> Path:
+        """A file that the VM's processes inherit locked.
+
+        The lock goes when the last of them does. While it is held, their process
+        group's id cannot be anybody else's, which a saved id alone never shows.
+        """
+        return self.folder / "alive"
+
+    def running(self) -> bool:
+        try:
+            with self._token.open("rb") as token:
+                fcntl.flock(token, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def state(self) -> State | None:
+        saved = files.load(self.folder / "state.json") if self.running() else None
+        return State(**saved) if saved else None
+
+    def save(self, state: State) -> None:
+        files.save(self.folder / "state.json", state)
+
+    def start(self, kernel: Kernel, root: Path, settings: VmSettings, accel: str) -> State:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        (self.folder / "state.json").unlink(missing_ok=True)
+        self.log.write_text("")
+        with (
+            self._token.open("w+b") as token,
+            self.console.open("wb") as console,
+            self.log.open("ab") as log,
+        ):
+            fcntl.flock(token, fcntl.LOCK_EX)
+            launcher = subprocess.Popen(
+                command(kernel, root, settings, accel, port),
+                cwd=self.folder,
+                stdin=token,
+                stdout=console,
+                stderr=log,
+                start_new_session=True,
+            )
+            state = State(launcher.pid, port, accel)
+            self.save(state)
+        launcher.returncode = 0  # It is meant to outlive us: keep Popen from warning of that.
+        return state
+
+    def stop(self) -> bool:
+        """End the VM, whose disks are read-only, and say whether there was one."""
+        if not (state := self.state()):
+            return False
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(state.group, signal.SIGKILL)
+        deadline = time.monotonic() + 30
+        while self.running():
+            if time.monotonic() > deadline:
+                raise HostError(f"QEMU, in process group {state.group}, does not end")
+            time.sleep(0.01)
+        return True
+
+
+def command(kernel: Kernel, root: Path, settings: VmSettings, accel: str, port: int) -> list[str]:
+    arch = ARCHES[kernel.arch]
+    cpu = "host" if accel == "kvm" else arch.tcg_cpu
+    if accel == "kvm" or arch.tcg_has_pmu:
+        cpu += ",pmu=off" if settings.pmu == "off" else ",pmu=on"
+
+    kernel_options = [
+        f"console={arch.console}",
+        arch.early_console,
+        # The console is the evidence, so nothing may be kept from it.
+        "ignore_loglevel",
+        "printk.time=1",
+        "printk.devkmsg=on",
+        # With -no-reboot, these turn a dead kernel into QEMU's exit.
+        "panic=-1",
+        "softlockup_panic=1",
+        # Closing a probe waits for several grace periods.
+        "rcupdate.rcu_expedited=1",
+        "rootfstype=squashfs",
+        f"patchbed_disk=/dev/{arch.disks[1]}",
+        f"patchbed_time={int(time.time())}",
+        # virtme-ng names its own init last. After "--" that is a mere argument to ours.
+        # A tab, since argparse eats a lone "--" and virtme-ng quotes a space.
+        "init=/sbin/patchbed-init\t--",
+    ]
+    qemu_options = [
+        *("-machine", f"accel={accel}"),  # virtme-ng would let KVM fall back unannounced.
+        *("-cpu", cpu),
+        "-no-reboot",
+        *("-netdev", f"user,id=ssh,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
+        *("-device", f"virtio-net-{arch.virtio_bus},netdev=ssh"),
+        *("-drive", f"if=none,id=payload,file={PAYLOAD},format=raw,readonly=on"),
+        *("-device", f"virtio-blk-{arch.virtio_bus},drive=payload"),
+    ]
+    return [
+        *(sys.executable, "-m", "virtme.commands.run"),
+        f"--arch={arch.machine}",
+        f"--kimg={kernel.image}",
+        f"--root-disk={root}",
+        f"--root-dev=/dev/{arch.disks[0]}",
+        f"--cpus={settings.cpus}",
+        f"--memory={settings.memory}M",
+        *("--mods=none", "--force-9p", "--disable-microvm", "--disable-monitor"),
+        *["--disable-kvm"] * (accel != "kvm"),
+        *(f"--kopt={option}" for option in kernel_options),
+        "--qemu-opts",
+        *qemu_options,
+    ]

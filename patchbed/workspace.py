@@ -1,0 +1,47 @@
+"""Where things are: in the user's workspace, and shipped with patchbed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+SHIPPED = Path(__file__).resolve().parent.parent
+GUEST_TOOLS = SHIPPED / "guest-tools"
+TEMPLATES = SHIPPED / "templates"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @property
+    def patches(self) -> Path:
+        return self.root / "patches"
+
+    @property
+    def fragments(self) -> Path:
+        return self.root / "kernel-config"
+
+    @property
+    def guest_tests(self) -> Path:
+        return self.root / "tests" / "guest"
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    @property
+    def selection(self) -> Path:
+        """The kernel that the last `build` chose."""
+        return self.build / "selection.json"
+
+    @property
+    def vm_settings(self) -> Path:
+        """How the last task wanted its guest, for pytest to boot more of the same."""
+        return self.build / "vm-settings.json"
+
+    @property
+    def vm(self) -> Path:
+        return self.build / "vm"
+
+    @property
+    def results(self) -> Path:
+        return self.build / "results"
