@@ -1,7 +1,6 @@
 """The task that chooses the kernel."""
 
 import time
-from collections.abc import Sequence
 
 from invoke.context import Context
 
@@ -27,7 +26,7 @@ def build(
     arch: str = "",
     series: str = "",
     profile: str = "",
-    config: Sequence[str] = (),
+    config: list[str] | None = None,
     llvm: bool = False,
     source: str = "",
     ref: str = "",
@@ -39,7 +38,7 @@ def build(
     if base or source:  # Either one replaces the tree that the settings name.
         flags |= {"source": "", "ref": ""}
     flags |= given(source=source, ref=ref)
-    select(c, **flags, config=[*build_settings(c).config, *config])
+    select(c, **flags, config=[*build_settings(c).config, *(config or [])])
 
 
 def select(c: Context, **flags: object) -> None:

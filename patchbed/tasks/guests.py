@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import os
+import stat
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -22,6 +23,8 @@ from patchbed.vm.machine import Machine
 if TYPE_CHECKING:
     from patchbed.vm.guest import Guest
     from patchbed.vm.ssh import Sink
+
+PIPE_OR_FILE = stat.S_IFIFO, stat.S_IFREG
 
 
 @task(pmu="auto: use one if there is one; require: fail without one; off: hide it")
@@ -43,14 +46,19 @@ def boot(c: Context, pmu: str = "") -> None:
     timeout="seconds after which the guest counts as hung (default: 600)",
 )
 def run(
-    c: Context, command: str, copy: Sequence[str] = (), fetch: Sequence[str] = (), timeout: str = ""
+    c: Context,
+    command: str,
+    copy: list[str] | None = None,
+    fetch: list[str] | None = None,
+    timeout: str = "",
 ) -> None:
     """Run a command as root in the guest, and pass on its output and status."""
     if command in ("--help", "-h"):  # Invoke takes it for the command.
         os.execv(sys.executable, [sys.executable, "-m", "invoke", "--help", "run"])
     if timeout and not timeout.isdecimal():
         raise BadInput(f"--timeout must be a whole number of seconds, not {timeout!r}")
-    if missing := [path for path in copy if not Path(path).exists()]:
+    paths = [Path(path) for path in copy or []]
+    if missing := [path for path in paths if not path.exists()]:
         raise BadInput(f"cannot copy {missing[0]}: there is no such file")
 
     with connect(c, **given(run_timeout=timeout and int(timeout))) as guest:
@@ -59,9 +67,9 @@ def run(
             status = guest.stream(
                 command,
                 *_outputs(),
-                stdin=() if os.isatty(0) else _input(),
-                copy=[Path(path) for path in copy],
-                fetch=fetch,
+                stdin=_input() if stat.S_IFMT(os.fstat(0).st_mode) in PIPE_OR_FILE else None,
+                copy=paths,
+                fetch=fetch or [],
             )
         _check_log(guest)
     if status:

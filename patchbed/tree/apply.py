@@ -43,7 +43,8 @@ def apply(tree: Tree, stack: Sequence[Series], progress: Progress) -> Tree:
 def _read(path: Path) -> bytes:
     if path.stat().st_size > MAX_PATCH_BYTES:
         raise BadInput(f"{path} is larger than the limit of {MAX_PATCH_BYTES >> 20} MiB")
-    return path.read_bytes().removeprefix(codecs.BOM_UTF8).lstrip()
+    mail = path.read_bytes().removeprefix(codecs.BOM_UTF8).lstrip()
+    return mail if mail.endswith(b"\n") else mail + b"\n"
 
 
 def _apply_file(tree: Tree, path: Path, mail: bytes) -> None:

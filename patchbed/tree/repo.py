@@ -74,10 +74,10 @@ class Repo:
         self.git("read-tree", "--reset", "-u", tree)
 
     def recall(self, name: str) -> str | None:
-        """The tree that was remembered under a name."""
-        note = self.path / "trees" / name
+        """What was remembered under a name, such as the id of a tree."""
+        note = self.path / "notes" / name
         return (note.read_text() or None) if note.exists() else None
 
-    def remember(self, name: str, tree: str) -> None:
-        (self.path / "trees").mkdir(exist_ok=True)
-        (self.path / "trees" / name).write_text(tree)
+    def remember(self, name: str, value: str) -> None:
+        (self.path / "notes").mkdir(exist_ok=True)
+        (self.path / "notes" / name).write_text(value)

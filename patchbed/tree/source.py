@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,16 +87,29 @@ def _snapshot(path: Path, progress: Progress) -> Tree:
         names = git("ls-files", "-z", "--cached", "--others", *excludes)
         if (path / ".git").exists():  # Its owner may track files that it ignores.
             names += _ask(path, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-        git(
-            "update-index",
-            "--add",
-            "--remove",
-            "--replace",
-            "-z",
-            "--stdin",
-            stdin=os.fsencode(names),
-        )
+
+        # git compares whole seconds, so it misses a second edit that puts the old mtime back.
+        since, now = int(repo.recall("snapshot-time") or 0), int(time.time()) - 1
+        recent = [name for name in names.split("\0")[:-1] if _changed(f"{path}/{name}") >= since]
+        for option, files in ("--force-remove", "\0".join(recent)), ("--remove", names):
+            git(
+                "update-index",
+                "--add",
+                "--replace",
+                option,
+                "-z",
+                "--stdin",
+                stdin=os.fsencode(files),
+            )
+        repo.remember("snapshot-time", str(now))
         return _kernel_tree(repo, git("write-tree"), str(path))
+
+
+def _changed(file: str) -> float:
+    try:
+        return os.lstat(file).st_ctime
+    except (FileNotFoundError, NotADirectoryError):
+        return -1
 
 
 def _resolve(path: Path, ref: str) -> str:

@@ -79,7 +79,7 @@ class Guest:
         out: Sink,
         err: Sink,
         *,
-        stdin: Iterable[bytes] = (),
+        stdin: Iterable[bytes] | None = None,
         copy: Sequence[Path] = (),
         fetch: Sequence[str] = (),
         into: Path = Path(),
@@ -94,8 +94,10 @@ class Guest:
                 raise BadInput(f"two of the files to copy are named {path.name}")
 
         folder = self.upload(members)
-        line = f'cd {folder}/work && sh -c "$(cat ../command)"; exit $?'
-        status = self.execute(line, out, err, stdin=stdin)
+        # Not an empty pipe: `perf script`, for one, would read that in place of perf.data.
+        redirect = "</dev/null" if stdin is None else ""
+        line = f'cd {folder}/work && sh -c "$(cat ../command)" {redirect}; exit $?'
+        status = self.execute(line, out, err, stdin=stdin or ())
         for name in fetch:
             try:
                 self._fetch(PurePosixPath(folder, "work", name), into)

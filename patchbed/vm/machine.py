@@ -115,10 +115,10 @@ def command(kernel: Kernel, root: Path, settings: VmSettings, accel: str, port: 
         cpu += ",pmu=off" if settings.pmu == "off" else ",pmu=on"
 
     kernel_options = [
-        f"console={arch.console}",
-        arch.early_console,
         # The console is the evidence, so nothing may be kept from it.
         "ignore_loglevel",
+        f"console={arch.console}",
+        arch.early_console,
         "printk.time=1",
         "printk.devkmsg=on",
         # With -no-reboot, these turn a dead kernel into QEMU's exit.

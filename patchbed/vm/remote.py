@@ -9,6 +9,8 @@ from patchbed.errors import CheckFailed
 from patchbed.vm.guest import Guest
 from pbguest import wire
 
+__tracebackhide__ = True  # pytest shows the test's line and the guest's traceback instead.
+
 
 class RemoteError(Exception):
     """An exception in the guest, of a kind that the host does not have."""

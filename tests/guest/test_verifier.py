@@ -67,7 +67,7 @@ def test_other_program_types_are_refused(load, helper):
 @APPLIED
 @pytest.mark.parametrize(
     ("size", "complaint"),
-    [(4096, "invalid access to map value"), ("unbounded", "unbounded memory access")],
+    [(4096, "invalid access to map value"), ("unbounded | 1", "unbounded memory access")],
     ids=["too-large", "unbounded"],
 )
 def test_a_size_past_the_buffer_is_refused(load, size, complaint):

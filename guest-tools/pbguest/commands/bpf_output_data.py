@@ -6,7 +6,7 @@ The probe fetches the file position, and the program appends the interval to tha
 import struct
 import sys
 
-from pbguest import tracefs
+from pbguest import perf, tracefs
 from pbguest.commands import common
 from pbguest.records import Field, Sample
 
@@ -17,7 +17,11 @@ def main() -> None:
         common.errors(),
         common.load("output_data") as program,
         tracefs.Probe("generic_perform_write", "position=+8($arg1):s64") as probe,  # kiocb.ki_pos
+        perf.Event(probe.event(), disabled=True) as holder,
     ):
+        # A program belongs to the probe, whichever event attached it. Not one of those that
+        # record: on 6.12, the first child to inherit such an event detaches it when it exits.
+        holder.attach(program.program("on_write"))
         offset, _ = tracefs.layout(probe.name())["position"]
 
         def decode(sample: Sample) -> dict[str, int]:
@@ -31,7 +35,5 @@ def main() -> None:
                 decode,
                 "write at {position}, {interval_ns} ns after the last",
                 fields=Field.RAW,
-                # Programs belong to the probe, which the CPUs' events share.
-                attach=lambda events: events[0].attach(program.program("on_write")),
             )
         )

@@ -14,6 +14,7 @@ from pbguest.records import Field, Sample
 def main() -> None:
     options = common.parser(__doc__, common.WRITE_THREE_BLOCKS).parse_args()
     with common.errors(), common.load("output_sample") as program:
+        program.attach("on_write")
         layout = tracefs.layout("ftrace:bpf")
 
         def decode(sample: Sample) -> dict[str, int]:
@@ -28,6 +29,5 @@ def main() -> None:
                 decode,
                 "ftrace:bpf: {size} bytes: {interval_ns} ns after the last write",
                 fields=Field.RAW,
-                attach=lambda _: program.attach("on_write"),
             )
         )

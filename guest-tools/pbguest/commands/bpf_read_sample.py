@@ -4,7 +4,6 @@ The program decides in the kernel, through bpf_perf_event_read_sample().
 """
 
 import sys
-from collections.abc import Sequence
 
 from pbguest import perf
 from pbguest.commands import common
@@ -42,10 +41,6 @@ def main() -> None:
         program.set(first_ip=options.ip[0], last_ip=options.ip[1])
         program.set(first_addr=options.addr[0], last_addr=options.addr[1])
 
-        def attach(events: Sequence[perf.Event]) -> None:
-            for each in events:
-                each.attach(program.program("filter"))
-
         status = common.record(
             options,
             event,
@@ -53,7 +48,7 @@ def main() -> None:
             "ip {ip:#018x} addr {addr:#018x}",
             fields=Field.IP | Field.ADDR,
             period=period,
-            attach=attach,
+            program=program.program("filter"),
         )
         print(f"kept {program.get('kept')} of {program.get('seen')} samples", file=sys.stderr)
     sys.exit(status)

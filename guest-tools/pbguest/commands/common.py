@@ -7,7 +7,7 @@ import os
 import select
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NoReturn
 
@@ -49,7 +49,7 @@ def record(
     *,
     fields: int,
     period: int = 1,
-    attach: Callable[[Sequence[perf.Event]], object],
+    program: int | None = None,
 ) -> int:
     """Print each sample through `decode` and the format `line`. Return the command's status."""
     command = options.command[options.command[:1] == ["--"] :] or options.default_command
@@ -68,7 +68,9 @@ def record(
             )
             for cpu in perf.online_cpus()
         ]
-        attach(events)
+        if program is not None:
+            for each in events:
+                each.attach(program)
         os.write(go, b"!")
 
         ended, lost, done = os.pidfd_open(pid), 0, False

@@ -23,19 +23,19 @@ u64 runs;
 SEC(SECTION)
 int emit(void *ctx)
 {
-	u64 size = first_size;
+	u64 last = first_size - 1;
 
 	__sync_fetch_and_add(&runs, 1);
 
 	/* Or clang checks a copy, and the verifier learns nothing. */
-	barrier_var(size);
-	if (size > 0 && size <= MAX_SIZE)
-		first_result = FIRST(first, size);
+	barrier_var(last);
+	if (last < MAX_SIZE)
+		first_result = FIRST(first, last + 1);
 
-	size = second_size;
-	barrier_var(size);
-	if (size > 0 && size <= MAX_SIZE)
-		second_result = SECOND(second, size);
+	last = second_size - 1;
+	barrier_var(last);
+	if (last < MAX_SIZE)
+		second_result = SECOND(second, last + 1);
 
 	return keep;
 }

@@ -1,0 +1,95 @@
+"""A workspace whose kernel is tests/host/fake-linux, built with real git, make and gcc."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from invoke import Program
+
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+class Sandbox:
+    def __init__(self, folder, capfd):
+        self.root, self.linux, self.capfd = folder / "work space", folder / "linux", capfd
+        shutil.copytree(HERE / "fake-linux", self.linux)
+        self.write("tasks.py", (HERE.parent.parent / "tasks.py").read_text())
+        self.write("kernel-config/common.config", "CONFIG_PRINTK=y\n")
+        self.write("kernel-config/x86_64.config", "")
+        with tarfile.open(folder / "linux-source-6.12.tar.xz", "w:xz", preset=0) as tar:
+            tar.add(self.linux, "linux-source-6.12")
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
+        return subprocess.check_output(["git", *identity, *arguments], cwd=self.linux, text=True)
+
+    def commit(self):
+        self.git("init", "-q")
+        self.git("add", "-A")
+        self.git("commit", "-qm", "change")
+
+    def invoke(self, *arguments):
+        self.capfd.readouterr()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            Program().run(["invoke", *map(str, arguments)])
+            status = 0
+        except SystemExit as exit:
+            status = exit.code
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+        return Outcome(status, *self.capfd.readouterr())
+
+    def refuses(self, *arguments):
+        """The message for bad input, which must have left the selection alone."""
+        selection = self.root / "build/selection.json"
+        before = selection.exists() and selection.read_text()
+        outcome = self.invoke(*arguments)
+        assert outcome.status == 2, outcome
+        assert (selection.exists() and selection.read_text()) == before
+        return outcome.err
+
+    def build(self, *arguments):
+        outcome = self.invoke("build", *arguments, "status", "--json")
+        assert outcome.status == 0, outcome.err
+        return json.loads(outcome.out)
+
+    def answer(self, *arguments):
+        """Build, and run the result."""
+        return subprocess.run(self.build(*arguments)["kernel"]).returncode
+
+    def config(self, *arguments):
+        return Path(self.build(*arguments)["kernel"]).with_name("config").read_text().splitlines()
+
+
+@pytest.fixture
+def box(tmp_path, monkeypatch, capfd):
+    for name in [name for name in os.environ if name.startswith(("INVOKE_", "GIT_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("INVOKE_BUILD_TARBALLS", str(tmp_path))
+    monkeypatch.setenv("INVOKE_BUILD_MIRROR", (tmp_path / "no-mirror").as_uri())
+    sandbox = Sandbox(tmp_path, capfd)
+    monkeypatch.chdir(sandbox.root)
+    return sandbox

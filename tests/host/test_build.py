@@ -1,0 +1,104 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from patchbed.kernel.kbuild import first_error
+
+
+def test_status_before_and_after_a_build(box):
+    assert '"kernel": null' in box.invoke("status", "--json").out
+
+    status = box.build()
+
+    expected = {
+        "base": "6.12",
+        "arch": "x86_64",
+        "series": [],
+        "running": False,
+        "accel": None,
+        "pmu": None,
+    }
+    assert status.items() >= expected.items()
+    assert status["build_id"] in subprocess.check_output(
+        ["readelf", "-n", status["kernel"]], text=True
+    )
+
+
+def test_the_same_content_compiles_nothing_wherever_it_comes_from(box):
+    box.build()
+    assert box.invoke("clean").status == 0
+    assert not (box.root / "build").exists()
+
+    outcome = box.invoke("build", "--source", box.linux)
+
+    assert (outcome.status, "compiling" in outcome.err) == (0, False)
+
+
+def test_another_pahole_is_another_kernel(box, tmp_path, monkeypatch):
+    first = box.build()["kernel"]
+    (tmp_path / "pahole").write_text("#!/bin/sh\necho v9.99\n")
+    (tmp_path / "pahole").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    assert box.build()["kernel"] != first
+    assert "CC      kernel/main.o" in (box.root / "build/build.log").read_text()
+
+
+def test_the_cache_is_safe_to_delete(box, tmp_path):
+    box.build()
+    shutil.rmtree(tmp_path / "cache")
+
+    assert "no longer in the cache" in box.refuses("boot")
+    assert box.answer() == 1
+
+
+def test_a_failure_shows_the_first_error_and_the_log(box):
+    (box.linux / "kernel/answer.h").write_text("#define ANSWER undeclared\n")
+
+    outcome = box.invoke("build", "--source", box.linux)
+
+    assert outcome.status == 3
+    assert "kernel/answer.h:1:16: error: 'undeclared' undeclared" in outcome.err
+    assert f"Log: {box.root}/build/build.log" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "Killed",
+        "ld: kernel/a.o: in function `f':\na.c:3: undefined reference to `g'",
+        "/bin/sh: 1: lz4: not found",
+        "make[2]: *** No rule to make target 'x.o', needed by 'built-in.a'.  Stop.",
+    ],
+)
+def test_the_first_error_is_not_its_echo(cause):
+    before = ["  CC      kernel/trace/error_report-traces.o", "  BTF     .tmp_vmlinux1.btf.o"]
+    after = ["  LD      vmlinux", "FAILED: load BTF from vmlinux", "make: *** [all] Error 2"]
+
+    assert first_error([*before, *cause.splitlines(), *after]) == cause
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_an_interrupted_build_exits_130_and_the_next_goes_on(box, tmp_path, number):
+    started = tmp_path / "started"
+    with (box.linux / "Makefile").open("a") as makefile:
+        makefile.write(f"\t@test -e {started} || {{ touch {started}; exec sleep 60; }}\n")
+    command = [sys.executable, "-m", "invoke", "build", "--source", box.linux]
+
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as build:
+        while not started.exists():
+            assert build.poll() is None
+            time.sleep(0.02)
+        build.send_signal(number)
+        assert build.communicate(timeout=30)[1].endswith(b"patchbed: interrupted\n")
+
+    assert build.returncode == 130
+    with pytest.raises(ProcessLookupError):
+        os.killpg(build.pid, 0)
+    assert box.answer("--source", box.linux) == 1
+    assert "  CC " not in (box.root / "build/build.log").read_text()

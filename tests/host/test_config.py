@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import pytest
+
+from patchbed.arch import ARCHES
+from patchbed.errors import BadInput
+from patchbed.kernel import kconfig
+from patchbed.kernel.fragments import Option
+
+
+def test_later_fragments_win(box):
+    box.write("kernel-config/profiles/big.config", 'CONFIG_MODULES=y\nCONFIG_CMDLINE="profile"\n')
+    box.write("mine.config", "# CONFIG_PRINTK is not set\nCONFIG_FPROBE=y\n")
+
+    config = box.config(
+        "--profile", "big", "--config", "mine.config", "--config", 'CONFIG_CMDLINE="a=B #c"'
+    )
+
+    assert config == [
+        "# CONFIG_PRINTK is not set",
+        "CONFIG_MODULES=y",
+        "CONFIG_FPROBE=y",
+        'CONFIG_CMDLINE="a=B #c"',
+    ]
+
+
+def test_a_series_brings_its_fragment(box):
+    box.write("patches/s/0001.patch", "--- /dev/null\n+++ b/kernel/new\n@@ -0,0 +1 @@\n+new\n")
+    box.write("patches/s/needs.config", "CONFIG_MODULES=y\n")
+
+    assert "CONFIG_MODULES=y" in box.config("--series", "s")
+
+
+def test_a_fragment_as_people_save_it(box):
+    box.write("saved.config", "\ufeff\r\n  CONFIG_MODULES = Y  \r\n\r\nconfig_FPROBE=y # why not")
+
+    assert {"CONFIG_MODULES=y", "CONFIG_FPROBE=y"} <= set(box.config("--config", "saved.config"))
+
+
+def test_optional_options_may_be_unknown(box):
+    box.write("kernel-config/x86_64.optional.config", "CONFIG_FUTURE=y\nCONFIG_MODULES=y\n")
+
+    assert "CONFIG_MODULES=y" in box.config()
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("CONFIG_FPROBE=y", "it depends on MODULES [=n]"),
+        ("CONFIG_HAVE_MAGIC=y", "it has no prompt"),
+        ("CONFIG_MODULS=y", "unknown Kconfig option for x86_64 'MODULS'"),
+        ("CONFIG_MODULS=n", "MODULES"),
+        ("CONFIG_modules=y", "MODULES"),
+        ("CONFIG_DECOY=y", "unknown Kconfig option"),
+        ("CONFIG_MODULES=yes", "cannot read 'CONFIG_MODULES=yes'"),
+        ("missing.config", "cannot read missing.config"),
+    ],
+)
+def test_an_option_that_cannot_be_had_stops_the_build_before_compiling(box, option, cause):
+    message = box.refuses("build", "--config", option)
+
+    assert cause in message
+    assert "compiling" not in message
+
+
+def test_a_malformed_fragment_is_named_with_its_line(box):
+    box.write("bad.config", "CONFIG_MODULES=y\n\nMODULES\n")
+    box.write("wide.config", "CONFIG_MODULES=y\n".encode("utf-16"))
+
+    assert "bad.config:3: cannot read 'MODULES'" in box.refuses("build", "--config", "bad.config")
+    assert "not UTF-8" in box.refuses("build", "--config", "wide.config")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "final", "reason"),
+    [
+        ("PREEMPT", "y", {"PRINTK": "y"}, "PRINTK [=y] && !MODULES [=n], and on FPROBE [=n]"),
+        ("PREEMPT", "y", {}, "can be changed only if EXPERT [=n]"),
+        ("PREEMPT", "y", {"PREEMPT_NONE": "y"}, "choice, which went to PREEMPT_NONE"),
+        ("PREEMPT", "y", {}, "arch/x86/Kconfig:12"),
+        ("HAVE_MAGIC", "n", {"HAVE_MAGIC": "y", "PREEMPT": "y"}, "selected by PREEMPT"),
+    ],
+)
+def test_reasons(name, value, final, reason):
+    source = Path(__file__).with_name("fake-linux")
+
+    with pytest.raises(BadInput) as error:
+        kconfig.check([Option(name, value, "test")], final, source, ARCHES["x86_64"])
+
+    assert reason in str(error.value)

@@ -1,0 +1,104 @@
+"""Why a guest has no KVM or no PMU, from what such hosts show in /dev, /proc and /sys."""
+
+import dataclasses
+from pathlib import Path
+
+import pytest
+
+from patchbed.arch import ARCHES
+from patchbed.kernel.image import Kernel
+from patchbed.settings import VmSettings
+from patchbed.vm import host, machine
+
+PMUS = "sys/bus/event_source/devices"
+ENABLE_PMU = "sys/module/kvm/parameters/enable_pmu"
+BARE = {
+    "dev/kvm": "",
+    ENABLE_PMU: "Y\n",
+    "proc/cpuinfo": "flags : fpu vmx\n",
+    f"{PMUS}/software/type": "1",
+}
+INTEL = BARE | {f"{PMUS}/cpu/type": "4", f"{PMUS}/uncore_imc/cpumask": "0"}
+CLOUD = {"proc/cpuinfo": "flags : fpu hypervisor lahf_lm\n"}
+ARM = {"dev/kvm": "", f"{PMUS}/armv8_pmuv3_0/cpus": "0-7"}
+
+
+@pytest.fixture
+def facts(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def read(files, **others):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        return dataclasses.replace(host.Facts.read(tmp_path), **{"machine": "x86_64"} | others)
+
+    return read
+
+
+def diagnose(facts, arch="x86_64"):
+    accel = "tcg" if host.why_no_kvm(facts, ARCHES[arch]) else "kvm"
+    return accel, host.why_no_pmu(facts, ARCHES[arch], accel)
+
+
+@pytest.mark.parametrize(
+    ("files", "others", "accel", "words"),
+    [
+        (CLOUD, {}, "tcg", ("no KVM", "nested virtualization")),
+        ({}, {}, "tcg", ("no KVM", "firmware")),
+        (INTEL, {"kvm_accessible": False}, "tcg", ("no access", "group kvm")),
+        (INTEL | {ENABLE_PMU: "N\n"}, {}, "kvm", ("kvm.enable_pmu is off", "enable_pmu=1")),
+        (BARE | CLOUD | {ENABLE_PMU: "N\n"}, {}, "kvm", ("hypervisor hides the PMU",)),
+        (BARE, {}, "kvm", ("no driver",)),
+        (
+            BARE
+            | {f"{PMUS}/cpu_core/cpus": "0-7", f"{PMUS}/cpu_atom/cpus": "8-15", ENABLE_PMU: "N"},
+            {},
+            "kvm",
+            ("hybrid cores (cpu_atom, cpu_core)", "efficiency cores"),
+        ),
+    ],
+)
+def test_cause_and_cure(facts, files, others, accel, words):
+    chosen, cause = diagnose(facts(files, **others))
+
+    assert chosen == accel
+    assert [word for word in words if word not in cause] == []
+
+
+def test_hosts_that_can_give_a_pmu(facts):
+    assert diagnose(facts(INTEL)) == ("kvm", None)
+    assert diagnose(facts(INTEL), "arm64") == ("tcg", None)
+
+
+def test_arm64_hosts(facts):
+    assert diagnose(facts(ARM, machine="aarch64"), "arm64") == ("kvm", None)
+    big_little = facts({f"{PMUS}/armv8_cortex_a53/cpus": "8-11"}, machine="aarch64")
+    assert "taskset" in diagnose(big_little, "arm64")[1]
+
+
+def test_what_a_boot_showed_of_kvm_is_remembered(facts):
+    host.remember_kvm(works=False)
+    assert "did not run a guest" in diagnose(facts(INTEL))[1]
+
+    host.remember_kvm(works=True)
+    assert diagnose(facts(INTEL)) == ("kvm", None)
+
+
+@pytest.mark.parametrize(
+    ("arch", "accel", "pmu", "cpu"),
+    [
+        ("x86_64", "kvm", "auto", "host,pmu=on"),
+        ("x86_64", "kvm", "off", "host,pmu=off"),
+        ("arm64", "kvm", "require", "host,pmu=on"),
+        ("arm64", "tcg", "auto", "cortex-a57,pmu=on"),
+        ("arm64", "tcg", "off", "cortex-a57,pmu=off"),
+    ],
+)
+def test_the_cpu_on_the_command_line(arch, accel, pmu, cpu):
+    kernel = Kernel(Path("/k"), "6.12.0", "ab", arch, False, "6.12", (), "", "")
+
+    command = machine.command(kernel, Path("/root.squashfs"), VmSettings(pmu=pmu), accel, 2222)
+
+    assert f"-machine accel={accel} -cpu {cpu} " in " ".join(command)
+    assert ("--disable-kvm" in command) == (accel == "tcg")

@@ -1,0 +1,74 @@
+"""patchbed as a user runs it, with the default kernel, in workspaces of the tests' own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+class User:
+    def __init__(self, root):
+        self.root = root
+        (root / "tests/guest").mkdir(parents=True)
+        shutil.copy(ROOT / "tasks.py", root)
+        for name in ("patches", "kernel-config"):
+            (root / name).symlink_to(ROOT / name)
+        self.invoke("build", timeout=3600)
+
+    def start(self, *arguments, settings=None, **options):
+        variables = {f"INVOKE_VM_{name.upper()}": str(v) for name, v in (settings or {}).items()}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, "-m", "invoke", *map(str, arguments)]
+        env = os.environ | variables
+        return subprocess.Popen(command, cwd=self.root, env=env, text=True, **pipes | options)
+
+    def invoke(self, *arguments, status=0, input="", timeout=300, **settings):
+        with self.start(*arguments, settings=settings) as process:
+            try:
+                stdout, stderr = process.communicate(input, timeout)
+            finally:
+                process.terminate()
+        assert process.returncode == status, stdout + stderr
+        assert "Traceback (most recent call last)" not in stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def status(self):
+        return json.loads(self.invoke("status", "--json").stdout)
+
+    def boot_id(self):
+        return self.invoke("run", "cat /proc/sys/kernel/random/boot_id").stdout
+
+    def write_tests(self, text):
+        (self.root / "tests/guest/test_it.py").write_text(text)
+
+    def vm_processes(self):
+        """Found without patchbed's help, by their working folder."""
+        links = Path("/proc").glob("[0-9]*/cwd")
+        return [link.parent.name for link in links if _target(link) == str(self.root / "build/vm")]
+
+
+def _target(link):
+    try:
+        return str(link.readlink())
+    except OSError:
+        return None
+
+
+@pytest.fixture(scope="module")
+def user(tmp_path_factory):
+    user = User(tmp_path_factory.mktemp("system") / "work, space")
+    yield user
+    user.invoke("stop")
+
+
+@pytest.fixture
+def other_user(tmp_path):
+    user = User(tmp_path / "other")
+    yield user
+    user.invoke("stop")

@@ -1,0 +1,141 @@
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_run_passes_on_input_output_and_status(user):
+    result = user.invoke("run", "tr a-z A-Z; id -un >&2; exit 42", input="größe\n", status=42)
+
+    assert result.stdout == "GRößE\n"
+    assert result.stderr.endswith("root\n")
+
+
+def test_run_takes_a_long_command_and_reports_a_signal(user):
+    result = user.invoke("run", f"echo {'x' * 100_000} | wc -c; kill -9 $$", status=128 + 9)
+
+    assert result.stdout == "100001\n"
+
+
+def test_run_copies_and_fetches(user):
+    awkward, content = "it's $(a) file", os.urandom(1 << 20)
+    (user.root / awkward).write_bytes(content)
+    (user.root / "folder/deep").mkdir(parents=True)
+    (user.root / "folder/deep/script").write_text("#!/bin/sh\nmkdir out; cp it* out/; echo hi >-x")
+    (user.root / "folder/deep/script").chmod(0o755)
+
+    copies = "--copy", awkward, "--copy", "folder"
+    user.invoke("run", *copies, "--fetch", "out", "--fetch=./-x", "folder/deep/script")
+
+    assert (user.root / "out" / awkward).read_bytes() == content
+    assert (user.root / "-x").read_text() == "hi\n"
+    assert "cannot fetch absent" in user.invoke("run", "--fetch", "absent", "true", status=2).stderr
+
+
+def test_the_guest_has_its_tools(user):
+    python = "python3 -c 'import ctypes, sqlite3, ssl, os; print(os.cpu_count())'"
+
+    lines = user.invoke("run", f"{python}; perf --version; ls --version").stdout.splitlines()
+
+    assert lines[0] == "2"
+    assert lines[1].startswith("perf version")
+    assert "GNU coreutils" in lines[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "record", "count"),
+    [
+        ("bpf-output-data", r"write at (0|4096|8192), \d+ ns after the last", {3}),
+        ("bpf-output-sample", r"ftrace:bpf: 8 bytes: \d+ ns after the last write", {3}),
+        ("bpf-read-sample --addr 400000-4fffff", r"ip 0x\w{16} addr 0x0{10}4\w{5}", range(1, 99)),
+    ],
+)
+def test_a_guest_command_prints_decoded_records(user, command, record, count):
+    lines = user.invoke("run", command).stdout.splitlines()
+
+    assert len(lines) in count
+    assert [
+        line for line in lines if not re.fullmatch(rf" *\d+ \[00[01]\] +[\d.]+: {record}", line)
+    ] == []
+
+
+def test_shell_with_and_without_a_terminal(user):
+    assert user.invoke("shell", input="echo $((6 * 7)); exit 3\n", status=3).stdout == "42\n"
+
+    keyboard, terminal = pty.openpty()
+    with user.start("shell", stdin=terminal) as shell:
+        shell.stdout.read(1)  # the prompt
+        os.write(keyboard, b"tty; exit 5\n")
+        assert "/dev/pts/" in shell.communicate(timeout=60)[0]
+    assert shell.returncode == 5
+
+
+def test_boot_keeps_the_guest_and_two_workspaces_have_one_each(user, other_user):
+    first = user.boot_id()
+
+    user.invoke("boot")
+
+    assert user.boot_id() == first != other_user.boot_id()
+    other_user.invoke("stop")
+    assert (user.status()["running"], other_user.status()["running"]) == (True, False)
+    assert other_user.vm_processes() == []
+    assert f"Linux version {user.status()['release']}" in other_user.invoke("dmesg").stdout
+
+
+def test_an_idle_guest_powers_off_but_a_busy_one_does_not(user):
+    user.invoke("run", "sleep 5", idle_timeout=3)
+
+    wait_for(lambda: not user.vm_processes())
+
+    assert "idle, powering off" in user.invoke("dmesg").stdout
+    assert not user.status()["running"]
+
+
+def test_pmu_off_and_require(user):
+    user.invoke("boot", "--pmu", "off", accel="tcg")
+    assert user.status().items() >= {"accel": "tcg", "pmu": "none"}.items()
+
+    if user.status()["arch"] == "x86_64":
+        refusal = user.invoke("boot", "--pmu", "require", accel="tcg", status=3).stderr
+        assert "QEMU emulates no x86_64 PMU" in refusal
+        assert user.vm_processes() == []
+
+
+@pytest.mark.parametrize("stage", ["booting", "testing"])
+def test_ctrl_c_leaves_no_qemu(user, stage):
+    user.invoke("stop")
+    user.write_tests("def test_it(vm):\n    vm.run('echo begun >/dev/kmsg; sleep 100')\n")
+    console = user.root / "build/vm/console.log"
+    console.unlink(missing_ok=True)
+
+    with user.start("test", start_new_session=True) as test:
+        awaited = b"Linux version" if stage == "booting" else b"begun"
+        wait_for(lambda: console.exists() and awaited in console.read_bytes())
+        os.killpg(test.pid, signal.SIGINT)
+        stderr = test.communicate(timeout=60)[1]
+
+    assert (test.returncode, stderr.splitlines()[-1]) == (130, "patchbed: interrupted")
+    assert user.vm_processes() == []
+
+
+def test_plain_virtme_run_boots_the_kernel(user):
+    status = user.status()
+    options = ["--kimg", status["kernel"], "--disable-kvm", "--script-sh", "uname -r"]
+
+    # timeout(1) ends the whole process group, QEMU included.
+    command = ["timeout", "180", sys.executable, "-m", "virtme.commands.run", *options]
+    result = subprocess.run(command, input="", capture_output=True, text=True)
+
+    assert (result.returncode, result.stdout.strip()) == (0, status["release"]), result.stderr

@@ -1,0 +1,27 @@
+import subprocess
+from pathlib import Path
+
+from patchbed.progress import SILENT
+from patchbed.settings import BuildSettings
+from patchbed.tree import source, tarball
+
+
+def test_checkpatch_finds_no_error(user):
+    where = {"tarballs": Path(BuildSettings.tarballs), "mirror": BuildSettings.mirror}
+    tree = source.from_tarball(tarball.find("6.12", **where, progress=SILENT), SILENT)
+    patches = sorted(user.root.glob("patches/*/6.*/000[1-9]-*.patch"))
+
+    command = ["perl", "scripts/checkpatch.pl", "--strict", "--no-signoff", "--terse", *patches]
+    result = subprocess.run(command, cwd=tree.repo.checkout, capture_output=True, text=True)
+
+    assert " ERROR: " not in result.stdout
+    assert "total: 0 errors" in result.stdout, result.stderr
+
+
+def test_an_option_that_kconfig_drops_is_explained(user):
+    before = user.status()
+
+    stderr = user.invoke("build", "--config", "CONFIG_EXT4_FS_SECURITY=y", status=2).stderr
+
+    assert "it depends on EXT4_FS [=n]" in stderr
+    assert user.status() == before
