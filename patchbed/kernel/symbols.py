@@ -1,5 +1,6 @@
-"""Source lines for the addresses in a kernel's reports."""
+"""A kernel's symbols, and source lines for the addresses in its reports."""
 
+import functools
 import re
 from collections import Counter
 
@@ -11,12 +12,18 @@ LOCATION = re.compile(r"([\w.]+)\+0x([0-9a-f]+)/0x[0-9a-f]+(?! \[)")
 EXACT = re.compile(r"RIP: |pc : |WARNING: ")  # Any other address is one to return to.
 
 
+@functools.cache
+def table(kernel: Kernel) -> list[tuple[int, str]]:
+    """The address and name of each symbol."""
+    rows = map(str.split, (kernel.path / "System.map").read_text().splitlines())
+    return [(int(address, 16), name) for address, _, name in rows]
+
+
 def annotate(text: str, kernel: Kernel) -> str:
     """Append file and line to each line that has a `function+0x1c/0x40` of vmlinux."""
     try:
-        table = [line.split() for line in (kernel.path / "System.map").read_text().splitlines()]
-        uses = Counter(name for _, _, name in table)
-        start = {name: int(address, 16) for address, _, name in table if uses[name] == 1}
+        uses = Counter(name for _, name in table(kernel))
+        start = {name: address for address, name in table(kernel) if uses[name] == 1}
 
         lines = text.split("\n")
         addresses = {

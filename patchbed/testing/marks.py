@@ -6,6 +6,7 @@ import pytest
 
 from patchbed import arch
 from patchbed.errors import unknown
+from patchbed.kernel import symbols
 from patchbed.kernel.image import Kernel
 from patchbed.tree.series import version
 
@@ -14,6 +15,7 @@ MARKS = (
     "without_series(*names): left out if any of these series is applied",
     "arch(*names): left out on other architectures",
     "linux(since=None, before=None): left out on other kernel versions, given as '6.2'",
+    "symbol(*names): left out unless the kernel has these functions or variables",
     "pmu: skipped unless the guest has a PMU that counts and samples",
     "deadline(seconds): how long the test may take, in place of vm.test_timeout",
 )
@@ -35,6 +37,9 @@ def why_left_out(item: pytest.Item, kernel: Kernel, known_series: Collection[str
     for mark in item.iter_markers("linux"):
         if reason := _other_version(kernel.base, *mark.args, **mark.kwargs):
             return reason
+    for mark in item.iter_markers("symbol"):
+        if absent := set(mark.args) - {name for _, name in symbols.table(kernel)}:
+            return f"for a kernel with the symbol {min(absent)}"
     if missing := [name for name in needed if name not in kernel.series]:
         return f"for the series {missing[-1]}"
     if present := [name for name in unwanted if name in kernel.series]:

@@ -115,7 +115,7 @@ def _launch(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Pr
     root = rootfs.image(arch, mirror=settings.debian_mirror, progress=progress)
 
     def attempt(accel: str, first_output: int) -> State:
-        state = machine.start(kernel, root, settings, accel)
+        state = machine.start(kernel, root, settings, accel=accel, host_pmu=bool(facts.pmus))
         _await_ready(machine, kernel, first_output=first_output, ready=settings.boot_timeout)
         return state
 

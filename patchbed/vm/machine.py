@@ -70,7 +70,9 @@ class Machine:
     def save(self, state: State) -> None:
         files.save(self.folder / "state.json", state)
 
-    def start(self, kernel: Kernel, root: Path, settings: VmSettings, accel: str) -> State:
+    def start(
+        self, kernel: Kernel, root: Path, settings: VmSettings, *, accel: str, host_pmu: bool
+    ) -> State:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         (self.folder / "state.json").unlink(missing_ok=True)
@@ -82,7 +84,7 @@ class Machine:
         ):
             fcntl.flock(token, fcntl.LOCK_EX)
             launcher = subprocess.Popen(
-                command(kernel, root, settings, accel, port),
+                command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port),
                 cwd=self.folder,
                 stdin=token,
                 stdout=console,
@@ -108,10 +110,12 @@ class Machine:
         return True
 
 
-def command(kernel: Kernel, root: Path, settings: VmSettings, accel: str, port: int) -> list[str]:
+def command(
+    kernel: Kernel, root: Path, settings: VmSettings, *, accel: str, host_pmu: bool, port: int
+) -> list[str]:
     arch = ARCHES[kernel.arch]
     cpu = "host" if accel == "kvm" else arch.tcg_cpu
-    if accel == "kvm" or arch.tcg_has_pmu:
+    if host_pmu if accel == "kvm" else arch.tcg_has_pmu:  # Else arm64 has no such property.
         cpu += ",pmu=off" if settings.pmu == "off" else ",pmu=on"
 
     kernel_options = [
@@ -126,6 +130,8 @@ def command(kernel: Kernel, root: Path, settings: VmSettings, accel: str, port: 
         "softlockup_panic=1",
         # Closing a probe waits for several grace periods.
         "rcupdate.rcu_expedited=1",
+        # On AMD, KVM leaves the counters in reach whatever QEMU is told.
+        *["initcall_blacklist=init_hw_perf_events"] * (settings.pmu == "off"),
         "rootfstype=squashfs",
         f"patchbed_disk=/dev/{arch.disks[1]}",
         f"patchbed_time={int(time.time())}",

@@ -8,6 +8,16 @@ from pbguest.records import Field
 
 pytestmark = pytest.mark.pmu
 
+# Linux 6.12.122 offers the second to no program, and the compiler then drops its prototype.
+OFFERED = pytest.mark.symbol("bpf_perf_event_read_value_proto")
+READERS = pytest.mark.parametrize(
+    "reader",
+    [
+        pytest.param({}, id="bpf_perf_event_read"),
+        pytest.param({"READ_VALUE": 1}, id="bpf_perf_event_read_value", marks=OFFERED),
+    ],
+)
+
 
 @pytest.fixture
 def count(guest, bpf, record):
@@ -22,7 +32,7 @@ def count(guest, bpf, record):
         returns = record(guest.tracefs.Probe(function, returns=True), program.program("on_return"))
 
         def measure(size):
-            """Read by user space, by BPF twice on entry and twice on return, and by user space."""
+            """Read by user space, by BPF on entry and on return, and by user space."""
             before, after = guest.workload.counted(counter, guest.os.getrandom, size)
             return [before, *words(program.read("readings")), after]
 
@@ -31,24 +41,26 @@ def count(guest, bpf, record):
     return prepare
 
 
-def test_cycles_grow_with_the_work(count):
-    measure, *_ = count()
+@READERS
+def test_cycles_grow_with_the_work(count, reader):
+    measure, *_ = count(**reader)
 
     def cycles(size):
-        return min(readings[3] - readings[2] for readings in map(measure, [size] * 3))
+        return min(readings[2] - readings[1] for readings in map(measure, [size] * 3))
 
     little, some, much = map(cycles, (1 << 10, 1 << 18, 1 << 22))
     assert 0 < 4 * little < 2 * some < much
 
 
-def test_cycles_agree_with_user_space(count):
-    measure, *_ = count()
+@READERS
+def test_cycles_agree_with_user_space(count, reader):
+    measure, *_ = count(**reader)
 
     runs = [measure(1 << 22) for _ in range(3)]
 
     for readings in runs:
         assert readings == sorted(set(readings))
-    assert max((r[3] - r[2]) / (r[5] - r[0]) for r in runs) > 0.5
+    assert max((r[2] - r[1]) / (r[3] - r[0]) for r in runs) > 0.5
 
 
 @pytest.mark.series("output-data")

@@ -236,7 +236,7 @@ def test_perf_script_still_parses_the_record(vm, guest, path_probe, emitter):
     guest.perf.Event(path_probe.event(), disabled=True).attach(program.program("emit"))
 
     script = vm.run(
-        f"perf record -q -B -N --no-bpf-event -e {path_probe.name()} -- "
+        f"perf record -o perf.data -qBN --no-bpf-event -e {path_probe.name()} -- "
         """python3 -Sc 'import os; os.truncate("/tmp", 42)'; perf script -F trace"""
     )
 

@@ -172,7 +172,7 @@ def test_perf_script_prints_the_posted_line(vm, emitter, attach):
     attach(emitter(HELPER, struct.pack("=Q", 0x542B426), b"\x2a"), "generic_perform_write")
 
     script = vm.run(
-        "perf record -q -B -N --no-bpf-event -e ftrace:bpf -- "
+        "perf record -o perf.data -qBN --no-bpf-event -e ftrace:bpf -- "
         "dd if=/dev/zero of=test bs=4k count=3 && perf script"
     )
 

@@ -86,19 +86,23 @@ def test_what_a_boot_showed_of_kvm_is_remembered(facts):
 
 
 @pytest.mark.parametrize(
-    ("arch", "accel", "pmu", "cpu"),
+    ("arch", "accel", "host_pmu", "pmu", "cpu"),
     [
-        ("x86_64", "kvm", "auto", "host,pmu=on"),
-        ("x86_64", "kvm", "off", "host,pmu=off"),
-        ("arm64", "kvm", "require", "host,pmu=on"),
-        ("arm64", "tcg", "auto", "cortex-a57,pmu=on"),
-        ("arm64", "tcg", "off", "cortex-a57,pmu=off"),
+        ("x86_64", "kvm", True, "auto", "host,pmu=on"),
+        ("x86_64", "kvm", True, "off", "host,pmu=off"),
+        ("x86_64", "tcg", True, "auto", "max"),
+        ("arm64", "kvm", True, "require", "host,pmu=on"),
+        ("arm64", "kvm", False, "auto", "host"),
+        ("arm64", "tcg", False, "auto", "cortex-a57,pmu=on"),
+        ("arm64", "tcg", False, "off", "cortex-a57,pmu=off"),
     ],
 )
-def test_the_cpu_on_the_command_line(arch, accel, pmu, cpu):
+def test_the_cpu_on_the_command_line(arch, accel, host_pmu, pmu, cpu):
     kernel = Kernel(Path("/k"), "6.12.0", "ab", arch, False, "6.12", (), "", "")
+    settings = VmSettings(pmu=pmu)
 
-    command = machine.command(kernel, Path("/root.squashfs"), VmSettings(pmu=pmu), accel, 2222)
+    command = machine.command(kernel, Path("/r"), settings, accel=accel, host_pmu=host_pmu, port=1)
 
     assert f"-machine accel={accel} -cpu {cpu} " in " ".join(command)
     assert ("--disable-kvm" in command) == (accel == "tcg")
+    assert ("--kopt=initcall_blacklist=init_hw_perf_events" in command) == (pmu == "off")

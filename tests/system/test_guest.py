@@ -132,10 +132,13 @@ def test_ctrl_c_leaves_no_qemu(user, stage):
 
 def test_plain_virtme_run_boots_the_kernel(user):
     status = user.status()
-    options = ["--kimg", status["kernel"], "--disable-kvm", "--script-sh", "uname -r"]
+    # On a host without udev, virtme-ng sends a script's output to the console.
+    options = ["--kimg", status["kernel"], "--mods=none", "--disable-kvm", "--show-boot-console"]
 
     # timeout(1) ends the whole process group, QEMU included.
     command = ["timeout", "180", sys.executable, "-m", "virtme.commands.run", *options]
-    result = subprocess.run(command, input="", capture_output=True, text=True)
+    command += ["--script-sh", "echo it is $(uname -r)"]
+    result = subprocess.run(command, input="", capture_output=True, text=True, errors="replace")
 
-    assert (result.returncode, result.stdout.strip()) == (0, status["release"]), result.stderr
+    assert result.returncode == 0, result.stderr
+    assert f"it is {status['release']}" in result.stdout + result.stderr

@@ -13,33 +13,35 @@ struct {
 	__type(value, u32);
 } counter SEC(".maps");
 
-u64 readings[4];
+u64 readings[2];
 u32 pid;
 
-static __always_inline bool read_twice(u64 *pair)
+static __always_inline bool read_into(u64 *reading)
 {
-	struct bpf_perf_event_value value = {};
-
 	if (bpf_get_current_pid_tgid() >> 32 != pid)
 		return false;
+#ifdef READ_VALUE
+	struct bpf_perf_event_value value = {};
 
-	pair[0] = bpf_perf_event_read(&counter, 0);
 	bpf_perf_event_read_value(&counter, 0, &value, sizeof(value));
-	pair[1] = value.counter;
+	*reading = value.counter;
+#else
+	*reading = bpf_perf_event_read(&counter, 0);
+#endif
 	return true;
 }
 
 SEC("kprobe")
 int on_entry(void *ctx)
 {
-	read_twice(readings);
+	read_into(&readings[0]);
 	return 0;
 }
 
 SEC("kretprobe")
 int on_return(void *ctx)
 {
-	if (!read_twice(readings + 2))
+	if (!read_into(&readings[1]))
 		return 0;
 
 	OUTPUT(readings, sizeof(readings));
