@@ -12,6 +12,14 @@ from patchbed.files import read_text
 BASE = re.compile(r"\d+\.\d+")
 PATCH_SUFFIXES = (".patch", ".diff", ".mbox", ".mbx", ".eml")
 COVER_LETTER = re.compile(r"(v\d+-)?0+-cover-letter", re.IGNORECASE)
+KEYS = {  # of series.toml
+    "stacks-on": (list, 'a list of names, such as ["read-sample"]'),
+    "default": (bool, "true or false"),
+    "imported": (bool, "true or false"),
+    "version": (int, "a whole number"),
+    "base-commit": (str, "text"),
+    "message-id": (str, "text"),
+}
 
 
 def version(base: str) -> tuple[int, ...]:
@@ -23,6 +31,10 @@ class Series:
     path: Path
     stacks_on: tuple[str, ...] = ()
     default: bool = False
+    imported: bool = False  # It came by mail, so its code is a stranger's.
+    version: int = 1
+    base_commit: str = ""
+    message_id: str = ""  # of the cover letter, or else of the first patch
 
     @property
     def name(self) -> str:
@@ -36,6 +48,13 @@ class Series:
     @property
     def fragments(self) -> list[Path]:
         return sorted(self.path.glob("*.config"))
+
+    @property
+    def previous(self) -> "Series | None":
+        """The newest of the earlier versions, which are kept in folders named v1, v2..."""
+        kept = [int(p.name[1:]) for p in self.path.iterdir() if re.fullmatch(r"v\d+", p.name)]
+        earlier = [number for number in kept if number < self.version]
+        return load(self.path / f"v{max(earlier)}") if earlier else None
 
     def folder(self, base: str) -> Path:
         """The base's own patches, or else those for any base, or else the nearest base's."""
@@ -55,7 +74,7 @@ class Series:
 
 def load_all(patches: Path) -> dict[str, Series]:
     folders = sorted(path for path in patches.glob("[!.]*") if path.is_dir())
-    return {folder.name: _load(folder) for folder in folders}
+    return {folder.name: load(folder) for folder in folders}
 
 
 def select(available: Mapping[str, Series], names: Iterable[str]) -> list[Series]:
@@ -78,20 +97,20 @@ def select(available: Mapping[str, Series], names: Iterable[str]) -> list[Series
     return list(ordered.values())
 
 
-def _load(folder: Path) -> Series:
+def load(folder: Path) -> Series:
     file = folder / "series.toml"
     try:
         values = tomllib.loads(read_text(file)) if file.exists() else {}
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{file}: {error}") from None
-    stacks_on, default = values.pop("stacks-on", []), values.pop("default", False)
-    for key in values:
-        raise unknown(f"key in {file}:", key, ["stacks-on", "default"])
-    if not isinstance(stacks_on, list) or not all(isinstance(name, str) for name in stacks_on):
-        raise BadInput(f'{file}: stacks-on must be a list of names, such as ["read-sample"]')
-    if not isinstance(default, bool):
-        raise BadInput(f"{file}: default must be true or false")
-    return Series(folder, tuple(stacks_on), default)
+    for key, value in values.items():
+        if key not in KEYS:
+            raise unknown(f"key in {file}:", key, KEYS)
+        kind, description = KEYS[key]
+        if type(value) is not kind or (kind is list and {*map(type, value)} - {str}):
+            raise BadInput(f"{file}: {key} must be {description}")
+    values["stacks-on"] = tuple(values.get("stacks-on", ()))
+    return Series(folder, **{key.replace("-", "_"): value for key, value in values.items()})
 
 
 def _patches_in(folder: Path) -> list[Path]:
