@@ -86,10 +86,14 @@ def to_boot(arch: Arch) -> list[Need]:
     ]
 
 
+BUBBLEWRAP = Need("bwrap", "bubblewrap")
+SPARSE = Need("sparse", "sparse")
+
+
 def for_everything(bases: Iterable[str]) -> list[Need]:
     """Every architecture and compiler, and on Debian 12 the source that it packages."""
     needs = [need for arch in ARCHES.values() for need in to_build(Toolchain(arch)) + to_boot(arch)]
-    needs += to_build(Toolchain(ARCHES["x86_64"], llvm=True))
+    needs += [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, SPARSE]
     if _is_debian_12():
         packaged = [f"linux-source-{base}" for base in bases if base in ("6.1", "6.12")]
         needs += [Need(f"/usr/src/{package}.tar.xz", package) for package in packaged]

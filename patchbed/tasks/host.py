@@ -28,12 +28,18 @@ def doctor(c: Context, install: bool = False) -> None:
     wanted = build_settings(c)
     target = arch.find(wanted.arch)
     essential = needs.to_build(Toolchain(target, wanted.llvm)) + needs.to_boot(target)
-    everything = needs.for_everything(bases(workspace(c)))
-    missing = [need for need in everything if need.problem()]
 
+    def survey() -> tuple[list[needs.Need], list[needs.Need]]:
+        everything = needs.for_everything(bases(workspace(c)))
+        return everything, [need for need in everything if need.problem()]
+
+    everything, missing = survey()
     if install:
         if missing and needs.family() == "debian":
             _install(needs.as_root(["apt-get", "update"]), needs.install_command(missing))
+            # A newer clang asks for the rest of its own LLVM.
+            if more := [need for need in survey()[1] if need not in missing]:
+                _install(needs.install_command(more))
         needs.require(needs.to_build(Toolchain(target, wanted.llvm)) + needs.to_boot(target))
         return
 
