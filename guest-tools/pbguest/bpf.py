@@ -3,12 +3,12 @@
 import contextlib
 import ctypes
 import mmap
-import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Self
 
-from pbguest.libbpf import BTF_KIND_DATASEC, OpenOptions, checked, library
+from pbguest.libbpf import BTF_KIND_DATASEC, PROG_TYPE_KPROBE, OpenOptions, checked, library
+from pbguest.maps import Map
 
 
 class Object:
@@ -17,7 +17,10 @@ class Object:
     If the verifier refuses it, the OSError's message ends with the verifier's log.
     """
 
-    def __init__(self, elf: bytes) -> None:
+    def __init__(
+        self, elf: bytes, *, kprobes: Iterable[str] = (), skip: Iterable[str] = ()
+    ) -> None:
+        """Programs in `kprobes` get that type, whatever their section. `skip` are not loaded."""
         self._libbpf = libbpf = library()
         log = ctypes.create_string_buffer(1 << 18)
         options = OpenOptions(
@@ -29,6 +32,10 @@ class Object:
             opened = libbpf.bpf_object__open_mem(elf, len(elf), ctypes.byref(options))
             self._object = checked(opened, "opening a BPF object")
             stack.callback(libbpf.bpf_object__close, self._object)
+            for name in kprobes:
+                libbpf.bpf_program__set_type(self._program(name), PROG_TYPE_KPROBE)
+            for name in skip:
+                libbpf.bpf_program__set_autoload(self._program(name), False)
             if error := libbpf.bpf_object__load(self._object):
                 tail = "\n".join(log.value.decode(errors="replace").splitlines()[-20:])
                 raise OSError(-error, f"the kernel refused a BPF object\n{tail}")
@@ -44,10 +51,12 @@ class Object:
         link = checked(self._libbpf.bpf_program__attach(self._program(name)), f"attaching {name}")
         self._resources.callback(self._libbpf.bpf_link__destroy, link)
 
+    def map(self, name: str) -> Map:
+        """A map, or a section of globals. It is the object's to close."""
+        return Map(name, self._map(name))
+
     def put_fd(self, array: str, index: int, fd: int) -> None:
-        """Put a perf event or a program into an array of them."""
-        key, value = struct.pack("=I", index), struct.pack("=I", fd)
-        checked(self._libbpf.bpf_map_update_elem(self._map(array), key, value, 0), array)
+        self.map(array).put_fd(index, fd)
 
     def read(self, name: str) -> bytes:
         """The bytes of a global variable."""

@@ -3,10 +3,11 @@
 import ctypes
 import functools
 import os
-from ctypes import c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 BTF_KIND_DATASEC = 15
+PROG_TYPE_KPROBE = 2
 
 
 class OpenOptions(ctypes.Structure):
@@ -28,9 +29,18 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "bpf_object__find_program_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_object__find_map_fd_by_name": (c_int, c_void_p, c_char_p),
     "bpf_program__fd": (c_int, c_void_p),
+    "bpf_program__set_type": (c_int, c_void_p, c_int),
+    "bpf_program__set_autoload": (c_int, c_void_p, c_bool),
     "bpf_program__attach": (c_void_p, c_void_p),
     "bpf_link__destroy": (c_int, c_void_p),
     "bpf_map_update_elem": (c_int, c_int, c_char_p, c_char_p, c_uint64),
+    "bpf_map_lookup_elem": (c_int, c_int, c_char_p, c_void_p),
+    "bpf_map_get_next_key": (c_int, c_int, c_char_p, c_void_p),
+    "bpf_map_create": (c_int, c_int, c_char_p, c_uint32, c_uint32, c_uint32, c_char_p),
+    "bpf_prog_load": (c_int, c_int, c_char_p, c_char_p, c_char_p, c_size_t, c_void_p),
+    "bpf_prog_test_run_opts": (c_int, c_int, c_void_p),
+    "bpf_obj_get_info_by_fd": (c_int, c_int, c_void_p, c_void_p),
+    "libbpf_num_possible_cpus": (c_int,),
     "btf__find_by_name_kind": (c_int, c_void_p, c_char_p, c_uint32),
     "btf__type_by_id": (ctypes.POINTER(c_uint32), c_void_p, c_uint32),
     "btf__name_by_offset": (c_char_p, c_void_p, c_uint32),

@@ -19,12 +19,17 @@ CYCLES = (0, 0)
 CPU_CLOCK = (1, 0)
 PAGE_FAULTS = (1, 2)
 TYPE_TRACEPOINT = 2
+NAMED = {  # with a period to sample them at
+    "page-faults": (PAGE_FAULTS, 1),
+    "cpu-clock": (CPU_CLOCK, 1_000_000),
+    "cycles": (CYCLES, 1_000_000),
+}
 
 SELF = 0
 EVERYONE = ANY_CPU = -1
 
 _SYSCALL = {"x86_64": 298, "aarch64": 241}
-_IOC_ENABLE, _IOC_DISABLE, _IOC_SET_BPF = 0x2400, 0x2401, 0x40042408
+_IOC_ENABLE, _IOC_DISABLE, _IOC_PERIOD, _IOC_SET_BPF = 0x2400, 0x2401, 0x40082404, 0x40042408
 _FLAG_FD_CLOEXEC = 8
 _FLAGS = {"disabled": 0, "inherit": 1, "exclude_kernel": 5, "enable_on_exec": 12, "use_clockid": 25}
 
@@ -37,7 +42,7 @@ class Event:
 
     def __init__(
         self,
-        event: tuple[int, int],
+        event: tuple[int, int] | bytes,
         *,
         fields: int = 0,
         period: int = 1,
@@ -47,16 +52,21 @@ class Event:
         clock: int = time.CLOCK_MONOTONIC,
         **flags: bool,
     ) -> None:
-        """A `period` of 0 only counts. The `flags` are bits of perf_event_attr, by name."""
+        """`event` is a type and a config, or else a whole perf_event_attr, which is used as it is.
+
+        A `period` of 0 only counts. The `flags` are bits of perf_event_attr, by name.
+        """
         self._decoder = Decoder(fields)
         bits = sum(on << _FLAGS[name] for name, on in (flags | {"use_clockid": True}).items())
-        attr = _ATTR.pack(event[0], _ATTR.size, event[1], period, fields, bits, clock)
+        attr = event
+        if not isinstance(event, bytes):
+            attr = _ATTR.pack(event[0], _ATTR.size, event[1], period, fields, bits, clock)
         libc = ctypes.CDLL(None, use_errno=True)
         number = _SYSCALL[os.uname().machine]
         self._fd: int = libc.syscall(number, attr, pid, cpu, -1, ctypes.c_ulong(_FLAG_FD_CLOEXEC))
         if self._fd < 0:
             errno = ctypes.get_errno()
-            raise OSError(errno, f"perf_event_open{tuple(event)}: {os.strerror(errno)}")
+            raise OSError(errno, f"perf_event_open: {os.strerror(errno)}")
         with contextlib.ExitStack() as stack:
             stack.callback(os.close, self._fd)
             self._ring = None
@@ -76,6 +86,9 @@ class Event:
 
     def disable(self) -> None:
         fcntl.ioctl(self._fd, _IOC_DISABLE, 0)
+
+    def set_period(self, period: int) -> None:
+        fcntl.ioctl(self._fd, _IOC_PERIOD, struct.pack("=Q", period))
 
     def count(self) -> int:
         return int(struct.unpack("=Q", os.read(self._fd, 8))[0])

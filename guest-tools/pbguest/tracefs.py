@@ -4,14 +4,25 @@ import itertools
 import os
 import re
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from pbguest.perf import TYPE_TRACEPOINT
 
 ROOT = Path("/sys/kernel/tracing")
 
-# The prefix of system call wrappers, and where their pt_regs has the first three arguments.
-_SYSCALLS = {"x86_64": ("__x64_sys_", (112, 104, 96)), "aarch64": ("__arm64_sys_", (0, 8, 16))}
+
+class Convention(NamedTuple):
+    """How wrappers of system calls are named, and where in struct pt_regs arguments are."""
+
+    syscall_prefix: str
+    syscall: tuple[int, ...]
+    function: tuple[int, ...]
+
+
+CONVENTIONS = {
+    "x86_64": Convention("__x64_sys_", (112, 104, 96, 56, 72, 64), (112, 104, 96, 88, 72, 64)),
+    "aarch64": Convention("__arm64_sys_", tuple(range(0, 48, 8)), tuple(range(0, 64, 8))),
+}
 _serial = itertools.count()
 
 
@@ -29,12 +40,12 @@ def layout(name: str) -> dict[str, tuple[int, int]]:
 
 def syscall(name: str) -> str:
     """The function to probe for a system call."""
-    return _SYSCALLS[os.uname().machine][0] + name
+    return CONVENTIONS[os.uname().machine].syscall_prefix + name
 
 
 def syscall_argument(index: int) -> str:
     """The fetch argument for an argument of a probed system call, counted from 0."""
-    return f"+{_SYSCALLS[os.uname().machine][1][index]}($arg1)"
+    return f"+{CONVENTIONS[os.uname().machine].syscall[index]}($arg1)"
 
 
 class Probe:

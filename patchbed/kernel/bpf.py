@@ -1,11 +1,10 @@
 """Compiling BPF programs against a kernel's own types and helper numbers."""
 
 import shutil
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from patchbed import cache, process
+from patchbed import cache, process, sandbox
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
 from patchbed.kernel.image import Kernel
@@ -18,38 +17,43 @@ class CompileError(BadInput):
 
 
 def headers(kernel: Kernel) -> Path:
-    """A folder with vmlinux.h and bpf/*.h."""
+    """A folder with vmlinux.h, bpf/*.h and uapi/linux/bpf.h."""
 
     def fill(entry: Path) -> None:
         inputs = kernel.path / "bpf"
         shutil.copytree(inputs, entry / "bpf")
-        describe = ["--header", "--filename", str(inputs / "bpf.h")]
-        helpers = process.run([sys.executable, inputs / "bpf_doc.py", *describe])
+        (entry / "uapi/linux").mkdir(parents=True)
+        shutil.copy(inputs / "bpf.h", entry / "uapi/linux")
+        describe = ["python3", "bpf_doc.py", "--header", "--filename", "bpf.h"]
+        helpers = sandbox.run_script(describe, cwd=inputs, confined=kernel.confined)
         (entry / "bpf/bpf_helper_defs.h").write_text(helpers)
         types = process.run(["bpftool", "btf", "dump", "file", kernel.vmlinux, "format", "c"])
         (entry / "vmlinux.h").write_text(types)
 
-    return cache.entry("bpf-headers", kernel.path.name, fill)
+    return cache.entry("bpf-headers", cache.digest(kernel.path.name), fill)
 
 
-def compile_object(kernel: Kernel, source: Path, defines: Mapping[str, object] = {}) -> Path:
-    """Compile a C file, which may include the headers in and below its own folder."""
+def compile_object(
+    kernel: Kernel, source: Path, defines: Mapping[str, object] = {}, flags: Sequence[str] = ()
+) -> Path:
     clang = f"clang{llvm_suffix()}"
-    flags = [
-        *("--target=bpf", "-mcpu=v3", "-O2", "-g", "-Wall"),
+    command = [
+        *(clang, "--target=bpf", "-mcpu=v3", "-O2", "-g", "-Wall"),
+        *("-nostdlibinc", "-isystem", str(headers(kernel))),  # Never the host's headers.
         f"-D__TARGET_ARCH_{ARCHES[kernel.arch].srcarch}",
         *(f"-D{name}={value}" for name, value in defines.items()),
+        *flags,
+        str(source.resolve()),
     ]
 
     def fill(entry: Path) -> None:
-        include, output = headers(kernel), entry / "program.bpf.o"
-        try:
-            process.run([clang, *flags, "-isystem", include, "-c", source, "-o", output])
-        except CommandFailed as error:
-            raise CompileError(
-                f"{source.name} does not compile for {kernel}\n{error.stderr}"
-            ) from None
+        process.run([*command, "-c", "-o", entry / "program.bpf.o"])
 
-    inputs = source.read_bytes(), cache.digest_files(source.parent, "**/*.h")
-    key = cache.digest(kernel.path.name, version(clang), flags, inputs)
-    return cache.entry("bpf-objects", key, fill) / "program.bpf.o"
+    try:
+        # Preprocessed, the text shows an edit to any header. As written, it is in the debug info.
+        key = cache.digest(
+            command, version(clang), source.read_bytes(), process.run([*command, "-E"])
+        )
+        return cache.entry("bpf-objects", key, fill) / "program.bpf.o"
+    except CommandFailed as error:
+        raise CompileError(f"{source.name} does not compile for {kernel}\n{error.stderr}") from None

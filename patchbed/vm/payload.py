@@ -23,9 +23,7 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
         init.chmod(0o755)
 
         if (kernel.path / "root").exists():  # modules
-            shutil.copytree(
-                kernel.path / "root", root, ignore=shutil.ignore_patterns("build", "source")
-            )
+            shutil.copytree(kernel.path / "root", root)
         keys.generate(disk.parent, root)
         shutil.copy(TEMPLATES / "fstab", root / "etc")
         _add_guest_tools(root, kernel)

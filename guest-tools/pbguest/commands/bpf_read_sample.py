@@ -9,12 +9,6 @@ from pbguest import perf
 from pbguest.commands import common
 from pbguest.records import Field
 
-EVENTS = {  # with their periods
-    "page-faults": (perf.PAGE_FAULTS, 1),
-    "cpu-clock": (perf.CPU_CLOCK, 1_000_000),
-    "cycles": (perf.CYCLES, 1_000_000),
-}
-
 
 def address_range(text: str) -> tuple[int, int]:
     first, last = (int(bound, 16) for bound in text.split("-"))
@@ -25,7 +19,7 @@ def address_range(text: str) -> tuple[int, int]:
 
 def main() -> None:
     parser = common.parser(__doc__, "busybox true")
-    parser.add_argument("--event", choices=EVENTS, default="page-faults")
+    parser.add_argument("--event", choices=perf.NAMED, default="page-faults")
     for flag, kind in (("--ip", "code"), ("--addr", "data")):
         parser.add_argument(
             flag,
@@ -35,7 +29,7 @@ def main() -> None:
             help=f"the {kind} addresses to keep, in hexadecimal",
         )
     options = parser.parse_args()
-    event, period = EVENTS[options.event]
+    event, period = perf.NAMED[options.event]
 
     with common.errors(), common.load("read_sample") as program:
         program.set(first_ip=options.ip[0], last_ip=options.ip[1])

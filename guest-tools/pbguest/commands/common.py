@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import json
-import os
 import select
 import shutil
 import sys
@@ -11,8 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from pbguest import bpf, perf
-from pbguest.records import Field, Lost, Sample
+from pbguest import bpf
+from pbguest.records import Sample
+from pbguest.session import Command, Rings
 
 WRITE_THREE_BLOCKS = "dd if=/dev/zero of=/tmp/blocks bs=4k count=3 status=none"
 
@@ -55,35 +55,16 @@ def record(
     command = options.command[options.command[:1] == ["--"] :] or options.default_command
     if not shutil.which(command[0]):
         _die(f"{command[0]}: no such command", 2)
-    fields |= Field.TID | Field.TIME | Field.CPU
 
-    with contextlib.ExitStack() as stack:
-        pid, go = _fork_and_wait(command, quiet=options.json)
-        flags = {"disabled": True, "enable_on_exec": True, "inherit": True}
-        events = [
-            stack.enter_context(
-                perf.Event(
-                    event, fields=fields, period=period, pid=pid, cpu=cpu, pages=256, **flags
-                )
-            )
-            for cpu in perf.online_cpus()
-        ]
-        if program is not None:
-            for each in events:
-                each.attach(program)
-        os.write(go, b"!")
-
-        ended, lost, done = os.pidfd_open(pid), 0, False
+    child = Command(command, quiet=options.json)
+    with Rings(child) as rings:
+        rings.open("event", event, fields, period=period, program=program)
+        child.start()
+        done = False
         while not done:
             with contextlib.suppress(KeyboardInterrupt):  # The command gets it too, and ends.
-                done = (
-                    ended in select.select([ended, *map(perf.Event.fileno, events)], [], [], 0.2)[0]
-                )
-            records = [record for event in events for record in event.records()]
-            lost += sum(record.lost for record in records if isinstance(record, Lost))
-            for sample in sorted(
-                (r for r in records if isinstance(r, Sample)), key=lambda s: s.time
-            ):
+                done = bool(select.select([child], [], [], 0.1)[0])
+            for _, sample in rings.read(last=done):
                 values = {
                     "pid": sample.pid,
                     "cpu": sample.cpu,
@@ -92,25 +73,9 @@ def record(
                 }
                 head = f"{sample.pid:6} [{sample.cpu:03}] {sample.time / 1e9:12.6f}: "
                 print(json.dumps(values) if options.json else head + line.format_map(values))
-    if lost:
-        print(f"{lost} records were lost", file=sys.stderr)
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    return status if status >= 0 else 128 - status
-
-
-def _fork_and_wait(command: list[str], *, quiet: bool) -> tuple[int, int]:
-    """A child that runs the command once a byte is written to the returned descriptor."""
-    wait, go = os.pipe()
-    if pid := os.fork():
-        return pid, go
-    try:
-        os.close(go)
-        if os.read(wait, 1):
-            if quiet:
-                os.dup2(2, 1)
-            os.execvp(command[0], command)
-    finally:
-        os._exit(127)
+    if rings.lost:
+        print(f"{rings.lost} records were lost", file=sys.stderr)
+    return child.wait()
 
 
 def _die(message: str, status: int) -> NoReturn:

@@ -282,7 +282,7 @@ class _Machine:
 
         return call_helper if src == _CALL_HELPER else call_local
 
-    def _exit(self, insn: _Instruction, _following: int) -> _Step:
+    def _exit(self, insn: _Instruction, following: int) -> _Step:
         insn.require(insn == (_JMP | _EXIT, 0, 0, 0, 0))
         return self._leave
 

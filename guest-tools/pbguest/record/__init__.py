@@ -1,0 +1,1 @@
+"""The guest's half of `invoke record`."""

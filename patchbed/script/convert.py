@@ -1,0 +1,148 @@
+"""From a script to a plan, with an object that today's libbpf will load."""
+
+import dataclasses
+import re
+import struct
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+
+from patchbed.errors import BadInput, unknown
+from patchbed.kernel import bpf
+from patchbed.kernel.image import Kernel
+from patchbed.script import hooks, probes
+from patchbed.script.btf_ext import BtfExt
+from patchbed.script.elf import Elf
+from patchbed.script.functions import Functions
+from patchbed.workspace import GUEST_TOOLS
+from pbguest.record.plan import HELPERS, Map, Plan
+
+MAX_SCRIPT_BYTES = 16 << 20
+DEFINITION = struct.Struct("<4I")  # type, key_size, value_size, max_entries
+SMALLEST_ATTR = 64
+NAMES_A_FUNCTION = re.compile(r"(?:fentry|fexit|fmod_ret)(?:\.s)?/(\w+)|k(?:ret)?syscall/(\w+)")
+
+
+def read(script: Path, kernel: Kernel) -> bytes:
+    """The object, compiled first if this is a C file."""
+    if not script.is_file():
+        raise BadInput(f"there is no script {script}")
+    if script.stat().st_size > MAX_SCRIPT_BYTES:
+        raise BadInput(f"{script} is larger than the limit of {MAX_SCRIPT_BYTES >> 20} MiB")
+    if script.suffix.lower() != ".c":
+        return script.read_bytes()
+
+    major, minor, patch = (*map(int, re.findall(r"\d+", kernel.release)), 0)[:3]
+    defines = {"LINUX_VERSION_CODE": major << 16 | minor << 8 | min(patch, 255)}
+    include = GUEST_TOOLS / "include"
+    flags = ["-x", "c", f"-I{include}", "-include", str(include / "prelude.h")]
+    try:
+        return bpf.compile_object(kernel, script, defines, flags).read_bytes()
+    except bpf.CompileError as error:
+        if missing := re.search(r"undeclared function '(\w+)'", str(error)):
+            declared = (bpf.headers(kernel) / "bpf/bpf_helper_defs.h").read_text()
+            known = {*re.findall(r"(bpf_\w+)\)\(", declared), *(f"ubpf_{name}" for name in HELPERS)}
+            hint = (
+                "It needs #include <patchbed.h>"
+                if missing[1] in known
+                else unknown("helper", missing[1], known)
+            )
+            raise BadInput(f"{error}\n{hint}") from None
+        raise
+
+
+def convert(name: str, content: bytes, functions: Functions) -> Plan:
+    try:
+        return _convert(Elf(content), functions)
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+    except (ELFError, struct.error, LookupError, ValueError, OverflowError) as error:
+        raise BadInput(f"{name} is neither a .c file nor a whole BPF object: {error}") from None
+
+
+def _convert(elf: Elf, functions: Functions) -> Plan:
+    plan = Plan(elf=b"", maps=_maps(elf), probes=[], samplers=[], others=[], hooks=hooks.link(elf))
+    debug = BtfExt(elf)
+    for section in elf.code_sections():
+        prologue = (
+            b""
+            if section == ".text" or section.startswith(hooks.PREFIX)
+            else _sort(elf, section, plan, functions)
+        )
+        if prologue:
+            hooks.only_function(elf, section)
+            [function] = elf.defined(section, "FUNC")
+            elf.resize(function, function.size + len(prologue))
+            debug.shift(section, len(prologue))
+        _rewrite(elf, section, prologue, plan["maps"])
+
+    names = [probe["name"] for probe in plan["probes"]] + plan["samplers"]
+    if not (names or plan["others"] or plan["hooks"]["entries"]):
+        raise BadInput('it has no program. Each needs a section, such as SEC("name=function")')
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise BadInput(f"two events are named {twice[0]}")
+
+    if debug.data:
+        elf.replace(".BTF.ext", bytes(debug.data))
+    if "maps" in elf:  # libbpf refuses this name, and passes over one that it does not know.
+        elf.rename("maps", "defs")
+        if ".BTF" in elf:
+            elf.replace(".BTF", elf.data(".BTF").replace(b"\0maps\0", b"\0defs\0"))
+    if "license" not in elf and ".default_license" in elf:
+        elf.rename(".default_license", "license")
+    plan["elf"] = bytes(elf.image)
+    return plan
+
+
+def _sort(elf: Elf, section: str, plan: Plan, functions: Functions) -> bytes:
+    """Enter a section's programs in the plan, and return the prologue that they need."""
+    prologue = b""
+    for program in elf.defined(section, "FUNC"):
+        if parsed := probes.parse(section, program.name, functions):
+            probe, prologue = parsed
+            plan["probes"].append(probe)
+        elif section == "perf_event":
+            plan["samplers"].append(program.name)
+        else:
+            if named := NAMES_A_FUNCTION.fullmatch(section):
+                functions.find(named[1] or f"sys_{named[2]}")
+            plan["others"].append(program.name)
+    return prologue
+
+
+def _maps(elf: Elf) -> list[Map]:
+    maps = []
+    for symbol in elf.defined("maps", "OBJECT"):
+        data = elf.data("maps")[symbol.value :][: symbol.size]
+        if len(data) < DEFINITION.size:
+            raise BadInput(f"the map {symbol.name} is smaller than a struct bpf_map_def")
+        kind, key, value, entries = DEFINITION.unpack_from(data)
+        rest = data[DEFINITION.size :]
+        attr, flags = (rest, b"") if len(rest) >= SMALLEST_ATTR else (b"", rest[:4])
+        maps.append(
+            Map(
+                name=symbol.name,
+                type=kind,
+                key_size=key,
+                value_size=value,
+                max_entries=entries,
+                flags=int.from_bytes(flags, "little"),
+                attr=attr,
+                uses=[],
+            )
+        )
+    return maps
+
+
+def _rewrite(elf: Elf, section: str, prologue: bytes, maps: list[Map]) -> None:
+    """Put the prologue first, and take over the references to a `maps` section from libbpf."""
+    start = elf.replace(section, prologue + elf.data(section)) + len(prologue)
+    kept = []
+    for relocation in elf.relocations(section):
+        if relocation.symbol.section == "maps":
+            symbol, _ = elf.target(section, relocation)
+            [used] = [spec for spec in maps if spec["name"] == symbol.name]
+            used["uses"].append(start + relocation.offset)
+        else:
+            kept.append(dataclasses.replace(relocation, offset=relocation.offset + len(prologue)))
+    elf.set_relocations(section, kept)

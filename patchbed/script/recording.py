@@ -1,0 +1,65 @@
+"""Running a script in the guest."""
+
+import json
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from patchbed.errors import BadInput, CheckFailed
+from patchbed.script.convert import convert, read
+from patchbed.script.functions import Functions
+from patchbed.vm.guest import Guest
+from patchbed.vm.ssh import Sink
+from pbguest import wire
+from pbguest.record.plan import Options
+
+Record = dict[str, Any]
+
+
+def record(
+    guest: Guest,
+    script: Path,
+    options: Options,
+    *,
+    on_record: Callable[[Record], object],
+    on_output: Sink,
+    stop: threading.Event,
+    copy: Sequence[Path] = (),
+    fetch: Sequence[str] = (),
+) -> int:
+    """Record until the command ends or `stop` is set, and return the command's status.
+
+    `on_output` gets what the command prints, and what libbpf has to say.
+    """
+    plan = convert(script.name, read(script, guest.kernel), Functions(guest.kernel, guest.read))
+    pending, ending = bytearray(), {}
+
+    def receive(data: bytes) -> None:
+        pending.extend(data)
+        *lines, pending[:] = pending.split(b"\n")
+        for item in map(json.loads, lines):
+            ending.update(item) if item["type"] == "exit" else on_record(item)
+
+    def until_stopped() -> Iterator[bytes]:
+        stop.wait()
+        yield from ()
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, ".patchbed-plan")
+        file.write_text(json.dumps([plan, options], default=wire.encode))
+        command = f"python3 -m pbguest.record {file.name}"
+        try:
+            status = guest.stream(
+                command, receive, on_output, stdin=until_stopped(), copy=[file, *copy], fetch=fetch
+            )
+        finally:
+            stop.set()
+
+    if not ending:
+        raise CheckFailed(f"the recorder in the guest died, with status {status}")
+    if "error" in ending:
+        kind = BadInput if ending["status"] == BadInput.status else CheckFailed
+        raise kind(f"{script.name}: {ending['error']}")
+    return int(ending["status"])
