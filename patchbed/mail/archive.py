@@ -1,0 +1,43 @@
+"""A thread from lore, or from whichever public-inbox b4 is set up to ask."""
+
+import argparse
+import re
+from http import HTTPStatus
+from urllib.parse import quote_plus, unquote
+
+import b4
+from liblore import RemoteError
+
+from patchbed.errors import BadInput, HostError
+from patchbed.mail import mailbox
+from patchbed.progress import Progress
+
+
+def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.Raw]]:
+    """The message id that an id or a URL stands for, and the thread around it."""
+    b4.setup_config(argparse.Namespace())
+    b4.LORENODE = None  # b4 would stay with the server of an earlier call.
+    if "://" in wanted:
+        wanted = wanted.partition("#")[0].replace("%40", "@")
+    message_id = b4.parse_msgid(wanted)
+    if "://" in message_id or not re.fullmatch(r"\S+@\S+", unquote(message_id)):
+        raise BadInput(f"{wanted!r} is neither a message id nor the URL of a message")
+
+    with b4.get_lore_node() as server:
+        progress.say(f"fetching {message_id} from {server.url}")
+        # b4's own download unpacks whatever it is sent, however large.
+        url, content = f"{server.url}/{quote_plus(message_id)}/t.mbox.gz", bytearray()
+        try:
+            with server.request("GET", url, stream=True) as response:
+                if response.status_code == HTTPStatus.NOT_FOUND:
+                    raise BadInput(f"{server.url} has no message {message_id}")
+                response.raise_for_status()
+                for chunk in response.iter_content(1 << 20):
+                    content += chunk
+                    if len(content) > mailbox.MAX_BYTES:
+                        break
+        except (RemoteError, OSError) as error:
+            raise HostError(
+                f"cannot fetch {url}: {error}\nSave the thread as an mbox, and use --mail."
+            ) from None
+    return message_id, mailbox.unpack([(url, bytes(content))])

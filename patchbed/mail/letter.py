@@ -1,0 +1,60 @@
+"""A patch or a cover letter, decoded, and its form in a file."""
+
+import re
+from dataclasses import dataclass
+from email.headerregistry import Address
+
+from patchbed.mail import git
+from patchbed.mail.mailbox import SEPARATOR
+from patchbed.mail.text import one_line
+
+
+@dataclass(frozen=True)
+class Letter:
+    subject: str
+    name: str
+    address: str
+    date: str
+    message_id: str
+    message: str
+    diff: bytes = b""  # A cover letter has none.
+    tags: tuple[str, ...] = ()
+
+    @property
+    def author(self) -> str:
+        return f"{self.name or self.address} <{self.address}>"
+
+    @property
+    def content(self) -> tuple[str, str, bytes]:
+        """What stays the same when it is sent again."""
+        return self.subject, self.message, self.diff
+
+    @property
+    def trailers(self) -> list[str]:
+        return [one_line(trailer) for trailer in git.trailers(self.message)]
+
+    @property
+    def base_commit(self) -> str:
+        text = self.diff or self.message.encode()
+        line = re.search(rb"^base-commit: *([0-9a-f]{7,64})\s*$", text, re.MULTILINE | re.I)
+        return line[1].decode().lower() if line else ""
+
+    def format(self, version: int, number: int, total: int) -> bytes:
+        """As `git format-patch --no-encode-email-headers` would write it."""
+        prefix = ["PATCH", *self.tags, *[f"v{version}"] * (version != 1), f"{number}/{total}"]
+        user, _, domain = self.address.rpartition("@")
+        headers = {
+            "From": Address(self.name, user, domain) if user else self.author,
+            "Date": self.date,
+            "Subject": f"[{' '.join(prefix)}] {self.subject}",
+            "Message-ID": self.message_id and f"<{self.message_id}>",
+            "MIME-Version": "1.0",
+            "Content-Type": "text/plain; charset=UTF-8",
+            "Content-Transfer-Encoding": "8bit",
+        }
+        head = "".join(f"{key}: {value}\n" for key, value in headers.items() if value)
+        body = (self.message and f"{self.message}\n").encode()
+        if self.diff and not re.match(rb"---\s*\n", self.diff):
+            body += b"---\n"
+        body = SEPARATOR.sub(rb">\g<0>", body + self.diff)  # or git would see a second mail
+        return f"From {'0' * 40} Mon Sep 17 00:00:00 2001\n{head}\n".encode() + body

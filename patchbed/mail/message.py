@@ -1,0 +1,121 @@
+"""One mail: what it is, what it answers and what it brings."""
+
+import dataclasses
+import email
+import email.utils
+import re
+from dataclasses import dataclass
+from email.message import EmailMessage
+
+import b4
+
+from patchbed.errors import BadInput
+from patchbed.mail import git
+from patchbed.mail.letter import Letter
+from patchbed.mail.mailbox import Raw
+from patchbed.mail.subject import Subject
+from patchbed.mail.text import one_line
+from patchbed.process import CommandFailed
+
+DIFF = re.compile(rb"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
+REQUEST_PULL = re.compile(r"^The following changes since commit [0-9a-f]+", re.MULTILINE)
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    origin: str
+    id: str  # `git format-patch` writes none.
+    parents: tuple[str, ...]  # nearest first
+    sender: str
+    sent: int
+    subject: Subject
+    reply: bool = False
+    pull_request: bool = False
+    letter: Letter | None = None  # if it is a patch or a cover letter
+    trailers: tuple[str, ...] = ()  # what it gives to the patch that it answers
+    hearsay: tuple[str, ...] = ()  # trailers in a name other than the sender's
+
+
+def parse(raw: Raw) -> Message:
+    try:
+        return _parse(raw)
+    except CommandFailed as error:
+        raise BadInput(f"git cannot read a mail in {raw.origin}: {error.stderr}") from None
+    except (ValueError, LookupError, AttributeError, OverflowError) as error:
+        # The header parsers of Python and b4 have no error of their own.
+        raise BadInput(f"a mail in {raw.origin} has a malformed header: {error}") from None
+
+
+def _parse(raw: Raw) -> Message:
+    mail = email.message_from_bytes(raw.content, policy=b4.emlpolicy)
+    if "From" not in mail:
+        raise BadInput(
+            f"{raw.origin} is not mail: it has no From header. "
+            "Give an mbox, a maildir, .eml files or `git format-patch` output, saved as UTF-8."
+        )
+    subject = Subject.parse(mail.get("Subject", ""))
+    name, address = map(one_line, email.utils.parseaddr(mail["From"]))
+    date = email.utils.parsedate_tz(mail.get("Date", ""))
+    references = _ids(mail, "References") + _ids(mail, "In-Reply-To")[:1]
+    message = Message(
+        origin=raw.origin,
+        id=next(iter(_ids(mail, "Message-ID")), ""),
+        parents=tuple(reversed(references)),
+        sender=address.lower(),
+        sent=email.utils.mktime_tz(date) if date else 0,
+        subject=subject,
+        reply=subject.reply,
+    )
+    body = b4.LoreMessage.get_payload(mail, use_patch=False)[0].replace("\r\n", "\n")
+
+    if subject.reply:  # It holds a patch only if the patch has a subject of its own.
+        answer = _with_trailers(message, mail)
+        return _with_patch(answer, raw) if re.search(r"(?m)^Subject: ", body) else answer
+    if subject.number == 0:
+        sent, text = one_line(mail.get("Date", "")), body.strip("\n")
+        cover = Letter(subject.title, name, address, sent, message.id, text, tags=subject.tags)
+        return dataclasses.replace(message, letter=cover)
+    if not subject.numbered and (
+        "pull" in map(str.lower, subject.tags) or REQUEST_PULL.search(body)
+    ):
+        return dataclasses.replace(message, pull_request=True)
+    message = _with_patch(message, raw)
+    return message if message.letter else _with_trailers(message, mail)
+
+
+def _ids(mail: EmailMessage, header: str) -> list[str]:
+    """From the header as it was sent: Python's parser cuts some real ids short."""
+    values = (value for key, value in mail.raw_items() if key.lower() == header.lower())
+    return [one_line(id) for value in values for id in re.findall(r"<([^<>]+)>", value)]
+
+
+def _with_patch(message: Message, raw: Raw) -> Message:
+    info = git.mailinfo(raw.content)
+    headers = {key: one_line(value) for key, value in info.headers.items()}
+    subject = Subject.parse(headers.get("Subject", ""))
+    if subject.reply or not DIFF.search(info.diff):
+        return message
+    if not (message.reply or subject.numbered or subject.version):
+        # A subject in the body replaces the title, but need not repeat the prefix.
+        subject = dataclasses.replace(message.subject, title=subject.title)
+    # An mbox adds blank lines. One stays, because it is what ends a binary diff.
+    diff = info.diff.rstrip(b"\n") + b"\n\n"
+    name, address, date = (headers.get(key, "") for key in ("Author", "Email", "Date"))
+    if not address:
+        raise BadInput(f"the patch {subject.title!r} in {raw.origin} has no author's address")
+    patch = Letter(subject.title, name, address, date, message.id, info.message, diff, subject.tags)
+    return dataclasses.replace(message, subject=subject, letter=patch)
+
+
+def _with_trailers(message: Message, mail: EmailMessage) -> Message:
+    if not (message.id and message.parents):
+        return message
+    reply = b4.LoreMessage(mail)
+    own, others = reply.get_trailers()
+    if reply.has_diff:  # The sign-off is for the sender's own diff.
+        own = [trailer for trailer in own if trailer.lname != "signed-off-by"]
+    return dataclasses.replace(
+        message,
+        trailers=tuple(one_line(trailer.as_string()) for trailer in own),
+        hearsay=tuple(sorted(one_line(trailer.as_string()) for trailer in others)),
+    )
