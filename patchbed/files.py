@@ -1,12 +1,16 @@
-"""Reading the user's text files, and writing our own state."""
+"""Reading and showing other people's text, and writing our own state."""
 
 import dataclasses
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from patchbed.errors import BadInput
+
+# Control characters, bytes that were no UTF-8, and those that reorder the text around them.
+UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 def read_text(path: Path) -> str:
@@ -17,6 +21,11 @@ def read_text(path: Path) -> str:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def printable(text: str) -> str:
+    """Somebody else's text, made safe for a terminal or a page."""
+    return UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def save(path: Path, state: Any) -> None:

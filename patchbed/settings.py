@@ -17,6 +17,7 @@ class BuildSettings:
     profile: str = ""
     config: list[str] = field(default_factory=list)
     llvm: bool = False
+    sandbox: bool = True
     source: str = ""
     ref: str = ""
     jobs: int = 0  # 0: one for each CPU

@@ -11,10 +11,16 @@ TEMPLATES = SHIPPED / "templates"
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    state: str = "build"  # A task with a kernel and a guest of its own has a folder under it.
 
     @property
     def patches(self) -> Path:
         return self.root / "patches"
+
+    @property
+    def trees(self) -> Path:
+        """Where series are edited. Unlike build/, it is the user's."""
+        return self.root / "trees"
 
     @property
     def fragments(self) -> Path:
@@ -26,7 +32,7 @@ class Workspace:
 
     @property
     def build(self) -> Path:
-        return self.root / "build"
+        return self.root / self.state
 
     @property
     def selection(self) -> Path:

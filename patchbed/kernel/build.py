@@ -1,100 +1,193 @@
 """From a tree and a config to a finished kernel."""
 
+import dataclasses
+import functools
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache
-from patchbed.errors import HostError
+from patchbed import cache, process, sandbox
+from patchbed.errors import BadInput, HostError
 from patchbed.kernel import fragments, kconfig
 from patchbed.kernel.fragments import Config, Option
 from patchbed.kernel.image import Kernel
 from patchbed.kernel.kbuild import Kbuild
 from patchbed.kernel.toolchain import Toolchain
-from patchbed.progress import Progress
+from patchbed.progress import SILENT, Progress
 from patchbed.tree.source import Tree
 
 RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
+OBJECTS = ".obj"  # Object trees lie in the checkout, where kbuild refers to it by relative paths.
 
 # What BPF programs are compiled against, kept with the kernel so that the two always match.
 BPF_INPUTS = ("tools/lib/bpf/bpf_*.h", "scripts/bpf_doc.py", "include/uapi/linux/bpf.h")
 
 
-def build(
-    tree: Tree, config: Config, toolchain: Toolchain, *, jobs: int, log: Path, progress: Progress
-) -> Kernel:
-    def fill(entry: Path) -> None:
-        # Directly inside the source, where kbuild refers to it by relative paths.
-        name = "-".join(filter(None, [".obj", toolchain.arch.name, toolchain.name, config.profile]))
-        kbuild = Kbuild(tree.repo.checkout, tree.repo.checkout / name, toolchain, jobs, log)
-        with tree.repo.locked(progress):
-            log.parent.mkdir(parents=True, exist_ok=True)
-            log.write_text("")
-            tree.repo.check_out(tree.id)
-            _prepare(kbuild, versions)
-            progress.say("configuring")
-            _configure(kbuild, config)
-            progress.say(f"compiling (log: {log})")
-            _compile(kbuild, entry, progress)
+@dataclass(frozen=True)
+class Builder:
+    config: Config
+    toolchain: Toolchain
+    jobs: int
+    log: Path
+    progress: Progress
+    sandbox: bool = True
 
-    versions = toolchain.versions()
-    asked = [[(str(o), o.required) for o in part] for part in (config.minimal, config.extra)]
-    key = cache.digest(RECIPE, tree.id, toolchain.arch.name, asked, versions)
-    path = cache.entry("kernels", key, fill, progress)
-    return Kernel(
-        path=path,
-        release=(path / "kernel.release").read_text().strip(),
-        build_id=(path / "build-id").read_text(),
-        arch=toolchain.arch.name,
-        llvm=toolchain.llvm,
-        base=tree.base,
-        series=tree.series,
-        origin=tree.origin,
-        tree=tree.id,
-    )
+    def quiet(self) -> "Builder":
+        return dataclasses.replace(self, progress=SILENT)
 
+    def without_insisting_on(self, paths: Iterable[Path]) -> "Builder":
+        """Ask for the options of these fragments, but build without them if need be."""
+        origins = tuple(f"{path}:" for path in paths)
+        extra = tuple(
+            dataclasses.replace(option, required=False)
+            if option.origin.startswith(origins)
+            else option
+            for option in self.config.extra
+        )
+        return dataclasses.replace(self, config=dataclasses.replace(self.config, extra=extra))
 
-def _prepare(kbuild: Kbuild, versions: dict[str, str]) -> None:
-    """Start afresh when a tool has changed: make notices a new compiler, but not a new pahole."""
-    stamp = kbuild.objects / "patchbed-tools"
-    if stamp.exists() and stamp.read_text() != repr(versions):
-        shutil.rmtree(kbuild.objects)
-    kbuild.objects.mkdir(exist_ok=True)
-    stamp.write_text(repr(versions))
+    def confines(self, tree: Tree) -> bool:
+        return self.sandbox and bool(tree.strangers)
+
+    def key(self, tree: Tree, *more: object) -> str:
+        """For what is made from a tree. What a stranger had a hand in serves that one alone."""
+        config, arch = self.config, self.toolchain.arch.name
+        asked = [[(str(o), o.required) for o in part] for part in (config.minimal, config.extra)]
+        return cache.digest(RECIPE, tree.id, arch, asked, self._versions, *tree.strangers, *more)
+
+    def build(self, tree: Tree, *, profiled: Sequence[str] = ()) -> Kernel:
+        """`profiled` names the objects, such as kernel/fork.o, for gcov to count in."""
+
+        def fill(entry: Path) -> None:
+            with self.bench(tree) as kbuild:
+                self.progress.say(f"compiling (log: {self.log})")
+                # kbuild tests this for each object, after the Makefiles' own exceptions.
+                choice = f"CONFIG_GCOV_PROFILE_ALL=$(if $(filter {' '.join(profiled)},$@),y)"
+                self.compile(kbuild, *[choice] * bool(profiled))
+                _collect(kbuild, entry, profiled)
+
+        path = cache.entry("kernels", self.key(tree, *profiled), fill, self.progress)
+        return Kernel(
+            path=path,
+            release=(path / "kernel.release").read_text().strip(),
+            build_id=(path / "build-id").read_text(),
+            arch=self.toolchain.arch.name,
+            llvm=self.toolchain.llvm,
+            base=tree.base,
+            series=tree.series,
+            origin=tree.origin,
+            tree=tree.id,
+            confined=self.confines(tree),
+        )
+
+    @contextmanager
+    def bench(self, tree: Tree) -> Iterator[Kbuild]:
+        """The tree checked out and configured, and nobody else's meanwhile."""
+        repo, toolchain = tree.repo, self.toolchain
+        name = "-".join(filter(None, [OBJECTS, toolchain.arch.name, toolchain.name]))
+        objects = repo.checkout / "-".join(filter(None, [name, self.config.profile]))
+        if self.confines(tree):
+            sandbox.require()
+
+        with repo.locked(self.progress):
+            self.log.parent.mkdir(parents=True, exist_ok=True)
+            self.log.write_text("")
+            self.check_out(tree)
+            self._prepare(objects)
+            own = self._own_objects(tree, objects) if self.confines(tree) else None
+            kbuild = Kbuild(repo.checkout, objects, toolchain, self.jobs, self.log, own)
+            self.progress.say("configuring")
+            _configure(kbuild, self.config)
+            yield kbuild
+
+    def check_out(self, tree: Tree) -> None:
+        """For one who holds the repository's lock."""
+        names = tree.repo.git("ls-tree", "-z", "--name-only", tree.id).split("\0")
+        if any(name.startswith(OBJECTS) for name in names):
+            raise BadInput(f"the tree has files in {OBJECTS}*, which is where objects are kept")
+        tree.repo.check_out(tree.id)
+
+    def compile(self, kbuild: Kbuild, *variables: str) -> None:
+        modules = ["modules"] * _has_modules(kbuild)
+        kbuild.make(*variables, self.toolchain.arch.image, *modules, progress=self.progress)
+
+    @functools.cached_property
+    def _versions(self) -> dict[str, str]:
+        return self.toolchain.versions()
+
+    def _prepare(self, objects: Path) -> None:
+        """Start afresh when a tool has changed: make notices a new compiler, but not pahole."""
+        stamp = objects / "patchbed-tools"
+        if stamp.exists() and stamp.read_text() != repr(self._versions):
+            shutil.rmtree(objects)
+        objects.mkdir(exist_ok=True)
+        stamp.write_text(repr(self._versions))
+
+    def _own_objects(self, tree: Tree, objects: Path) -> Path:
+        """A copy of the trusted objects, which lasts until another stranger needs one."""
+        own = tree.repo.path / "confined" / objects.name
+        note, owner = f"owner{objects.name}", cache.digest(tree.strangers, self._versions)
+        if tree.repo.recall(note) != owner or not own.exists():
+            self.progress.say("copying the objects for the sandbox")
+            tree.repo.remember(note, "")
+            if own.exists():
+                process.run(["chmod", "-R", "u+rwX", own])
+                shutil.rmtree(own)
+            own.parent.mkdir(exist_ok=True)
+            process.run(["cp", "--archive", "--reflink=auto", objects, own])
+            tree.repo.remember(note, owner)
+        return own
 
 
 def _configure(kbuild: Kbuild, config: Config) -> None:
     """Work out the config beside .config, and replace that only with a good one that differs."""
-    wanted, trial, current = (kbuild.objects / n for n in ("wanted", "trial", ".config"))
-    wanted.write_text(_lines({option.name: option for option in config.minimal}.values()))
+    wanted, trial = kbuild.objects / "wanted", kbuild.objects / "trial"
+    kbuild.file("wanted").write_text(_lines({o.name: o for o in config.minimal}.values()))
     kbuild.make(f"KCONFIG_ALLCONFIG={wanted}", f"KCONFIG_CONFIG={trial}", "allnoconfig")
     if config.extra:
-        trial.write_text(trial.read_text() + _lines(config.extra))
+        with kbuild.file("trial").open("a") as file:
+            file.write(_lines(config.extra))
         kbuild.make(f"KCONFIG_CONFIG={trial}", "olddefconfig")
-    kconfig.check(config.options, fragments.values(trial), kbuild.source, kbuild.toolchain.arch)
-    if not current.exists() or current.read_bytes() != trial.read_bytes():
-        current.write_bytes(trial.read_bytes())
+    result, current = kbuild.file("trial"), kbuild.file(".config")
+    kconfig.check(config.options, fragments.values(result), kbuild.source, kbuild.toolchain.arch)
+    if not current.exists() or current.read_bytes() != result.read_bytes():
+        current.write_bytes(result.read_bytes())
 
 
 def _lines(options: Iterable[Option]) -> str:
     return "".join(f"{option}\n" for option in options)
 
 
-def _compile(kbuild: Kbuild, entry: Path, progress: Progress) -> None:
-    arch, objects = kbuild.toolchain.arch, kbuild.objects
-    has_modules = "m" in fragments.values(objects / ".config").values()
-    kbuild.make(arch.image, *["modules"] * has_modules, progress=progress)
-    if has_modules:
-        kbuild.make(f"INSTALL_MOD_PATH={entry / 'root'}", "modules_install")
+def _has_modules(kbuild: Kbuild) -> bool:
+    return "m" in fragments.values(kbuild.file(".config")).values()
 
+
+def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
+    def keep(file: Path, name: str | Path) -> None:
+        (entry / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, entry / name)
+
+    arch = kbuild.toolchain.arch
     image = f"arch/{arch.srcarch}/boot/{arch.image}"
     for name in (image, "vmlinux", "System.map", "include/config/kernel.release"):
-        shutil.copy(objects / name, entry)
+        keep(kbuild.file(name), Path(name).name)
     # Not as .config, which would make virtme-run take the folder for an object tree.
-    shutil.copy(objects / ".config", entry / "config")
+    keep(kbuild.file(".config"), "config")
     (entry / "bpf").mkdir()
     for path in (path for pattern in BPF_INPUTS for path in kbuild.source.glob(pattern)):
-        shutil.copy(path, entry / "bpf")
+        keep(sandbox.inside(kbuild.source, path), f"bpf/{path.name}")
+    for notes in (Path(name).with_suffix(".gcno") for name in profiled):
+        if kbuild.file(notes).exists():
+            keep(kbuild.file(notes), "gcov" / notes)
+
+    if _has_modules(kbuild):
+        shutil.rmtree(kbuild.file("installed"), ignore_errors=True)
+        kbuild.make(f"INSTALL_MOD_PATH={kbuild.objects / 'installed'}", "modules_install")
+        for path in (installed := kbuild.file("installed")).rglob("*"):
+            if path.is_file() and not path.is_symlink():
+                keep(sandbox.inside(installed, path), "root" / path.relative_to(installed))
     (entry / "build-id").write_text(_build_id(entry / "vmlinux"))
 
 

@@ -21,6 +21,7 @@ class Kernel:
     series: tuple[str, ...]
     origin: str
     tree: str
+    confined: bool = False  # Scripts from its tree run in the sandbox.
 
     @property
     def toolchain(self) -> Toolchain:

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, process
+from patchbed import cache, process, sandbox
 from patchbed.errors import HostError
 from patchbed.kernel.toolchain import Toolchain
 from patchbed.progress import SILENT, Progress
@@ -24,12 +24,23 @@ REPRODUCIBLE = {
     "KBUILD_BUILD_VERSION": "1",
     "LC_ALL": "C",
 }
+READ_ONLY = {"CCACHE_READONLY": "1", "CCACHE_NOSTATS": "1", "CCACHE_TEMPDIR": "/tmp"}
 
 ERROR = re.compile(
     r"\b(error|Error|ERROR|FAILED)\b:|undefined reference|multiple definition|syntax error"
-    r"|\bKilled\b|Segmentation fault|No space left|(: |command )not found$|\*\*\* (?!\[)"
+    r"|\bKilled\b|Segmentation fault|No space left|Read-only file system"
+    r"|(: |command )not found$|\*\*\* (?!\[)"
 )
 STEP = re.compile(r"  [A-Z][A-Z0-9_]+ +\S|make(\[\d+\])?: ")
+NOT_THE_CODE = re.compile(r"\bKilled\b|No space left")
+
+
+class BuildFailed(HostError):
+    """The tree does not build, and the host is not to blame."""
+
+    def __init__(self, error: str, log: Path) -> None:
+        self.error = error
+        super().__init__(f"the kernel build failed\n{error}\nLog: {log}")
 
 
 @dataclass(frozen=True)
@@ -39,8 +50,14 @@ class Kbuild:
     toolchain: Toolchain
     jobs: int
     log: Path
+    confined: Path | None = None  # In a sandbox: the folder that is seen in place of `objects`.
 
-    def make(self, *arguments: str, progress: Progress = SILENT) -> None:
+    def file(self, name: str | Path) -> Path:
+        """A file of the object tree, for us to read or write."""
+        return sandbox.inside(self.confined or self.objects, name)
+
+    def make(self, *arguments: str, progress: Progress = SILENT, check: bool = True) -> list[str]:
+        """Return what it printed."""
         command = [
             "make",
             f"-j{self.jobs or len(os.sched_getaffinity(0))}",
@@ -52,7 +69,12 @@ class Kbuild:
             *arguments,
         ]
         inherited = {name: text for name, text in os.environ.items() if INHERITED.fullmatch(name)}
-        env = {"CCACHE_DIR": str(cache.root() / "ccache"), **inherited, **REPRODUCIBLE}
+        ccache = cache.root() / "ccache"
+        env = {"CCACHE_DIR": str(ccache), **inherited, **REPRODUCIBLE}
+        if self.confined:
+            write = {self.objects: self.confined}
+            command = sandbox.wrap(command, cwd=self.source, read=[ccache], write=write)
+            env = {"CCACHE_DIR": str(ccache), "PATH": env["PATH"], **READ_ONLY, **REPRODUCIBLE}
         pipes = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
@@ -72,7 +94,12 @@ class Kbuild:
                     compiled += 1
                     progress.count(compiled, max(TYPICAL_OBJECTS, compiled + 20))
         if make.returncode:
-            raise HostError(f"the kernel build failed\n{first_error(lines)}\nLog: {self.log}")
+            failure = BuildFailed(first_error(lines), self.log)
+            if make.returncode < 0 or NOT_THE_CODE.search(failure.error):
+                raise HostError(str(failure))
+            if check:
+                raise failure
+        return lines
 
 
 def first_error(lines: list[str]) -> str:

@@ -1,17 +1,22 @@
 """From what the user asked for to a kernel. All that can be checked early is."""
 
+import dataclasses
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from patchbed import arch, doctor, files
 from patchbed.errors import BadInput, unknown
 from patchbed.kernel import fragments
-from patchbed.kernel.build import build
+from patchbed.kernel.build import Builder
 from patchbed.kernel.image import Kernel
 from patchbed.kernel.toolchain import Toolchain
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.tree import series, source, tarball
+from patchbed.tree import series, source, tarball, worktree
 from patchbed.tree.apply import apply
+from patchbed.tree.series import Series
+from patchbed.tree.source import Tree
+from patchbed.tree.worktree import Worktree
 from patchbed.workspace import Workspace
 
 
@@ -21,10 +26,39 @@ def bases(workspace: Workspace) -> list[str]:
     return sorted({BuildSettings.base, *found}, key=series.version, reverse=True)
 
 
-def select(workspace: Workspace, wanted: BuildSettings, progress: Progress) -> Kernel:
-    """Build a kernel, or find it in the cache, and make it the workspace's selection."""
-    toolchain = Toolchain(arch.find(wanted.arch), wanted.llvm)
+def select(
+    workspace: Workspace, wanted: BuildSettings, progress: Progress, *, bare: bool = False
+) -> Kernel:
+    """Build a kernel, or find it in the cache, and make it the workspace's selection.
+
+    A `bare` request names neither a tree nor a series, and so gets what is being edited.
+    """
+    editing = worktree.in_use(workspace.trees)
+    if bare and editing:
+        wanted = _as_edited(wanted, editing)
     stack = _stack(workspace, wanted)
+    builder = builder_for(workspace, wanted, stack, progress)
+    tree = base_tree(wanted, progress, known=bases(workspace) + _bases_of(editing))
+
+    edited = {}
+    for name in (one.name for one in stack if one.name in editing):
+        if (base := editing[name].footing()[1].base) == tree.base:
+            progress.say(f"taking {name} from {editing[name].path}, as it stands")
+            edited[name] = editing[name].diff()
+        else:
+            progress.say(f"taking {name} from patches/: {editing[name].path} is on {base}")
+    tree = apply(tree, stack, progress, edited)
+
+    doctor.require(doctor.to_build(builder.toolchain))
+    kernel = builder.build(tree)
+    files.save(workspace.selection, kernel)
+    return kernel
+
+
+def builder_for(
+    workspace: Workspace, wanted: BuildSettings, stack: Sequence[Series], progress: Progress
+) -> Builder:
+    toolchain = Toolchain(arch.find(wanted.arch), wanted.llvm)
     config = fragments.gather(
         workspace.fragments,
         toolchain.arch,
@@ -32,15 +66,24 @@ def select(workspace: Workspace, wanted: BuildSettings, progress: Progress) -> K
         profile=wanted.profile,
         extra=wanted.config,
     )
-    tree = apply(_source(workspace, wanted, progress), stack, progress)
-    doctor.require(doctor.to_build(toolchain))
     log = workspace.build / "build.log"
-    kernel = build(tree, config, toolchain, jobs=wanted.jobs, log=log, progress=progress)
-    files.save(workspace.selection, kernel)
-    return kernel
+    return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox)
 
 
-def _stack(workspace: Workspace, wanted: BuildSettings) -> list[series.Series]:
+def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str] = ()) -> Tree:
+    """The tree before any series. Beyond the `known` bases, any with a tarball at hand will do."""
+    if wanted.source:
+        return source.from_user(wanted.source, wanted.ref, progress)
+    if wanted.ref:
+        raise BadInput("--ref needs --source")
+    tarballs = Path(wanted.tarballs)
+    if wanted.base not in (choices := {*known, *tarball.at_hand(tarballs)}):
+        raise unknown("base", wanted.base, choices)
+    path = tarball.find(wanted.base, tarballs=tarballs, mirror=wanted.mirror, progress=progress)
+    return source.from_tarball(path, progress)
+
+
+def _stack(workspace: Workspace, wanted: BuildSettings) -> list[Series]:
     available = series.load_all(workspace.patches)
     names = wanted.series.replace(",", " ").split()
     if not names and not wanted.source:
@@ -50,14 +93,16 @@ def _stack(workspace: Workspace, wanted: BuildSettings) -> list[series.Series]:
     return series.select(available, names)
 
 
-def _source(workspace: Workspace, wanted: BuildSettings, progress: Progress) -> source.Tree:
-    if wanted.source:
-        return source.from_user(wanted.source, wanted.ref, progress)
-    if wanted.ref:
-        raise BadInput("--ref needs --source")
-    if wanted.base not in (known := bases(workspace)):
-        raise unknown("base", wanted.base, known)
-    path = tarball.find(
-        wanted.base, tarballs=Path(wanted.tarballs), mirror=wanted.mirror, progress=progress
-    )
-    return source.from_tarball(path, progress)
+def _bases_of(editing: Mapping[str, Worktree]) -> list[str]:
+    return [footing.base for tree in editing.values() for footing in tree.state().footings.values()]
+
+
+def _as_edited(wanted: BuildSettings, editing: Mapping[str, Worktree]) -> BuildSettings:
+    footings = [tree.footing()[1] for tree in editing.values()]
+    (base, origin, ref), *others = {(one.base, one.source, one.ref) for one in footings}
+    if others:
+        raise BadInput(
+            f"{' and '.join(editing)} are being edited on different trees. "
+            "Say what to build, with --series and --base or --source."
+        )
+    return dataclasses.replace(wanted, series=",".join(editing), base=base, source=origin, ref=ref)

@@ -15,7 +15,7 @@ from invoke.util import yaml  # type: ignore[attr-defined]
 
 from patchbed import settings
 from patchbed.errors import BadInput, Error, HostError
-from patchbed.files import read_text
+from patchbed.files import printable, read_text
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.vm.machine import Machine
 from patchbed.workspace import Workspace
@@ -52,7 +52,8 @@ def task(*, repeatable: Sequence[str] = (), **flags: str) -> Callable[[Body], Ta
                 Machine(workspace(c).vm).stop()
                 raise Exit("patchbed: interrupted", INTERRUPTED) from None
 
-        return Task(body, help=flags, iterable=repeatable, auto_shortflags=False)
+        name = function.__name__.removesuffix("_")  # `import` is a keyword.
+        return Task(body, name=name, help=flags, iterable=repeatable, auto_shortflags=False)
 
     return decorate
 
@@ -62,7 +63,7 @@ def exiting() -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise Exit(f"patchbed: error: {error}", error.status) from None
+        raise Exit(printable(f"patchbed: error: {error}"), error.status) from None
     except BrokenPipeError:  # As in `invoke dmesg | head`.
         raise Exit(code=128 + signal.SIGPIPE) from None
     except OSError as error:  # A full disk, say, or a cache that is not ours to write.

@@ -1,6 +1,7 @@
 """The task that chooses the kernel."""
 
 import time
+from typing import Any
 
 from invoke.context import Context
 
@@ -8,17 +9,25 @@ from patchbed.errors import BadInput
 from patchbed.tasks.base import build_settings, given, task, workspace
 from patchbed.tasks.output import ShownProgress, say
 
+TREE_FLAGS = {
+    "base": "the kernel version, such as 6.12 or 6.1",
+    "source": "another tree: a folder, taken as it stands, or a git URL",
+    "ref": "the branch, tag or commit of --source",
+}
+KERNEL_FLAGS = {
+    "arch": "x86_64 or arm64 (default: the host's)",
+    "profile": "a fragment under kernel-config/profiles/, by name",
+    "config": "a fragment's path, or CONFIG_X=y; may be repeated",
+    "sandbox": "build imported series under bubblewrap (default), or with all your rights",
+}
+
 
 @task(
     repeatable=["config"],
-    base="the kernel version, such as 6.12 or 6.1",
-    arch="x86_64 or arm64 (default: the host's)",
-    series="series under patches/, as A,B, or none (default: the shipped ones)",
-    profile="a fragment under kernel-config/profiles/, by name",
-    config="a fragment's path, or CONFIG_X=y; may be repeated",
+    series="series under patches/, as A,B, or none (default: the edited, or the shipped ones)",
     llvm="build with clang and lld",
-    source="another tree: a folder, built as it stands, or a git URL",
-    ref="the branch, tag or commit of --source",
+    **TREE_FLAGS,
+    **KERNEL_FLAGS,
 )
 def build(
     c: Context,
@@ -30,21 +39,37 @@ def build(
     llvm: bool = False,
     source: str = "",
     ref: str = "",
+    sandbox: bool = True,
 ) -> None:
     """Apply series, configure and build a kernel. The other tasks then use it."""
+    flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
+    bare = not (base or source or ref or series)
+    select(c, bare=bare, **flags, **given(series=series, llvm=llvm))
+
+
+def tree_flags(base: str, source: str, ref: str) -> dict[str, Any]:
     if base and source:
         raise BadInput("--base and --source both name a tree. Give one of them.")
-    flags = given(base=base, arch=arch, series=series, profile=profile, llvm=llvm)
-    if base or source:  # Either one replaces the tree that the settings name.
-        flags |= {"source": "", "ref": ""}
-    flags |= given(source=source, ref=ref)
-    select(c, **flags, config=[*build_settings(c).config, *(config or [])])
+    # Either one replaces the tree that the settings name.
+    cleared = {"source": "", "ref": ""} if base or source else {}
+    return cleared | given(base=base, source=source, ref=ref)
 
 
-def select(c: Context, **flags: object) -> None:
+def kernel_flags(
+    c: Context, arch: str, profile: str, config: list[str] | None, sandbox: bool
+) -> dict[str, Any]:
+    settings = build_settings(c)
+    merged = {
+        "config": [*settings.config, *(config or [])],
+        "sandbox": sandbox and settings.sandbox,
+    }
+    return merged | given(arch=arch, profile=profile)
+
+
+def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
     from patchbed.kernel import request
 
     started = time.monotonic()
     with ShownProgress() as progress:
-        kernel = request.select(workspace(c), build_settings(c, **flags), progress)
+        kernel = request.select(workspace(c), build_settings(c, **flags), progress, bare=bare)
     say(f"built {kernel} in {time.monotonic() - started:.1f} s")

@@ -35,7 +35,7 @@ def boot(c: Context, pmu: str = "") -> None:
     with connect(c, clean=True, pmu=pmu or c.config.vm.pmu) as guest:
         if guest.state.pmu == "none":
             say(f"no PMU: {why_no_pmu(guest)}")
-        _check_log(guest)
+        check_log(guest)
 
 
 @task(
@@ -55,23 +55,19 @@ def run(
     """Run a command as root in the guest, and pass on its output and status."""
     if command in ("--help", "-h"):  # Invoke takes it for the command.
         os.execv(sys.executable, [sys.executable, "-m", "invoke", "--help", "run"])
-    if timeout and not timeout.isdecimal():
-        raise BadInput(f"--timeout must be a whole number of seconds, not {timeout!r}")
-    paths = [Path(path) for path in copy or []]
-    if missing := [path for path in paths if not path.exists()]:
-        raise BadInput(f"cannot copy {missing[0]}: there is no such file")
+    paths = existing(copy)
 
-    with connect(c, **given(run_timeout=timeout and int(timeout))) as guest:
+    with connect(c, **given(run_timeout=timeout and whole_number("--timeout", timeout))) as guest:
         guest.new_log()
         with guest.ssh.deadline(guest.settings.run_timeout, "the command"):
             status = guest.stream(
                 command,
-                *_outputs(),
+                *outputs(),
                 stdin=_input() if stat.S_IFMT(os.fstat(0).st_mode) in PIPE_OR_FILE else None,
                 copy=paths,
                 fetch=fetch or [],
             )
-        _check_log(guest)
+        check_log(guest)
     if status:
         raise Exit(code=status)
 
@@ -88,7 +84,7 @@ def shell(c: Context) -> None:
             terminal = os.environ.get("TERM", "vt100"), *os.get_terminal_size(0)
             stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
             tty.setraw(0)
-        status = guest.ssh.pump(guest.ssh.open("bash", terminal=terminal), _input(), *_outputs())
+        status = guest.ssh.pump(guest.ssh.open("bash", terminal=terminal), _input(), *outputs())
     if status:
         raise Exit(code=status)
 
@@ -124,7 +120,20 @@ def connect(c: Context, *, clean: bool = False, **flags: object) -> "contextlib.
     return contextlib.closing(guest)
 
 
-def _check_log(guest: "Guest") -> None:
+def existing(names: list[str] | None) -> list[Path]:
+    paths = [Path(name) for name in names or []]
+    if missing := [path for path in paths if not path.exists()]:
+        raise BadInput(f"there is no file {missing[0]}")
+    return paths
+
+
+def whole_number(flag: str, text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise BadInput(f"{flag} must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def check_log(guest: "Guest") -> None:
     if reports := guest.new_reports():
         raise CheckFailed(f"the kernel reported trouble:\n{reports}")
 
@@ -133,7 +142,7 @@ def _input() -> Iterable[bytes]:
     return iter(functools.partial(os.read, 0, 1 << 16), b"")
 
 
-def _outputs() -> "tuple[Sink, Sink]":
+def outputs() -> "tuple[Sink, Sink]":
     def write(stream: BinaryIO, data: bytes) -> None:
         stream.write(data)
         stream.flush()

@@ -91,8 +91,9 @@ def status(c: Context, json: bool = False) -> None:
 
 @task(cache="also delete the cache that all workspaces share")
 def clean(c: Context, cache: bool = False) -> None:
-    """Stop the guest, and delete the workspace's build/ folder."""
-    Machine(workspace(c).vm).stop()
+    """Stop the guest, and delete the workspace's build/ folder. trees/ stays."""
+    for guest in workspace(c).build.glob("**/vm"):
+        Machine(guest).stop()
     for folder in filter(Path.exists, [workspace(c).build, *[cache_root()] * cache]):
         shutil.rmtree(folder)
         say(f"deleted {folder}")

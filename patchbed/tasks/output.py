@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
+from patchbed.files import printable
 from patchbed.progress import Progress
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ SECONDS_BETWEEN_LINES = 20
 
 
 def say(text: str) -> None:
-    print(f"patchbed: {text}", file=sys.stderr, flush=True)
+    print(f"patchbed: {printable(text)}", file=sys.stderr, flush=True)
 
 
 def table(rows: Sequence[Sequence[object]]) -> None:

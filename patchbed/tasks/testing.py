@@ -4,7 +4,7 @@ import shlex
 import shutil
 import sys
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from invoke.context import Context
 from invoke.exceptions import Exit
@@ -35,7 +35,7 @@ def test(c: Context, k: str = "", pytest_args: str = "") -> None:
 @task()
 def check(c: Context) -> None:
     """Run all of patchbed's tests: on the host, on the patched kernel and on the unpatched one."""
-    shipped: dict[str, object] = {"source": "", "ref": "", "profile": "", "config": []}
+    shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": []}
     try:
         _pytest(c, "tests/host")
         select(c, **shipped, series="none")
@@ -67,7 +67,7 @@ def matrix(c: Context, llvm: bool = False) -> None:
                 counts, error = (results.passed, results.failed, results.skipped), results.error()
                 kept = place.build / "matrix" / f"{base}-{arch}"
                 shutil.rmtree(kept, ignore_errors=True)
-                shutil.copytree(place.results, kept)
+                shutil.copytree(place.results, kept, ignore=shutil.ignore_patterns("review"))
             except Error as failure:
                 error = failure
                 say(f"error: {error}")
@@ -85,7 +85,8 @@ def matrix(c: Context, llvm: bool = False) -> None:
 def _run(c: Context, arguments: list[str]) -> "Results":
     from patchbed.testing import results
 
-    shutil.rmtree(workspace(c).results, ignore_errors=True)  # Whatever comes, they are stale.
+    for stale in ("junit.xml", "console.log"):
+        (workspace(c).results / stale).unlink(missing_ok=True)
     with connect(c, clean=True):
         return results.run(workspace(c), arguments)
 

@@ -10,7 +10,7 @@ import pytest
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.kernel.bpf import compile_object
 from patchbed.testing import marks
-from patchbed.testing.results import STATUS_PROPERTY
+from patchbed.testing.results import GUARD_PROPERTY, STATUS_PROPERTY
 from patchbed.tree import series
 from patchbed.workspace import Workspace
 
@@ -78,6 +78,8 @@ def _testbed(
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--workspace", type=Path, help="patchbed workspace (default: the rootdir)")
+    parser.addoption("--workspace-state", default="build", help="its folder with the selection")
+    parser.addoption("--series", help="run this series' guest tests alone, applied or not")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -87,17 +89,24 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if chosen := config.getoption("--series"):
+        _deselect(config, items, lambda item: chosen not in marks.named(item, "series"))
     if not (guest_tests := list(filter(_uses_guest, items))):
         return
     try:
         testbed = _get_testbed(config)
-        known = series.load_all(testbed.workspace.patches)
-        reasons = {item: marks.why_left_out(item, testbed.kernel, known) for item in guest_tests}
+        known = {*series.load_all(testbed.workspace.patches), *testbed.kernel.series, chosen or ""}
+        reasons = {
+            item: marks.why_left_out(item, testbed.kernel, known - {""}, regardless_of=chosen)
+            for item in guest_tests
+        }
     except BadInput as error:
         raise pytest.UsageError(str(error)) from None
     config.stash[LEFT_OUT] = Counter(filter(None, reasons.values()))
-    config.hook.pytest_deselected(items=[item for item in items if reasons.get(item)])
-    items[:] = [item for item in items if not reasons.get(item)]
+    _deselect(config, items, reasons.get)
+    for item in items:
+        if item.get_closest_marker("guard"):
+            item.user_properties.append((GUARD_PROPERTY, True))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -132,8 +141,17 @@ def _get_testbed(config: pytest.Config) -> "Testbed":
 
     if TESTBED not in config.stash:
         root = config.getoption("--workspace") or config.rootpath
-        config.stash[TESTBED] = Testbed(Workspace(root.resolve()))
+        config.stash[TESTBED] = Testbed(
+            Workspace(root.resolve(), config.getoption("--workspace-state"))
+        )
     return config.stash[TESTBED]
+
+
+def _deselect(
+    config: pytest.Config, items: list[pytest.Item], unwanted: Callable[[pytest.Item], object]
+) -> None:
+    config.hook.pytest_deselected(items=list(filter(unwanted, items)))
+    items[:] = [item for item in items if not unwanted(item)]
 
 
 def _uses_guest(item: pytest.Item) -> bool:

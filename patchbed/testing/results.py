@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 
 from patchbed import process
@@ -12,27 +13,66 @@ from patchbed.workspace import Workspace
 
 # On a test that an Error ended: its exit status. pytest's own statuses mean other things.
 STATUS_PROPERTY = "patchbed_status"
+GUARD_PROPERTY = "patchbed_guard"
 PYTEST_BROKE, PYTEST_MISUSED, PYTEST_FOUND_NOTHING = 3, 4, 5
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    outcome: str  # passed, failed or skipped
+    message: str  # the first line of why
+    guard: bool
+    status: int  # of the Error that ended it, if one did
+
+    @classmethod
+    def read(cls, case: ElementTree.Element) -> "Case":
+        failures = [*case.iter("failure"), *case.iter("error")]
+        why = next(iter([*failures, *case.iter("skipped")]), None)
+        properties = [(p.attrib["name"], p.attrib["value"]) for p in case.iter("property")]
+        return cls(
+            name=f"{case.get('classname', '').rpartition('.')[2]}::{case.get('name')}",
+            outcome="failed" if failures else "passed" if why is None else "skipped",
+            message="" if why is None else why.get("message", "").partition("\n")[0],
+            guard=GUARD_PROPERTY in dict(properties),
+            status=max((int(v) for name, v in properties if name == STATUS_PROPERTY), default=0),
+        )
 
 
 @dataclass(frozen=True)
 class Results:
     junit: Path
     pytest_status: int
-    passed: int = 0
-    failed: int = 0
-    skipped: int = 0
-    worst_error: int = 0
+    cases: tuple[Case, ...]
 
     @classmethod
     def read(cls, junit: Path, pytest_status: int) -> "Results":
-        cases = list(ElementTree.parse(junit).iter("testcase")) if junit.exists() else []
-        outcomes = [{child.tag for child in case} for case in cases]
-        failed = sum(bool(tags & {"failure", "error"}) for tags in outcomes)
-        skipped = sum("skipped" in tags and not tags & {"failure", "error"} for tags in outcomes)
-        errors = (p for case in cases for p in case.findall(f".//*[@name='{STATUS_PROPERTY}']"))
-        worst = max((int(error.attrib["value"]) for error in errors), default=0)
-        return cls(junit, pytest_status, len(cases) - failed - skipped, failed, skipped, worst)
+        cases = ElementTree.parse(junit).iter("testcase") if junit.exists() else ()
+        return cls(junit, pytest_status, tuple(map(Case.read, cases)))
+
+    @property
+    def passed(self) -> int:
+        return self._count("passed")
+
+    @property
+    def failed(self) -> int:
+        return self._count("failed")
+
+    @property
+    def skipped(self) -> int:
+        return self._count("skipped")
+
+    @property
+    def worst_error(self) -> int:
+        return max((case.status for case in self.cases), default=0)
+
+    def started(self) -> bool:
+        """Whether the outcome is the kernel's and the tests' doing, and not the host's."""
+        ended = self.pytest_status in (0, 1, PYTEST_FOUND_NOTHING)
+        return ended and not isinstance(self.error(), BadInput | HostError)
+
+    def _count(self, outcome: str) -> int:
+        return sum(case.outcome == outcome for case in self.cases)
 
     def error(self) -> Error | None:
         """Why this is not a success, unless it is."""
@@ -53,8 +93,10 @@ class Results:
         return None
 
 
-def run(workspace: Workspace, arguments: Sequence[str]) -> Results:
-    """Run pytest in a process of its own, with our output as its output."""
+def run(
+    workspace: Workspace, arguments: Sequence[str], *, output: IO[bytes] | None = None
+) -> Results:
+    """Run pytest in a process of its own. Its output is ours, unless it goes to `output`."""
     junit = workspace.results / "junit.xml"
     junit.unlink(missing_ok=True)
     if not workspace.guest_tests.is_dir():
@@ -63,10 +105,11 @@ def run(workspace: Workspace, arguments: Sequence[str]) -> Results:
         *(sys.executable, "-m", "pytest", "--strict-markers"),
         f"--rootdir={workspace.root}",
         f"--workspace={workspace.root}",
+        f"--workspace-state={workspace.state}",
         f"--junitxml={junit}",
         f"--override-ini=cache_dir={workspace.build / 'pytest-cache'}",
         "--override-ini=testpaths=tests/guest",  # Unless the arguments name other tests.
         *arguments,
     ]
-    with process.spawn(command, cwd=workspace.root) as pytest:
+    with process.spawn(command, cwd=workspace.root, stdout=output, stderr=output) as pytest:
         return Results.read(junit, pytest.wait())

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,18 +56,36 @@ class Repo:
         index: str = "index",
         work_tree: Path | None = None,
         as_user: bool = False,
+        env: Mapping[str, str] = {},
+        strip: bool = True,
     ) -> str:
         """Run git. Unless as_user, the user's configuration has no say in the result."""
         work_tree = work_tree or self.checkout
-        env = user_environment() | {
+        env = {
+            **user_environment(),
+            **env,
             "GIT_DIR": str(self.git_dir),
             "GIT_WORK_TREE": str(work_tree),
             "GIT_INDEX_FILE": str(self.git_dir / index),
         }
         if not as_user:
-            env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+            env = {**env, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         command: process.Command = ["git", *CONFIG, *arguments]
-        return process.run(command, stdin=stdin, cwd=work_tree, env=env).rstrip("\n")
+        output = process.run(command, stdin=stdin, cwd=work_tree, env=env)
+        return output.rstrip("\n") if strip else output
+
+    def read(self, tree: str, path: str) -> str:
+        """A file of a tree or commit, or nothing if it has none."""
+        if not self.git("ls-tree", tree, "--", f":(literal){path}"):
+            return ""
+        return self.git("cat-file", "blob", f"{tree}:{path}", strip=False)
+
+    def with_file(self, tree: str, path: str, text: str) -> str:
+        """A tree like another, but for one file. This takes the scratch index."""
+        blob = self.git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
+        self.git("read-tree", tree, index="scratch")
+        self.git("update-index", "--cacheinfo", "100644", blob, path, index="scratch")
+        return self.git("write-tree", index="scratch")
 
     def check_out(self, tree: str) -> None:
         """Rewrite the files that differ and no others, so that make rebuilds what it must."""

@@ -71,6 +71,14 @@ class Series:
             raise BadInput(f"the series {self.name} has no *.patch files in {folder}")
         return patches
 
+    def cover(self, base: str) -> Path | None:
+        letters = (path for path in self.folder(base).iterdir() if COVER_LETTER.match(path.name))
+        return min(letters, default=None)
+
+    def patches_in(self, folder: str) -> list[Path]:
+        """Those in one of its folders, which need not exist."""
+        return _patches_in(self.path / folder)
+
 
 def load_all(patches: Path) -> dict[str, Series]:
     folders = sorted(path for path in patches.glob("[!.]*") if path.is_dir())
@@ -107,7 +115,7 @@ def load(folder: Path) -> Series:
         if key not in KEYS:
             raise unknown(f"key in {file}:", key, KEYS)
         kind, description = KEYS[key]
-        if type(value) is not kind or (kind is list and {*map(type, value)} - {str}):
+        if type(value) is not kind or (isinstance(value, list) and {*map(type, value)} - {str}):
             raise BadInput(f"{file}: {key} must be {description}")
     values["stacks-on"] = tuple(values.get("stacks-on", ()))
     return Series(folder, **{key.replace("-", "_"): value for key, value in values.items()})

@@ -1,5 +1,6 @@
 """Turning a tarball, a folder or a git ref into a tree. The original is only ever read."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -37,6 +38,8 @@ class Tree:
     origin: str
     base: str  # VERSION.PATCHLEVEL
     series: tuple[str, ...] = ()
+    strangers: tuple[str, ...] = ()  # a digest of each imported series in it
+    commit: str = ""  # of the source, if it was given a ref
 
 
 def from_tarball(tarball: Path, progress: Progress) -> Tree:
@@ -127,8 +130,8 @@ def _ask(path: Path, *arguments: str) -> str:
 
 def _fetch(url: str, ref: str, origin: str, progress: Progress) -> Tree:
     repo = Repo.named(url)
-    is_commit = re.fullmatch(r"[0-9a-f]{40}", ref)
-    if not (is_commit and (tree := repo.recall(ref))):
+    commit = ref
+    if not (re.fullmatch(r"[0-9a-f]{40}", ref) and (tree := repo.recall(ref))):
         with repo.locked(progress):
             progress.say(f"fetching {origin}")
             try:
@@ -139,10 +142,9 @@ def _fetch(url: str, ref: str, origin: str, progress: Progress) -> Tree:
                 )
                 kind = BadInput if wrong else HostError
                 raise kind(f"cannot fetch {origin}\n{error.stderr}") from None
-            tree = repo.git("rev-parse", "FETCH_HEAD^{tree}")
-            if is_commit:
-                repo.remember(ref, tree)
-    return _kernel_tree(repo, tree, origin)
+            commit, tree = repo.git("rev-parse", "FETCH_HEAD^{commit}", "FETCH_HEAD^{tree}").split()
+            repo.remember(commit, tree)
+    return dataclasses.replace(_kernel_tree(repo, tree, origin), commit=commit)
 
 
 def _kernel_tree(repo: Repo, tree: str, origin: str) -> Tree:

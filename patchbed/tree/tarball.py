@@ -10,6 +10,12 @@ from patchbed.errors import HostError
 from patchbed.progress import Progress
 
 
+def at_hand(tarballs: Path) -> list[str]:
+    """The bases that need no download."""
+    names = (path.name for path in tarballs.glob("linux-source-*.tar.xz"))
+    return [name.removeprefix("linux-source-").removesuffix(".tar.xz") for name in names]
+
+
 def find(base: str, *, tarballs: Path, mirror: str, progress: Progress) -> Path:
     packaged = tarballs / f"linux-source-{base}.tar.xz"
     if packaged.exists():

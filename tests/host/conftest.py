@@ -15,6 +15,14 @@ from invoke import Program
 HERE = Path(__file__).parent
 
 
+def replace(path, old, new):
+    """An empty `old` puts `new` first, in a file that need not exist."""
+    text = path.read_text() if path.exists() else ""
+    assert old in text
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text.replace(old, new, 1))
+
+
 @dataclass
 class Outcome:
     status: int
@@ -29,8 +37,15 @@ class Sandbox:
         self.write("tasks.py", (HERE.parent.parent / "tasks.py").read_text())
         self.write("kernel-config/common.config", "CONFIG_PRINTK=y\n")
         self.write("kernel-config/x86_64.config", "")
-        with tarfile.open(folder / "linux-source-6.12.tar.xz", "w:xz", preset=0) as tar:
-            tar.add(self.linux, "linux-source-6.12")
+        self.release("6.12")
+
+    replace = staticmethod(replace)
+
+    def release(self, base):
+        """Make the tree as it now is the tarball of a base."""
+        name = f"linux-source-{base}"
+        with tarfile.open(self.linux.with_name(f"{name}.tar.xz"), "w:xz", preset=0) as tar:
+            tar.add(self.linux, name)
 
     def write(self, name, content):
         path = self.root / name
@@ -38,9 +53,24 @@ class Sandbox:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
 
-    def git(self, *arguments):
-        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
-        return subprocess.check_output(["git", *identity, *arguments], cwd=self.linux, text=True)
+    def git(self, *arguments, cwd=None):
+        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org", *arguments]
+        return subprocess.check_output(command, cwd=cwd or self.linux, text=True)
+
+    def series(self, folder, *patches):
+        """Format patches, each a subject and then (file, old, new) for each of its changes."""
+        scratch = self.linux.with_name("scratch")
+        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.copytree(self.linux, scratch, ignore=shutil.ignore_patterns(".git"))
+        self.git("init", "-q", cwd=scratch)
+        for subject, *changes in [["base"], *patches]:
+            for name, old, new in changes:
+                replace(scratch / name, old, new)
+            self.git("add", "-fA", cwd=scratch)
+            self.git("commit", "-qm", f"{subject}\n\nWhy.", cwd=scratch)
+        path = self.root / "patches" / folder
+        self.git("format-patch", "-q", f"-{len(patches)}", "-o", path, cwd=scratch)
+        return path
 
     def commit(self):
         self.git("init", "-q")

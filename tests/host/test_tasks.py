@@ -37,7 +37,7 @@ def test_run_help_is_help(box):
         ("boot", "Run: invoke build"),
         ("test", "Run: invoke build"),
         ("dmesg", "Run: invoke boot"),
-        ("run --copy absent true", "cannot copy absent"),
+        ("run --copy absent true", "there is no file absent"),
         ("run --timeout soon true", "whole number"),
     ],
 )

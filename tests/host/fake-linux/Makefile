@@ -12,11 +12,17 @@ allnoconfig:
 olddefconfig:
 	@awk -f scripts/conf.awk Kconfig $(KCONFIG_CONFIG) > $(O)/new && mv $(O)/new $(KCONFIG_CONFIG)
 
-$(O)/main.o: kernel/main.c kernel/answer.h $(O)/.config
-	@echo '  CC      kernel/main.o'
-	@$(CC) -c $< -o $@
+$(O)/kernel/%.o: kernel/%.c kernel/answer.h $(O)/.config
+	@echo '  CC      kernel/$*.o'
+	@mkdir -p $(@D)
+	@cd $(O) && $(CC) $(if $(W),-Wall) -MMD -MF kernel/.$*.o.cmd -c ../$< -o $@
 
-bzImage: $(O)/main.o
+kernel/%.o: $(O)/kernel/%.o
+	@$(if $(C),echo '  CHECK   ../kernel/$*.c' && cd $(O) && sparse ../kernel/$*.c,true)
+
+.SECONDARY:
+
+bzImage: $(O)/kernel/main.o
 	@mkdir -p $(O)/arch/x86/boot $(O)/include/config
 	@gcc -Wl,--build-id $< -o $(O)/vmlinux
 	@nm $(O)/vmlinux > $(O)/System.map

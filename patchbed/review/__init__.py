@@ -1,0 +1,1 @@
+"""series -> review: every check that we can make of it, and the reports."""

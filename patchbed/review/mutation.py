@@ -1,0 +1,102 @@
+"""Planting faults in a series' lines, to see which ones its tests do not notice."""
+
+import dataclasses
+import enum
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from patchbed import cache
+from patchbed.errors import HostError
+from patchbed.kernel.build import Builder
+from patchbed.kernel.kbuild import BuildFailed
+from patchbed.review import faults, proof
+from patchbed.review.coverage import Runs
+from patchbed.review.faults import Fault
+from patchbed.review.model import Check, Finding, Status
+from patchbed.review.proof import Tester
+from patchbed.review.step import AddedLine, Step
+from patchbed.tree.source import Tree
+from patchbed.workspace import GUEST_TOOLS
+
+NAME = "mutation"
+
+
+class Fate(enum.StrEnum):
+    NOTICED = "noticed"
+    SURVIVED = "survived"
+    UNBUILDABLE = "does not build"
+
+
+@dataclass(frozen=True)
+class Mutant:
+    place: AddedLine
+    fault: Fault
+
+
+def find(tree: Tree, lines: Sequence[AddedLine], runs: Runs) -> list[Mutant]:
+    """Not in headers, which cost a long build, nor in lines that are known never to run."""
+    places = {(at.file, at.line): at for at in lines if runs.get((at.file, at.line))}
+    return [
+        Mutant(places[file, fault.line], fault)
+        for file in sorted({file for file, _ in places if file.endswith(".c")})
+        for fault in faults.find(tree.repo.read(tree.id, file))
+        if (file, fault.line) in places
+    ]
+
+
+def try_out(
+    tree: Tree, mutants: Sequence[Mutant], builder: Builder, tester: Tester, *, seconds: int
+) -> dict[Mutant, Fate]:
+    """Fates are remembered while the tests stay the same, so another run goes further."""
+    repo, deadline = tree.repo, time.monotonic() + seconds
+    tests = cache.digest(*map(cache.digest_files, (tester.workspace.guest_tests, GUEST_TOOLS)))
+    notes = {m: f"mutant-{builder.key(tree, m.place.file, m.fault.source)}" for m in mutants}
+    known = {m: (repo.recall(notes[m]) or ":").split(":") for m in mutants}
+    fates = {m: Fate(fate) for m, (fate, under) in known.items() if under == tests}
+
+    # Earlier survivors first: new tests are likely meant for them. Then shuffled by their keys.
+    queue = sorted({*mutants} - {*fates}, key=lambda m: (known[m][0] != Fate.SURVIVED, notes[m]))
+    for mutant in queue:
+        if time.monotonic() > deadline:
+            break
+        fates[mutant] = fate = _fate(tree, mutant, builder, tester)
+        repo.remember(notes[mutant], f"{fate}:{tests}")
+        place = mutant.place
+        builder.progress.say(f"{place.file}:{place.line}, {mutant.fault.description}: {fate}")
+    return fates
+
+
+def _fate(tree: Tree, mutant: Mutant, builder: Builder, tester: Tester) -> Fate:
+    with tree.repo.locked(builder.progress):
+        faulty = tree.repo.with_file(tree.id, mutant.place.file, mutant.fault.source)
+    try:
+        kernel = builder.quiet().build(dataclasses.replace(tree, id=faulty))
+    except BuildFailed:
+        return Fate.UNBUILDABLE
+    try:
+        outcome = tester.run(kernel, NAME, "--exitfirst", "--failed-first")
+    finally:
+        shutil.rmtree(kernel.path)  # Nobody will want it again.
+    if cause := proof.broken(outcome):
+        raise HostError(cause)
+    return Fate.NOTICED if outcome.error() else Fate.SURVIVED
+
+
+def judge(step: Step, mutants: Sequence[Mutant], fates: Mapping[Mutant, Fate]) -> Check | None:
+    own = [m for m in mutants if m.place.step is step and fates.get(m) != Fate.UNBUILDABLE]
+    if not own:
+        return None
+    if not (tried := [mutant for mutant in own if mutant in fates]):
+        return Check(
+            NAME, Status.NOT_RUN, "the time ran out before any of its faults. See --budget"
+        )
+    survivors = tuple(
+        Finding(f"no test notices {m.fault.description}", m.place.own_file, m.place.own_line)
+        for m in tried
+        if fates[m] == Fate.SURVIVED
+    )
+    reason = f"the tests noticed {len(tried) - len(survivors)} of {len(tried)} planted faults"
+    reason += f"; {len(own) - len(tried)} more did not fit the time" * (len(own) > len(tried))
+    return Check(NAME, Status.WARNED if survivors else Status.PASSED, reason, survivors)

@@ -1,0 +1,54 @@
+"""One patch that has applied: the trees on either side of it, and the lines that it owns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from patchbed.review.model import PatchReview
+from patchbed.tree.source import Tree
+
+# These are not built into a kernel, whatever its config.
+NOT_THE_KERNEL = ("Documentation/", "samples/", "scripts/", "tools/")
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    review: PatchReview
+    commit: str
+    before: Tree
+    after: Tree
+
+    def files(self, *suffixes: str) -> list[str]:
+        """The kernel's sources that it adds or changes."""
+        options = "-r", "-z", "--name-only", "--diff-filter=d"
+        names = self.after.repo.git("diff-tree", *options, self.before.id, self.after.id)
+        return [
+            name
+            for name in names.split("\0")
+            # make would take any other name for an option, a variable or several targets.
+            if re.fullmatch(r"\w[\w./+,-]*", name)
+            and name.endswith(suffixes)
+            and not name.startswith(NOT_THE_KERNEL)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class AddedLine:
+    """A line of the final tree, and where the patch that wrote it has it."""
+
+    file: str
+    line: int
+    step: Step
+    own_file: str
+    own_line: int
+
+
+def added_lines(steps: Sequence[Step]) -> Iterator[AddedLine]:
+    last, by_commit = steps[-1], {step.commit: step for step in steps}
+    whole = Step(last.review, last.commit, steps[0].before, last.after)
+    for file in whole.files(".c", ".h"):
+        blame = last.after.repo.git("blame", "--line-porcelain", last.commit, "--", file)
+        entries = re.findall(r"(?ms)^([0-9a-f]{40}) (\d+) (\d+).*?^filename ([^\n]*)", blame)
+        for commit, own_line, line, own_file in entries:
+            if commit in by_commit:
+                yield AddedLine(file, int(line), by_commit[commit], own_file, int(own_line))

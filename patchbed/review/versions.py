@@ -1,0 +1,30 @@
+"""What has changed since a series' previous version."""
+
+from collections.abc import Sequence
+
+from patchbed.errors import BadInput
+from patchbed.progress import Progress
+from patchbed.review.model import Check, Review, Status
+from patchbed.review.step import Step
+from patchbed.tree import commits
+from patchbed.tree.series import Series
+
+NAME = "range-diff"
+
+
+def compare(result: Review, previous: Series, steps: Sequence[Step], progress: Progress) -> None:
+    base, repo = steps[0].before, steps[0].before.repo
+    result.previous_version = previous.version
+    try:
+        with repo.locked(progress):
+            root = commits.root(repo, base.id, "base")
+            patches = commits.patches(repo, previous, base.base)
+            *_, old = commits.chain(repo, root, patches, onto=base.origin)
+    except BadInput:
+        reason = f"v{previous.version} does not apply to this base"
+        result.checks.append(Check(NAME, Status.NOT_RUN, reason))
+        return
+    # A short patch that was reworked would otherwise count as another patch.
+    pairing = "--creation-factor=999"
+    result.range_diff = repo.git("range-diff", "--no-color", pairing, root, old, steps[-1].commit)
+    result.checks.append(Check(NAME, Status.PASSED, f"compared with v{previous.version}"))

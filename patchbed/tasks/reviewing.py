@@ -1,0 +1,116 @@
+"""The task that reviews a series."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from invoke.context import Context
+
+from patchbed import cache, process
+from patchbed.errors import BadInput, CheckFailed, unknown
+from patchbed.progress import Progress
+from patchbed.tasks.base import build_settings, task, vm_settings, workspace
+from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
+from patchbed.tasks.guests import whole_number
+from patchbed.tasks.output import ShownProgress, say
+from patchbed.workspace import Workspace
+
+if TYPE_CHECKING:
+    from patchbed.tree.series import Series
+
+
+@task(
+    repeatable=["config"],
+    series="a series under patches/. With --mail or --msgid: the one that it is a version of",
+    mail="mail with the series, as for import",
+    msgid="a message id or lore URL, as for import",
+    base_commit="review on the series' base-commit if --source has it (default), or on --ref",
+    mutate="plant faults in the added lines, and list those that no test notices",
+    budget="seconds after which --mutate begins no further fault (default: 600)",
+    json="print review.json in place of the summary",
+    **TREE_FLAGS,
+    **KERNEL_FLAGS,
+)
+def review(
+    c: Context,
+    series: str = "",
+    mail: str = "",
+    msgid: str = "",
+    base: str = "",
+    source: str = "",
+    ref: str = "",
+    base_commit: bool = True,
+    arch: str = "",
+    profile: str = "",
+    config: list[str] | None = None,
+    sandbox: bool = True,
+    mutate: bool = False,
+    budget: str = "600",
+    json: bool = False,
+) -> None:
+    """Check each patch of a series, and whether its tests prove anything."""
+    from patchbed.kernel import ground, request
+    from patchbed.review import report, run
+    from patchbed.review.proof import Tester
+
+    flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
+    wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
+    place = dataclasses.replace(workspace(c), state="build/review")
+    folder = workspace(c).results / "review"
+
+    with ShownProgress() as progress, cache.locked(place.build, progress):
+        one = _series(place, series, mail, msgid, progress)
+        below = ground.under(place, one, wanted, progress, declared=base_commit)
+        builder = request.builder_for(place, wanted, below.stack, progress)
+        shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
+        tester = Tester(place, vm_settings(c), one.name, folder)
+        result = run.review(below, builder, tester, mutate_for=seconds * mutate)
+        report.write(result, folder, reviewer=_reviewer())
+
+    print(report.as_json(result) if json else report.summary(result), end="", flush=True)
+    if result.verdict == "failed":
+        raise CheckFailed(f"the review failed. Report: {folder / 'index.html'}")
+    say(f"report: {folder / 'index.html'}")
+
+
+def _series(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> "Series":
+    from patchbed.tree import series, worktree
+
+    available = series.load_all(place.patches)
+    if mail or msgid:
+        return _from_mail(place, name, mail, msgid, progress)
+    if not name:
+        raise BadInput("say what to review, with --series NAME, --mail PATH or --msgid ID")
+    if name not in available:
+        raise unknown("series", name, available)
+    for stacked in series.select(available, [name]):
+        tree = worktree.Worktree(place.trees / stacked.name)
+        if tree.exists() and (work := tree.unexported()):
+            progress.say(f"reviewing what patches/ has, though {tree.path} has {work}")
+    return available[name]
+
+
+def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> "Series":
+    """Import it under build/, over a copy of what patches/ has by that name."""
+    from patchbed.mail import posting, store
+
+    if mail and msgid:
+        raise BadInput("--mail and --msgid both name a series. Give one of them.")
+    found = posting.from_path(Path(mail), progress) if mail else posting.from_msgid(msgid, progress)
+    if (name and not (place.patches / name).is_dir()) or "/" in name or name.startswith("."):
+        raise BadInput(f"there is no series {name!r} under patches/")
+    folder = place.build / "mail" / (name or found.name)
+    if (stored := place.patches / folder.name).is_dir():
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(stored, folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return store.store(found, folder, force=True)
+
+
+def _reviewer() -> str:
+    name, email = (
+        process.run(["git", "config", f"--default={default}", key]).strip()
+        for key, default in (("user.name", "YOUR NAME"), ("user.email", "YOUR ADDRESS"))
+    )
+    return f"{name} <{email}>"
