@@ -24,7 +24,7 @@ REPRODUCIBLE = {
     "KBUILD_BUILD_VERSION": "1",
     "LC_ALL": "C",
 }
-READ_ONLY = {"CCACHE_READONLY": "1", "CCACHE_NOSTATS": "1", "CCACHE_TEMPDIR": "/tmp"}
+CONFINED = {"HOME": "/tmp", "CCACHE_READONLY": "1", "CCACHE_NOSTATS": "1", "CCACHE_TEMPDIR": "/tmp"}
 
 ERROR = re.compile(
     r"\b(error|Error|ERROR|FAILED)\b:|undefined reference|multiple definition|syntax error"
@@ -74,7 +74,7 @@ class Kbuild:
         if self.confined:
             write = {self.objects: self.confined}
             command = sandbox.wrap(command, cwd=self.source, read=[ccache], write=write)
-            env = {"CCACHE_DIR": str(ccache), "PATH": env["PATH"], **READ_ONLY, **REPRODUCIBLE}
+            env = {"CCACHE_DIR": str(ccache), "PATH": env["PATH"], **CONFINED, **REPRODUCIBLE}
         pipes = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,

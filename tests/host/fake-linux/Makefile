@@ -20,9 +20,9 @@ $(O)/kernel/%.o: kernel/%.c kernel/answer.h $(O)/.config
 kernel/%.o: $(O)/kernel/%.o
 	@$(if $(C),echo '  CHECK   ../kernel/$*.c' && cd $(O) && sparse ../kernel/$*.c,true)
 
-.SECONDARY:
+.PRECIOUS: $(O)/kernel/%.o
 
-bzImage: $(O)/kernel/main.o
+bzImage: $(O)/kernel/main.o kernel/answer.h
 	@mkdir -p $(O)/arch/x86/boot $(O)/include/config
 	@gcc -Wl,--build-id $< -o $(O)/vmlinux
 	@nm $(O)/vmlinux > $(O)/System.map
