@@ -88,6 +88,7 @@ def to_boot(arch: Arch) -> list[Need]:
 
 BUBBLEWRAP = Need("bwrap", "bubblewrap")
 SPARSE = Need("sparse", "sparse")
+BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review page.
 
 
 def for_everything(bases: Iterable[str]) -> list[Need]:

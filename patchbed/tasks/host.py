@@ -20,8 +20,11 @@ from patchbed.vm import host
 from patchbed.vm.machine import Machine
 
 
-@task(install="install what is missing, on Debian and its relatives")
-def doctor(c: Context, install: bool = False) -> None:
+@task(
+    install="install what is missing, on Debian and its relatives",
+    dev="include what only patchbed's own tests need",
+)
+def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
     """Check the host's tools, KVM and PMU, and say what to install."""
     from patchbed.kernel.request import bases
 
@@ -30,7 +33,7 @@ def doctor(c: Context, install: bool = False) -> None:
     essential = needs.to_build(Toolchain(target, wanted.llvm)) + needs.to_boot(target)
 
     def survey() -> tuple[list[needs.Need], list[needs.Need]]:
-        everything = needs.for_everything(bases(workspace(c)))
+        everything = needs.for_everything(bases(workspace(c))) + [needs.BROWSER] * dev
         return everything, [need for need in everything if need.problem()]
 
     everything, missing = survey()
