@@ -1,9 +1,10 @@
 """A thread from lore, or from whichever public-inbox b4 is set up to ask."""
 
 import argparse
+import contextlib
 import re
 from http import HTTPStatus
-from urllib.parse import quote_plus, unquote
+from urllib.parse import quote_plus
 
 import b4
 from liblore import RemoteError
@@ -15,13 +16,9 @@ from patchbed.progress import Progress
 
 def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.Raw]]:
     """The message id that an id or a URL stands for, and the thread around it."""
-    b4.setup_config(argparse.Namespace())
+    b4.setup_config(argparse.Namespace(config={}))
     b4.LORENODE = None  # b4 would stay with the server of an earlier call.
-    if "://" in wanted:
-        wanted = wanted.partition("#")[0].replace("%40", "@")
-    message_id = b4.parse_msgid(wanted)
-    if "://" in message_id or not re.fullmatch(r"\S+@\S+", unquote(message_id)):
-        raise BadInput(f"{wanted!r} is neither a message id nor the URL of a message")
+    message_id = _message_id(wanted)
 
     with b4.get_lore_node() as server:
         progress.say(f"fetching {message_id} from {server.url}")
@@ -36,8 +33,18 @@ def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.Raw]]:
                     content += chunk
                     if len(content) > mailbox.MAX_BYTES:
                         break
-        except (RemoteError, OSError) as error:
+        except (RemoteError, OSError, ValueError) as error:
             raise HostError(
                 f"cannot fetch {url}: {error}\nSave the thread as an mbox, and use --mail."
             ) from None
     return message_id, mailbox.unpack([(url, bytes(content))])
+
+
+def _message_id(wanted: str) -> str:
+    """Given the URL of another archive, b4 also turns to that one."""
+    bare = re.split(r"[#?]", wanted)[0].replace("%40", "@") if "://" in wanted else wanted
+    with contextlib.suppress(ValueError):
+        found = b4.parse_msgid(bare)
+        if re.fullmatch(r"\S+@\S+", found) and found.isprintable() and "://" not in found:
+            return found
+    raise BadInput(f"{wanted!r} is neither a message id nor the URL of a message")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import process
+from patchbed.mail.text import one_line, paragraphs
 
 ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
 FILE_HEADER = re.compile(rb"^(?:diff --git|\+\+\+) .*", re.MULTILINE)
@@ -28,12 +29,23 @@ def mailinfo(mail: bytes) -> MailInfo:
     return info
 
 
+def damage(diff: bytes) -> str:
+    """What makes a diff unfit for any tree, if anything does."""
+    if re.search(rb"^index \w+\.\.\w+(?: \d+)? +$", diff, re.MULTILINE):
+        return "spaces were added at the ends of its lines"
+    try:
+        _git("apply", "--numstat", stdin=diff)
+    except process.CommandFailed as error:
+        return error.stderr.rpartition("\n")[2].removeprefix("error: ").removeprefix("fatal: ")
+    return ""
+
+
 def trailers(message: str) -> list[str]:
     return _interpret_trailers(message, "--parse").splitlines()
 
 
 def add_trailers(message: str, new: Iterable[str]) -> str:
-    options = [f"--trailer={trailer}" for trailer in new]
+    options = [os.fsdecode(f"--trailer={trailer}".encode()) for trailer in new]
     if not options:
         return message
     added = _interpret_trailers(message, "--if-exists=addIfDifferent", *options)
@@ -49,12 +61,15 @@ def _mailinfo(mail: bytes, option: str) -> MailInfo:
     with tempfile.TemporaryDirectory() as folder:
         message, diff = Path(folder, "message"), Path(folder, "diff")
         output = _git("mailinfo", "-k", "--scissors", option, message, diff, stdin=mail)
-        return MailInfo(
-            dict(re.findall(r"^(\w+): (.*)", output, re.MULTILINE)),
-            message.read_bytes().decode(errors="replace").replace("\r\n", "\n").strip("\n"),
-            diff.read_bytes(),
-        )
+        headers: dict[str, str] = {}
+        for key, value in re.findall(r"^(\w+): (.*)", output, re.MULTILINE):
+            # A subject from the body comes as one header for each of its lines.
+            headers[key] = one_line(f"{headers.get(key, '')} {value}")
+        text = paragraphs(message.read_bytes().decode(errors="replace"))
+        return MailInfo(headers, text, diff.read_bytes())
 
 
 def _git(*arguments: str | Path, stdin: bytes) -> str:
-    return process.run(["git", *arguments], stdin=stdin, env=ENVIRONMENT)
+    """git speaks UTF-8 here, whatever the locale."""
+    output = process.run(["git", *arguments], stdin=stdin, env=ENVIRONMENT)
+    return os.fsencode(output).decode(errors="replace")

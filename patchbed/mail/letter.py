@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 from email.headerregistry import Address
+from email.utils import parsedate
 
 from patchbed.mail import git
-from patchbed.mail.mailbox import SEPARATOR
 from patchbed.mail.text import one_line
+
+LIKE_A_SEPARATOR = re.compile(rb"^From .*\d.\d\d:\d\d", re.MULTILINE)  # to `git mailsplit`
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Letter:
         user, _, domain = self.address.rpartition("@")
         headers = {
             "From": Address(self.name, user, domain) if user else self.author,
-            "Date": self.date,
+            "Date": parsedate(self.date) and self.date,  # git makes no commit of a bad one.
             "Subject": f"[{' '.join(prefix)}] {self.subject}",
             "Message-ID": self.message_id and f"<{self.message_id}>",
             "MIME-Version": "1.0",
@@ -56,5 +58,5 @@ class Letter:
         body = (self.message and f"{self.message}\n").encode()
         if self.diff and not re.match(rb"---\s*\n", self.diff):
             body += b"---\n"
-        body = SEPARATOR.sub(rb">\g<0>", body + self.diff)  # or git would see a second mail
+        body = LIKE_A_SEPARATOR.sub(rb">\g<0>", body + self.diff)
         return f"From {'0' * 40} Mon Sep 17 00:00:00 2001\n{head}\n".encode() + body

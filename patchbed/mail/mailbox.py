@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,9 @@ MAX_BYTES = 64 << 20
 MAX_MESSAGES = 2000
 
 GZIP_MAGIC = b"\x1f\x8b"
-SEPARATOR = re.compile(rb"^From .{0,300}\d:\d\d.{0,20} \d{4}.{0,40}\n", re.MULTILINE)
+SUFFIXES = (*PATCH_SUFFIXES, ".gz")
+# Not every mbox escapes "From " in a body, so it takes a date and then a header to begin a mail.
+SEPARATOR = re.compile(rb"^From .{0,300}\d:\d\d.{0,20} \d{4}.{0,40}\n(?=>From |[\w-]+:)", re.M)
 ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
 
 
@@ -28,6 +31,7 @@ class Raw:
 
 
 def read(path: Path) -> list[Raw]:
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
     try:
         return unpack((str(file), _head(file)) for file in _files(path))
     except OSError as error:
@@ -44,6 +48,8 @@ def unpack(files: Iterable[tuple[str, bytes]]) -> list[Raw]:
         room -= len(content)
         if room < 0:
             raise _too_much(origin, f"{MAX_BYTES >> 20} MiB")
+        if b"\r" in content.partition(b"\n")[0].rstrip() and content.startswith(b"From"):
+            raise BadInput(f"the lines of {origin} end in CR alone. Save it with LF or CRLF.")
         messages += (Raw(origin, mail) for mail in islice(_split(content), MAX_MESSAGES + 1))
         if len(messages) > MAX_MESSAGES:
             raise _too_much(origin, f"{MAX_MESSAGES} messages")
@@ -56,8 +62,9 @@ def _files(path: Path) -> list[Path]:
     if (path / "cur").is_dir() or (path / "new").is_dir():
         files = [*path.glob("cur/[!.]*"), *path.glob("new/[!.]*")]
     else:
-        suffixes = (*PATCH_SUFFIXES, ".gz")
-        files = [file for file in path.glob("[!.]*") if file.suffix.lower() in suffixes]
+        files = [file for file in path.glob("[!.]*") if file.suffix.lower() in SUFFIXES]
+        if not files:
+            raise BadInput(f"{path} is no maildir, and has no file ending in {', '.join(SUFFIXES)}")
     return sorted(filter(Path.is_file, files))
 
 

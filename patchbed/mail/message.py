@@ -10,12 +10,15 @@ from email.message import EmailMessage
 import b4
 
 from patchbed.errors import BadInput
-from patchbed.mail import git
+from patchbed.mail import git, trailers
 from patchbed.mail.letter import Letter
 from patchbed.mail.mailbox import Raw
 from patchbed.mail.subject import Subject
-from patchbed.mail.text import one_line
+from patchbed.mail.text import one_line, paragraphs
 from patchbed.process import CommandFailed
+
+MAX_PATCHES = 500
+MAX_HEADER_BYTES = 128 << 10
 
 DIFF = re.compile(rb"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
 REQUEST_PULL = re.compile(r"^The following changes since commit [0-9a-f]+", re.MULTILINE)
@@ -41,9 +44,9 @@ def parse(raw: Raw) -> Message:
         return _parse(raw)
     except CommandFailed as error:
         raise BadInput(f"git cannot read a mail in {raw.origin}: {error.stderr}") from None
-    except (ValueError, LookupError, AttributeError, OverflowError) as error:
+    except (ValueError, LookupError, AttributeError, TypeError, OverflowError, RecursionError):
         # The header parsers of Python and b4 have no error of their own.
-        raise BadInput(f"a mail in {raw.origin} has a malformed header: {error}") from None
+        raise BadInput(f"a mail in {raw.origin} has a malformed header") from None
 
 
 def _parse(raw: Raw) -> Message:
@@ -53,7 +56,10 @@ def _parse(raw: Raw) -> Message:
             f"{raw.origin} is not mail: it has no From header. "
             "Give an mbox, a maildir, .eml files or `git format-patch` output, saved as UTF-8."
         )
-    subject = Subject.parse(mail.get("Subject", ""))
+    if sum(len(value) for _, value in mail.raw_items()) > MAX_HEADER_BYTES:
+        limit = f"{MAX_HEADER_BYTES >> 10} KiB"
+        raise BadInput(f"the headers of a mail in {raw.origin} are over the limit of {limit}")
+    subject = _subject(mail.get("Subject", ""), raw)
     name, address = map(one_line, email.utils.parseaddr(mail["From"]))
     date = email.utils.parsedate_tz(mail.get("Date", ""))
     references = _ids(mail, "References") + _ids(mail, "In-Reply-To")[:1]
@@ -66,21 +72,26 @@ def _parse(raw: Raw) -> Message:
         subject=subject,
         reply=subject.reply,
     )
-    body = b4.LoreMessage.get_payload(mail, use_patch=False)[0].replace("\r\n", "\n")
+    body = paragraphs(b4.LoreMessage.get_payload(mail, use_patch=False)[0])
 
     if subject.reply:  # It holds a patch only if the patch has a subject of its own.
-        answer = _with_trailers(message, mail)
+        answer = _with_trailers(message, mail, body)
         return _with_patch(answer, raw) if re.search(r"(?m)^Subject: ", body) else answer
     if subject.number == 0:
-        sent, text = one_line(mail.get("Date", "")), body.strip("\n")
-        cover = Letter(subject.title, name, address, sent, message.id, text, tags=subject.tags)
+        sent = one_line(mail.get("Date", ""))
+        cover = Letter(subject.title, name, address, sent, message.id, body, tags=subject.tags)
         return dataclasses.replace(message, letter=cover)
-    if not subject.numbered and (
-        "pull" in map(str.lower, subject.tags) or REQUEST_PULL.search(body)
-    ):
+    if not subject.announced and (subject.tagged("pull") or REQUEST_PULL.search(body)):
         return dataclasses.replace(message, pull_request=True)
     message = _with_patch(message, raw)
-    return message if message.letter else _with_trailers(message, mail)
+    return message if message.letter else _with_trailers(message, mail, body)
+
+
+def _subject(line: str, raw: Raw) -> Subject:
+    subject = Subject.parse(line)
+    if max(subject.number, subject.total) > MAX_PATCHES:
+        raise BadInput(f"a series in {raw.origin} is over the limit of {MAX_PATCHES} patches")
+    return subject
 
 
 def _ids(mail: EmailMessage, header: str) -> list[str]:
@@ -91,8 +102,7 @@ def _ids(mail: EmailMessage, header: str) -> list[str]:
 
 def _with_patch(message: Message, raw: Raw) -> Message:
     info = git.mailinfo(raw.content)
-    headers = {key: one_line(value) for key, value in info.headers.items()}
-    subject = Subject.parse(headers.get("Subject", ""))
+    subject = _subject(info.headers.get("Subject", ""), raw)
     if subject.reply or not DIFF.search(info.diff):
         return message
     if not (message.reply or subject.numbered or subject.version):
@@ -100,22 +110,13 @@ def _with_patch(message: Message, raw: Raw) -> Message:
         subject = dataclasses.replace(message.subject, title=subject.title)
     # An mbox adds blank lines. One stays, because it is what ends a binary diff.
     diff = info.diff.rstrip(b"\n") + b"\n\n"
-    name, address, date = (headers.get(key, "") for key in ("Author", "Email", "Date"))
+    name, address, date = (info.headers.get(key, "") for key in ("Author", "Email", "Date"))
     if not address:
         raise BadInput(f"the patch {subject.title!r} in {raw.origin} has no author's address")
     patch = Letter(subject.title, name, address, date, message.id, info.message, diff, subject.tags)
     return dataclasses.replace(message, subject=subject, letter=patch)
 
 
-def _with_trailers(message: Message, mail: EmailMessage) -> Message:
-    if not (message.id and message.parents):
-        return message
-    reply = b4.LoreMessage(mail)
-    own, others = reply.get_trailers()
-    if reply.has_diff:  # The sign-off is for the sender's own diff.
-        own = [trailer for trailer in own if trailer.lname != "signed-off-by"]
-    return dataclasses.replace(
-        message,
-        trailers=tuple(one_line(trailer.as_string()) for trailer in own),
-        hearsay=tuple(sorted(one_line(trailer.as_string()) for trailer in others)),
-    )
+def _with_trailers(message: Message, mail: EmailMessage, body: str) -> Message:
+    own, others = trailers.given(mail["From"], body, has_diff=bool(DIFF.search(body.encode())))
+    return dataclasses.replace(message, trailers=own, hearsay=others)

@@ -13,7 +13,7 @@ from patchbed.mail.text import slug
 from patchbed.mail.thread import Threads
 from patchbed.progress import SILENT, Progress
 
-MAX_PATCHES = 500
+BLANK_COVER = "*** SUBJECT HERE ***"  # as `git format-patch --cover-letter` leaves it
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,11 @@ class Posting:
         return (self.cover, *self.patches) if self.cover else self.patches
 
     @property
-    def title(self) -> str:
-        return self.letters[0].subject
-
-    @property
     def name(self) -> str:
         """A name for its folder. To --series, `none` means no series."""
-        name = slug(self.title)
+        name = slug(
+            (self.patches if self.letters[0].subject == BLANK_COVER else self.letters)[0].subject
+        )
         return "unnamed" if name in ("", "none") else name
 
     @property
@@ -75,19 +73,35 @@ def _choose(
             "Save the mails of one of them alone, or name it with --msgid."
         )
     [sendings] = families
-    if any(max(s.total, *s.letters) > MAX_PATCHES for s in sendings):
-        raise BadInput(f"the series in {source} is over the limit of {MAX_PATCHES} patches")
-    complete = {s.version: s for s in sendings if not s.missing}
-    if not complete:
+    if not (complete := [s for s in sendings if not s.missing]):
         raise BadInput("\n".join(map(str, reversed(sendings))))
 
-    *older, chosen = complete.values()
+    chosen = complete[-1]
+    _check(source, chosen, sendings)
     for newer in sendings[sendings.index(chosen) + 1 :]:
         progress.say(f"a later sending is passed over, as {newer}")
+    for other in complete:
+        if other.mailed and other.sent > chosen.sent:
+            progress.say(f"{other} is passed over for its lower version, though it was sent later")
     choice = f", the newest complete one of {len(sendings)} sendings" * (len(sendings) > 1)
     progress.say(f"taking {chosen}{choice}")
-    earlier = tuple(_reviewed(s, sendings, threads, SILENT) for s in older)
+    older = {s.version: s for s in complete if s.version != chosen.version}
+    earlier = tuple(_reviewed(s, sendings, threads, SILENT) for s in older.values())
     return dataclasses.replace(_reviewed(chosen, sendings, threads, progress), earlier=earlier)
+
+
+def _check(source: str, chosen: Sending, sendings: list[Sending]) -> None:
+    if not chosen.mailed and sum(s.version == chosen.version for s in sendings) > 1:
+        raise BadInput(
+            f"{source} holds {chosen} more than once, with differences, "
+            "and nothing tells which patches belong together. Remove the stale ones."
+        )
+    for number, letter in sorted(chosen.letters.items()):
+        if number and (damage := git.damage(letter.diff)):
+            raise BadInput(
+                f"{number}/{chosen.total} of {chosen} has a damaged diff: {damage}\n"
+                "It may be cut short, or a mail program may have changed its lines."
+            )
 
 
 def _reviewed(

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 
 from patchbed.mail.letter import Letter
@@ -21,13 +22,30 @@ class Sending:
     letters: dict[int, Letter] = field(default_factory=dict)  # by number
     messages: list[Message] = field(default_factory=list)  # copies included
 
-    @property
+    @cached_property
     def title(self) -> str:
         return self.letters[min(self.letters)].subject
 
     @property
     def missing(self) -> list[int]:
         return [n for n in range(1, max(self.total, *self.letters, 1) + 1) if n not in self.letters]
+
+    @property
+    def sent(self) -> int:
+        return self.messages[-1].sent
+
+    @property
+    def mailed(self) -> bool:
+        """If not, it is `git format-patch` output, whose dates are those of the commits."""
+        return any(message.id for message in self.messages)
+
+    @property
+    def rfc(self) -> bool:
+        return any(message.subject.tagged("rfc") for message in self.messages)
+
+    @cached_property
+    def subjects(self) -> set[str]:
+        return {letter.subject.lower() for letter in self.letters.values()}
 
     def holds(self, part: Message) -> bool:
         """Whether it has this very patch or cover letter, under whatever message id."""
@@ -49,7 +67,13 @@ def sort(threads: Threads) -> list[list[Sending]]:
         kin = [f for f in families if any(_related(sending, other, threads) for other in f)]
         families = [family for family in families if family not in kin]
         families.append([*(other for family in kin for other in family), sending])
-    return [sorted(f, key=lambda s: (s.version, s.messages[-1].sent)) for f in families]
+    return [_oldest_first(family) for family in families]
+
+
+def _oldest_first(family: list[Sending]) -> list[Sending]:
+    """By version, except that versions may begin again at 1 once a series is no longer an RFC."""
+    proposed = max((s.sent for s in family if s.mailed and not s.rfc), default=0)
+    return sorted(family, key=lambda s: (not (s.rfc and s.sent < proposed), s.version, s.sent))
 
 
 def _sendings(threads: Threads) -> list[Sending]:
@@ -107,10 +131,10 @@ def _numbered(parts: list[Message]) -> list[Message]:
 
 
 def _related(one: Sending, other: Sending, threads: Threads) -> bool:
-    ours, theirs = ({letter.subject.lower() for letter in s.letters.values()} for s in (one, other))
+    ours, theirs = one.subjects, other.subjects
     if one.version == other.version:  # Sent again, whole or in part?
-        return one.title == other.title or ours <= theirs or theirs <= ours
-    older, newer = sorted((one, other), key=lambda sending: sending.version)
+        return ours <= theirs or theirs <= ours or one.title == other.title
+    older, newer = (one, other) if one.version < other.version else (other, one)
     return bool(ours & theirs) or _answers(newer.messages[0], older.messages, threads)
 
 

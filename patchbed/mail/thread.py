@@ -1,5 +1,6 @@
 """Who answers whom."""
 
+import math
 from collections.abc import Iterable
 
 from patchbed.mail.message import Message
@@ -27,5 +28,5 @@ class Threads:
         return next((m for m in self.ancestors(message) if m.letter and not m.reply), None)
 
 
-def _length(message: Message) -> int:
-    return len(message.letter.message) + len(message.letter.diff) if message.letter else 0
+def _length(message: Message) -> float:
+    return len(message.letter.message) + len(message.letter.diff) if message.letter else math.inf

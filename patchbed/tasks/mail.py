@@ -1,5 +1,6 @@
 """The task that turns mail into a series."""
 
+import sys
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,7 +41,7 @@ def import_(
     if name:
         store.check_name(name)
     with ShownProgress() as shown:
-        posting = from_path(Path(mail).expanduser(), shown) if mail else from_msgid(msgid, shown)
+        posting = from_path(Path(mail), shown) if mail else from_msgid(msgid, shown)
     name = name or posting.name
     folder = workspace(c).patches / name
 
@@ -73,7 +74,7 @@ def _as_json(posting: "Posting", name: str) -> str:
             for patch in posting.patches
         ],
     }
-    return dumps(values, indent=2, ensure_ascii=False)
+    return dumps(values, indent=2)
 
 
 def _as_text(posting: "Posting") -> str:
@@ -83,4 +84,5 @@ def _as_text(posting: "Posting") -> str:
         lines += (f"    {line}" for line in (f"From: {patch.author}", *patch.trailers))
     if posting.base_commit:
         lines.append(f"base-commit: {posting.base_commit}")
-    return "\n".join(lines)
+    encoding = sys.stdout.encoding
+    return "\n".join(lines).encode(encoding, errors="backslashreplace").decode(encoding)
