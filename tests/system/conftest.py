@@ -18,7 +18,7 @@ class User:
         (root / "tests/guest").mkdir(parents=True)
         shutil.copy(ROOT / "tasks.py", root)
         for name in ("patches", "kernel-config"):
-            (root / name).symlink_to(ROOT / name)
+            shutil.copytree(ROOT / name, root / name)
         self.invoke("build", timeout=3600)
 
     def start(self, *arguments, settings=None, **options):
@@ -50,7 +50,8 @@ class User:
     def vm_processes(self):
         """Found without patchbed's help, by their working folder."""
         links = Path("/proc").glob("[0-9]*/cwd")
-        return [link.parent.name for link in links if _target(link) == str(self.root / "build/vm")]
+        folders = {str(folder) for folder in self.root.glob("build/**/vm")}
+        return [link.parent.name for link in links if _target(link) in folders]
 
 
 def _target(link):
