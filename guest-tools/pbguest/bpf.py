@@ -7,14 +7,25 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Self
 
-from pbguest.libbpf import BTF_KIND_DATASEC, PROG_TYPE_KPROBE, OpenOptions, checked, library
+from pbguest.libbpf import (
+    BTF_KIND_DATASEC,
+    F_MMAPABLE,
+    PROG_TYPE_KPROBE,
+    OpenOptions,
+    checked,
+    explained,
+    library,
+)
 from pbguest.maps import Map
+
+LOG_BYTES = 1 << 24  # Before Linux 6.4, a log that does not fit loses its end.
+LOG_LINES = 20
 
 
 class Object:
     """The programs, maps and global variables of one compiled file, loaded into the kernel.
 
-    If the verifier refuses it, the OSError's message ends with the verifier's log.
+    If the verifier refuses it, the OSError's message has the end of the verifier's log.
     """
 
     def __init__(
@@ -22,13 +33,13 @@ class Object:
     ) -> None:
         """Programs in `kprobes` get that type, whatever their section. `skip` are not loaded."""
         self._libbpf = libbpf = library()
-        log = ctypes.create_string_buffer(1 << 18)
+        self._log = log = mmap.mmap(-1, LOG_BYTES, mmap.MAP_PRIVATE)
         options = OpenOptions(
             sz=ctypes.sizeof(OpenOptions),
-            kernel_log_buf=ctypes.addressof(log),
+            kernel_log_buf=ctypes.addressof(ctypes.c_char.from_buffer(log)),
             kernel_log_size=len(log),
         )
-        with contextlib.ExitStack() as stack:
+        with explained(), contextlib.ExitStack() as stack:
             opened = libbpf.bpf_object__open_mem(elf, len(elf), ctypes.byref(options))
             self._object = checked(opened, "opening a BPF object")
             stack.callback(libbpf.bpf_object__close, self._object)
@@ -36,10 +47,12 @@ class Object:
                 libbpf.bpf_program__set_type(self._program(name), PROG_TYPE_KPROBE)
             for name in skip:
                 libbpf.bpf_program__set_autoload(self._program(name), False)
+            self._share_statics()
             if error := libbpf.bpf_object__load(self._object):
-                tail = "\n".join(log.value.decode(errors="replace").splitlines()[-20:])
-                raise OSError(-error, f"the kernel refused a BPF object\n{tail}")
+                ending = _log_ending(log[: log.find(b"\0")].decode(errors="replace"))
+                raise OSError(-error, "\n".join(["the BPF object was refused", *ending]))
             self._variables = dict(self._map_variables(stack))
+            self._links = stack.enter_context(contextlib.ExitStack())
             self._resources = stack.pop_all()
 
     def program(self, name: str) -> int:
@@ -48,8 +61,13 @@ class Object:
 
     def attach(self, name: str) -> None:
         """Have libbpf attach a program where its section says, until the object is closed."""
-        link = checked(self._libbpf.bpf_program__attach(self._program(name)), f"attaching {name}")
-        self._resources.callback(self._libbpf.bpf_link__destroy, link)
+        with explained():
+            link = self._libbpf.bpf_program__attach(self._program(name))
+            self._links.callback(self._libbpf.bpf_link__destroy, checked(link, f"attaching {name}"))
+
+    def detach(self) -> None:
+        """Undo every attach()."""
+        self._links.close()
 
     def map(self, name: str) -> Map:
         """A map, or a section of globals. It is the object's to close."""
@@ -95,6 +113,13 @@ class Object:
         fd = self._libbpf.bpf_object__find_map_fd_by_name(self._object, name.encode())
         return checked(fd, f"the map {name}")
 
+    def _share_statics(self) -> None:
+        """Since libbpf 1.1, a section of globals cannot be mapped if all of them are static."""
+        libbpf, each = self._libbpf, None
+        while each := libbpf.bpf_object__next_map(self._object, each):
+            if libbpf.bpf_map__is_internal(each):
+                libbpf.bpf_map__set_map_flags(each, libbpf.bpf_map__map_flags(each) | F_MMAPABLE)
+
     def _map_variables(
         self, stack: contextlib.ExitStack
     ) -> Iterator[tuple[str, tuple[mmap.mmap, slice]]]:
@@ -111,3 +136,13 @@ class Object:
                 variable, offset, size = words[3 * index + 3 : 3 * index + 6]
                 name = libbpf.btf__name_by_offset(btf, libbpf.btf__type_by_id(btf, variable)[0])
                 yield name.decode(), (memory, slice(offset, offset + size))
+
+
+def _log_ending(log: str) -> list[str]:
+    """The last lines of a verifier's log, and the source line that they belong to."""
+    lines = log.splitlines()
+    earlier, ending = lines[:-LOG_LINES], lines[-LOG_LINES:]
+    sources = [line for line in lines if line.startswith("; ")]
+    if earlier and sources and sources[-1] not in ending:
+        return [sources[-1], "...", *ending]
+    return ending

@@ -31,10 +31,11 @@ EVERYONE = ANY_CPU = -1
 _SYSCALL = {"x86_64": 298, "aarch64": 241}
 _IOC_ENABLE, _IOC_DISABLE, _IOC_PERIOD, _IOC_SET_BPF = 0x2400, 0x2401, 0x40082404, 0x40042408
 _FLAG_FD_CLOEXEC = 8
+_FORMAT_LOST = 1 << 4
 _FLAGS = {"disabled": 0, "inherit": 1, "exclude_kernel": 5, "enable_on_exec": 12, "use_clockid": 25}
 
-# type, size, config, sample_period, sample_type, flags and clockid. The rest stays zero.
-_ATTR = struct.Struct("=IIQQQ8xQ44xi")
+# type, size, config, sample_period, sample_type, read_format, flags and clockid. The rest is zero.
+_ATTR = struct.Struct("=IIQQQQQ44xi")
 
 
 class Event:
@@ -50,6 +51,7 @@ class Event:
         cpu: int = ANY_CPU,
         pages: int = 64,
         clock: int = time.CLOCK_MONOTONIC,
+        count_lost: bool = False,
         **flags: bool,
     ) -> None:
         """`event` is a type and a config, or else a whole perf_event_attr, which is used as it is.
@@ -60,7 +62,8 @@ class Event:
         bits = sum(on << _FLAGS[name] for name, on in (flags | {"use_clockid": True}).items())
         attr = event
         if not isinstance(event, bytes):
-            attr = _ATTR.pack(event[0], _ATTR.size, event[1], period, fields, bits, clock)
+            layout = fields, _FORMAT_LOST * count_lost
+            attr = _ATTR.pack(event[0], _ATTR.size, event[1], period, *layout, bits, clock)
         libc = ctypes.CDLL(None, use_errno=True)
         number = _SYSCALL[os.uname().machine]
         self._fd: int = libc.syscall(number, attr, pid, cpu, -1, ctypes.c_ulong(_FLAG_FD_CLOEXEC))
@@ -91,7 +94,11 @@ class Event:
         fcntl.ioctl(self._fd, _IOC_PERIOD, struct.pack("=Q", period))
 
     def count(self) -> int:
-        return int(struct.unpack("=Q", os.read(self._fd, 8))[0])
+        return int(struct.unpack_from("=Q", os.read(self._fd, 16))[0])
+
+    def lost(self) -> int:
+        """With `count_lost`, all that the ring had no room for, reported in it yet or not."""
+        return int(struct.unpack("=QQ", os.read(self._fd, 16))[1])
 
     def records(self) -> list[Record]:
         """Consume what is in the ring. A loss is reported only along with a later record."""

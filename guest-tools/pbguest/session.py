@@ -6,8 +6,12 @@ import time
 from collections.abc import Sequence
 from typing import Any, Self
 
-from pbguest import perf
-from pbguest.records import Field, Lost, Sample
+from pbguest import ftrace, perf
+from pbguest.records import Field, Sample
+
+HOLD_BACK_NS = 50_000_000
+
+Source = perf.Event | ftrace.Instance
 
 
 class Command:
@@ -52,47 +56,64 @@ class Rings:
     def __init__(self, command: Command | None) -> None:
         self._command = command
         self._held: list[tuple[str, Sample]] = []
+        self._horizon = 0
+        self._sources: list[tuple[str, Source]] = []
         self.events: dict[str, list[perf.Event]] = {}
-        self.lost = 0
 
-    def open(
-        self,
-        name: str,
-        event: tuple[int, int],
-        fields: int,
-        *,
-        period: int = 1,
-        program: int | None = None,
-    ) -> None:
+    def open(self, name: str, event: tuple[int, int], fields: int, *, period: int = 1) -> None:
         """Events for a command start with it. Others wait for enable()."""
         options: dict[str, Any] = {"pid": perf.EVERYONE}
         if self._command:
             options = {"pid": self._command.pid, "inherit": True, "enable_on_exec": True}
         options |= {"fields": fields | Field.TID | Field.TIME | Field.CPU, "period": period}
         for cpu in perf.online_cpus():
-            opened = perf.Event(event, cpu=cpu, pages=256, disabled=True, **options)
+            opened = perf.Event(
+                event, cpu=cpu, pages=256, disabled=True, count_lost=True, **options
+            )
             self.events.setdefault(name, []).append(opened)
-            if program is not None:
-                opened.attach(program)
+            self._sources.append((name, opened))
 
-    def all(self) -> list[perf.Event]:
-        return [event for events in self.events.values() for event in events]
+    def trace(self, name: str) -> None:
+        """Like open(), for a trace event that has to come through ftrace."""
+        pid = self._command.pid if self._command else None
+        self._sources.append((name, ftrace.Instance(name, pid)))
 
-    def read(self, *, last: bool = False) -> list[tuple[str, Sample]]:
-        """New samples by time, each with its event's name.
+    def attach(self, name: str, program: int) -> None:
+        for event in self.events[name]:
+            event.attach(program)
 
-        One that is stamped but not yet written could be older than those of
-        another ring. So the newest are held back until the next call.
+    def enable(self) -> None:
+        if not self._command:
+            for _, source in self._sources:
+                source.enable()
+
+    def disable(self) -> None:
+        for _, source in self._sources:
+            source.disable()
+
+    def lost(self) -> int:
+        return sum(source.lost() for _, source in self._sources)
+
+    def collect(self) -> list[tuple[str, Sample]]:
+        """Empty the rings. Return their samples in no order, each with its event's name."""
+        self._horizon = time.monotonic_ns() - HOLD_BACK_NS
+        new = [
+            (name, record)
+            for name, source in self._sources
+            for record in source.records()
+            if isinstance(record, Sample)
+        ]
+        self._held += new
+        return new
+
+    def release(self, *, last: bool = False) -> list[tuple[str, Sample]]:
+        """What was collected, by time.
+
+        A sample that is stamped but not yet written could be older than those
+        of another ring. So the newest are held back until the next collect().
         """
-        horizon = time.monotonic_ns() - 50_000_000
-        for name, events in self.events.items():
-            for record in (record for event in events for record in event.records()):
-                if isinstance(record, Sample):
-                    self._held.append((name, record))
-                elif isinstance(record, Lost):
-                    self.lost += record.lost
         self._held.sort(key=lambda held: held[1].time)
-        ready = [held for held in self._held if last or held[1].time < horizon]
+        ready = [held for held in self._held if last or held[1].time < self._horizon]
         del self._held[: len(ready)]
         return ready
 
@@ -100,5 +121,5 @@ class Rings:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for event in self.all():
-            event.close()
+        for _name, source in self._sources:
+            source.close()

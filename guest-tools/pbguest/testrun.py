@@ -1,18 +1,20 @@
 """Raw BPF instructions, loaded and run once by the kernel with BPF_PROG_TEST_RUN.
 
 They are loaded as "syscall" programs, whose context is plain memory: r1 points to bytes of the
-caller's choosing, which come back as the program left them.
+caller's choosing, which come back as the program left them. Those that read a packet are loaded as
+socket filters.
 """
 
 import ctypes
 import os
 from collections.abc import Iterable
-from ctypes import c_size_t, c_uint32, c_void_p
+from ctypes import c_char_p, c_size_t, c_uint32, c_void_p
 from dataclasses import dataclass
 
 from pbguest.libbpf import checked, library
 
-PROG_TYPE_SYSCALL = 31
+PROG_TYPE_SOCKET_FILTER, PROG_TYPE_SYSCALL = 1, 31
+ETHERNET_HEADER = bytes(14)  # A socket filter's packet begins after it.
 F_SLEEPABLE = 1 << 4
 LOG_SIZE = 1 << 18
 
@@ -36,7 +38,10 @@ class _RunOptions(ctypes.Structure):
 
     _fields_ = (
         ("sz", c_size_t),
-        ("unused", c_uint32 * 6),
+        ("data_in", c_char_p),
+        ("data_out", c_void_p),
+        ("data_size_in", c_uint32),
+        ("data_size_out", c_uint32),
         ("ctx_in", c_void_p),
         ("ctx_out", c_void_p),
         ("ctx_size_in", c_uint32),
@@ -52,38 +57,41 @@ class Outcome:
     refusal: str = ""  # The error and the verifier's log, if the program was not loaded.
 
 
-def run_each(programs: Iterable[tuple[bytes, bytes]]) -> list[Outcome]:
-    """Run each (code, context). A batch costs the host a single round trip."""
+def run_each(programs: Iterable[tuple[bytes, bytes, bytes]]) -> list[Outcome]:
+    """Run each (code, context, packet). A batch costs the host a single round trip."""
     log = ctypes.create_string_buffer(LOG_SIZE)
     options = _LoadOptions(  # At log level 0, libbpf asks for a log only after a refusal.
         sz=ctypes.sizeof(_LoadOptions),
-        prog_flags=F_SLEEPABLE,
         log_size=LOG_SIZE,
         log_buf=ctypes.addressof(log),
     )
     load, outcomes = library().bpf_prog_load, []
-    for code, context in programs:
+    for code, context, packet in programs:
         if len(code) % 8:
             raise ValueError(f"{len(code)} bytes are not a whole number of instructions")
         log[0] = b"\0"
-        fd = load(PROG_TYPE_SYSCALL, None, b"GPL", code, len(code) // 8, ctypes.byref(options))
+        kind = PROG_TYPE_SOCKET_FILTER if packet else PROG_TYPE_SYSCALL
+        options.prog_flags = 0 if packet else F_SLEEPABLE
+        fd = load(kind, None, b"GPL", code, len(code) // 8, ctypes.byref(options))
         if fd < 0:
             verdict = log.value.decode(errors="replace")
             outcomes.append(Outcome(refusal=f"{os.strerror(-fd)}\n{verdict}"))
             continue
         try:
-            outcomes.append(_run(fd, context))
+            outcomes.append(_run(fd, context, packet))
         finally:
             os.close(fd)
     return outcomes
 
 
-def _run(fd: int, context: bytes) -> Outcome:
+def _run(fd: int, context: bytes, packet: bytes) -> Outcome:
     buffer = ctypes.create_string_buffer(context, len(context))
     options = _RunOptions(
         sz=ctypes.sizeof(_RunOptions),
         ctx_in=ctypes.addressof(buffer) if context else None,
         ctx_size_in=len(context),
     )
+    if packet:
+        options.data_in, options.data_size_in = (frame := ETHERNET_HEADER + packet), len(frame)
     checked(library().bpf_prog_test_run_opts(fd, ctypes.byref(options)), "running a program")
     return Outcome(options.retval, buffer.raw)

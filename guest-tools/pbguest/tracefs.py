@@ -82,9 +82,15 @@ class Probe:
         try:
             os.write(fd, line.encode())
         except OSError as error:
-            raise OSError(error.errno, f"{error.strerror}: {line!r}") from None
+            raise OSError(error.errno, f"{_complaint(line) or error.strerror}: {line!r}") from None
         finally:
             os.close(fd)
+
+
+def _complaint(command: str) -> str:
+    """What the kernel had against a command, if it said."""
+    pattern = rf"error: (.*)\n\s*Command: {re.escape(command)}\n"
+    return str(["", *re.findall(pattern, (ROOT / "error_log").read_text())][-1])
 
 
 def _folder(name: str) -> Path:

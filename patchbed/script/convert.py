@@ -1,54 +1,23 @@
-"""From a script to a plan, with an object that today's libbpf will load."""
+"""From a BPF object to a plan, with an object that today's libbpf will load."""
 
 import dataclasses
 import re
 import struct
-from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 
-from patchbed.errors import BadInput, unknown
-from patchbed.kernel import bpf
-from patchbed.kernel.image import Kernel
+from patchbed.errors import BadInput
 from patchbed.script import hooks, probes
 from patchbed.script.btf_ext import BtfExt
 from patchbed.script.elf import Elf
 from patchbed.script.functions import Functions
-from patchbed.workspace import GUEST_TOOLS
-from pbguest.record.plan import HELPERS, Map, Plan
+from pbguest.record.plan import Map, Plan
 
-MAX_SCRIPT_BYTES = 16 << 20
 DEFINITION = struct.Struct("<4I")  # type, key_size, value_size, max_entries
 SMALLEST_ATTR = 64
+PERF_EVENT_ARRAY = 4
+PRINT_CALLS = {(0x85, 0, 0, 6), (0x85, 0, 0, 177)}  # bpf_trace_printk, bpf_trace_vprintk
 NAMES_A_FUNCTION = re.compile(r"(?:fentry|fexit|fmod_ret)(?:\.s)?/(\w+)|k(?:ret)?syscall/(\w+)")
-
-
-def read(script: Path, kernel: Kernel) -> bytes:
-    """The object, compiled first if this is a C file."""
-    if not script.is_file():
-        raise BadInput(f"there is no script {script}")
-    if script.stat().st_size > MAX_SCRIPT_BYTES:
-        raise BadInput(f"{script} is larger than the limit of {MAX_SCRIPT_BYTES >> 20} MiB")
-    if script.suffix.lower() != ".c":
-        return script.read_bytes()
-
-    major, minor, patch = (*map(int, re.findall(r"\d+", kernel.release)), 0)[:3]
-    defines = {"LINUX_VERSION_CODE": major << 16 | minor << 8 | min(patch, 255)}
-    include = GUEST_TOOLS / "include"
-    flags = ["-x", "c", f"-I{include}", "-include", str(include / "prelude.h")]
-    try:
-        return bpf.compile_object(kernel, script, defines, flags).read_bytes()
-    except bpf.CompileError as error:
-        if missing := re.search(r"undeclared function '(\w+)'", str(error)):
-            declared = (bpf.headers(kernel) / "bpf/bpf_helper_defs.h").read_text()
-            known = {*re.findall(r"(bpf_\w+)\)\(", declared), *(f"ubpf_{name}" for name in HELPERS)}
-            hint = (
-                "It needs #include <patchbed.h>"
-                if missing[1] in known
-                else unknown("helper", missing[1], known)
-            )
-            raise BadInput(f"{error}\n{hint}") from None
-        raise
 
 
 def convert(name: str, content: bytes, functions: Functions) -> Plan:
@@ -61,14 +30,22 @@ def convert(name: str, content: bytes, functions: Functions) -> Plan:
 
 
 def _convert(elf: Elf, functions: Functions) -> Plan:
-    plan = Plan(elf=b"", maps=_maps(elf), probes=[], samplers=[], others=[], hooks=hooks.link(elf))
+    plan = Plan(
+        elf=b"",
+        maps=_maps(elf),
+        probes=[],
+        samplers=[],
+        others=[],
+        prints=False,
+        hooks=hooks.link(elf),
+    )
     debug = BtfExt(elf)
     for section in elf.code_sections():
-        prologue = (
-            b""
-            if section == ".text" or section.startswith(hooks.PREFIX)
-            else _sort(elf, section, plan, functions)
-        )
+        prologue = b""
+        if not section.startswith(hooks.PREFIX):
+            plan["prints"] |= bool(PRINT_CALLS & {*struct.iter_unpack("<BBhi", elf.data(section))})
+            if section != ".text":
+                prologue = _sort(elf, section, plan, functions)
         if prologue:
             hooks.only_function(elf, section)
             [function] = elf.defined(section, "FUNC")
@@ -119,6 +96,8 @@ def _maps(elf: Elf) -> list[Map]:
         kind, key, value, entries = DEFINITION.unpack_from(data)
         rest = data[DEFINITION.size :]
         attr, flags = (rest, b"") if len(rest) >= SMALLEST_ATTR else (b"", rest[:4])
+        if attr and kind != PERF_EVENT_ARRAY:
+            raise BadInput(f"the counter map {symbol.name} is no BPF_MAP_TYPE_PERF_EVENT_ARRAY")
         maps.append(
             Map(
                 name=symbol.name,

@@ -35,7 +35,7 @@ class Elf:
     """Reading always gives the file as it came. Changes show only in `image`."""
 
     def __init__(self, content: bytes) -> None:
-        self.image = bytearray(content)
+        self.image, self._content = bytearray(content), content
         self._file = file = ELFFile(io.BytesIO(content))
         if (file["e_machine"], file["e_type"], file.little_endian) != ("EM_BPF", "ET_REL", True):
             raise BadInput(
@@ -43,13 +43,13 @@ class Elf:
             )
         sections = list(file.iter_sections())
         for section in sections:
-            if section["sh_type"] != "SHT_NOBITS" and section["sh_offset"] + section[
-                "sh_size"
-            ] > len(content):
+            end = section["sh_offset"] + section["sh_size"]
+            if section["sh_type"] != "SHT_NOBITS" and end > len(content):
                 raise BadInput(f"it is truncated, within its section {section.name}")
         self._index = {section.name: index for index, section in enumerate(sections)}
         self._sections = {section.name: section for section in sections}
-        self._names = bytearray(sections[file["e_shstrndx"]].data())
+        self._name_table = sections[file["e_shstrndx"]].name
+        self._names = bytearray(self.data(self._name_table))
 
         tables = [section for section in sections if isinstance(section, SymbolTableSection)]
         if not tables:
@@ -70,7 +70,14 @@ class Elf:
         return section in self._sections
 
     def data(self, section: str) -> bytes:
-        return bytes(self._sections[section].data())
+        """Not through pyelftools, which would inflate a section to whatever size it claims."""
+        header = self._sections[section]
+        if header["sh_type"] == "SHT_NOBITS":
+            return b""
+        return self._content[header["sh_offset"] :][: header["sh_size"]]
+
+    def size(self, section: str) -> int:
+        return int(self._sections[section]["sh_size"])
 
     def code_sections(self) -> Iterator[str]:
         for name, section in self._sections.items():
@@ -118,7 +125,7 @@ class Elf:
     def rename(self, section: str, name: str) -> None:
         struct.pack_into("<I", self.image, self._header(self._index[section]), len(self._names))
         self._names += name.encode() + b"\0"
-        self.replace(self._file.get_section(self._file["e_shstrndx"]).name, bytes(self._names))
+        self.replace(self._name_table, bytes(self._names))
 
     def _header(self, index: int) -> int:
         return int(self._file["e_shoff"] + index * self._file["e_shentsize"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from patchbed import process
 from patchbed.arch import ARCHES
-from patchbed.errors import BadInput, unknown
+from patchbed.errors import BadInput, CheckFailed, unknown
 from patchbed.kernel import symbols
 from patchbed.kernel.image import Kernel
 from pbguest import tracefs
@@ -17,6 +17,8 @@ from pbguest import tracefs
 QUALIFIERS = ("TYPEDEF", "CONST", "VOLATILE", "RESTRICT", "TYPE_TAG")
 
 TRACE_EVENT = "/sys/kernel/tracing/events/syscalls/sys_enter_{}/format"
+
+Type = dict[str, Any]  # as bpftool dumps it
 
 
 @dataclass(frozen=True)
@@ -54,41 +56,42 @@ class Functions:
             self._of_syscall(function.syscall) if function.syscall else self._of(function.symbol)
         )
         if name not in known:
-            raise unknown(f"argument of {function.syscall or function.symbol}", name, known)
+            owner = f"sys_{function.syscall}" if function.syscall else function.symbol
+            raise BadInput(f"{owner}: {unknown('argument', name, known)}")
         if not (argument := known[name]):
             raise BadInput(f"{function.symbol} does not get {name} in a register of its own")
         return argument
 
     def _of_syscall(self, name: str) -> dict[str, Argument | None]:
-        fields = re.findall(r"field:(.*?) ?(\w+);", self._read(TRACE_EVENT.format(name)).decode())
+        try:
+            text = self._read(TRACE_EVENT.format(name)).decode()
+        except CheckFailed:
+            raise BadInput(f"sys_{name} has no trace event to name its arguments") from None
+        fields = re.findall(r"field:(?:const )?(.*?) ?(\w+);", text)
         own = fields[[field for _, field in fields].index("__syscall_nr") + 1 :]
-        # The event stores each as a long. The commonest narrower types it does name.
-        narrow = {"int": (32, True), "pid_t": (32, True), "unsigned int": (32, False)}
-        return {
-            field: Argument(
-                field, index, self.convention.syscall[index], *narrow.get(kind, (64, False))
-            )
-            for index, (kind, field) in enumerate(own)
-        }
+        arguments: dict[str, Argument | None] = {}
+        for index, (declared, field) in enumerate(own):  # The event's sizes are all a long's.
+            declared = {"unsigned": "unsigned int"}.get(declared, declared.removeprefix("enum "))
+            size, signed = self._shape(self._named(declared, "INT", "TYPEDEF", "ENUM"))
+            if declared == "long":  # BTF has the compiler's spelling of it.
+                signed = True
+            offset = self.convention.syscall[index]
+            arguments[field] = Argument(field, index, offset, 8 * size, signed)
+        return arguments
 
     def _of(self, symbol: str) -> dict[str, Argument | None]:
-        found = next(
-            (t for t in self._types.values() if (t["kind"], t["name"]) == ("FUNC", symbol)), None
-        )
-        if not found:
+        if not (found := self._named(symbol, "FUNC")):
             raise BadInput(
                 f"the kernel's BTF does not describe {symbol}, so its arguments have no names"
             )
         arguments: dict[str, Argument | None] = {}
         registers = self.convention.function
         for index, parameter in enumerate(self._types[found["type_id"]]["params"]):
-            kind = self._types.get(parameter["type_id"], {"kind": "VOID"})
-            while kind["kind"] in QUALIFIERS:
-                kind = self._types[kind["type_id"]]
-            name, size = parameter["name"], kind.get("size", 8)
+            if not parameter["type_id"]:  # the ... of a variadic function
+                break
+            name, (size, signed) = parameter["name"], self._shape(self._types[parameter["type_id"]])
             if size > 8:  # It takes several registers or none, and so moves all that follow.
                 registers = ()
-            signed = kind.get("encoding") == "SIGNED"
             bits = 8 * size if size in (1, 2, 4) else 64
             arguments[name] = (
                 Argument(name, index, registers[index], bits, signed)
@@ -97,7 +100,19 @@ class Functions:
             )
         return arguments
 
+    def _named(self, name: str, *kinds: str) -> Type:
+        """Empty if there is none."""
+        return next(
+            (t for t in self._types.values() if t["name"] == name and t["kind"] in kinds), {}
+        )
+
+    def _shape(self, described: Type) -> tuple[int, bool]:
+        """The size of a type, and whether it is signed. What has no size is a pointer."""
+        while described.get("kind") in QUALIFIERS:
+            described = self._types[described["type_id"]]
+        return described.get("size", 8), described.get("encoding") == "SIGNED"
+
     @functools.cached_property
-    def _types(self) -> dict[int, Any]:
+    def _types(self) -> dict[int, Type]:
         dump = process.run(["bpftool", "--json", "btf", "dump", "file", self._kernel.vmlinux])
         return {entry["id"]: entry for entry in json.loads(dump)["types"]}

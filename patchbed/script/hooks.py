@@ -15,10 +15,13 @@ CALL = 0x85
 def link(elf: Elf) -> Hooks:
     """Lay the hooks and the functions in .text end to end, and resolve what they can reach."""
     own = [section for section in elf.code_sections() if section.startswith(PREFIX)]
-    hooks = Hooks(entries={}, programs=[], regions={}, shared={}, maps=[], pointers=[], lines=[])
+    hooks = Hooks(
+        entries={}, programs=[], regions={}, shared={}, maps=[], pointers=[], sections=[], lines=[]
+    )
     code, starts, debug = bytearray(), {}, BtfExt(elf)
-    for section in [*own, *[".text"] * (".text" in elf)]:
+    for section in [*own, ".text"] if own and ".text" in elf else own:
         starts[section] = len(code)
+        hooks["sections"].append((len(code) // 8, section))
         hooks["lines"] += [((len(code) + at) // 8, line) for at, line in debug.lines(section)]
         code += elf.data(section)
 
@@ -72,7 +75,7 @@ def _link_function(
             raise BadInput(f"{function.name} calls the unknown helper {value}. Hooks have: {known}")
         elif relocation and relocation.symbol.section in MAP_SECTIONS:
             symbol, addend = elf.target(section, relocation)
-            hooks["maps"] += {symbol.name} - set(hooks["maps"])
+            hooks["maps"] = sorted({*hooks["maps"], symbol.name})
             hooks["pointers"].append(
                 Pointer(region=CODE, offset=here, target=symbol.name, addend=addend)
             )
@@ -86,7 +89,7 @@ def _link_function(
 def _point(elf: Elf, hooks: Hooks, region: str, offset: int, section: str, addend: int) -> None:
     hooks["pointers"].append(Pointer(region=region, offset=offset, target=section, addend=addend))
     if section.startswith((".bss", ".data")):
-        hooks["shared"][section] = len(elf.data(section))
+        hooks["shared"][section] = elf.size(section)
     elif section not in hooks["regions"]:
         data = hooks["regions"][section] = elf.data(section)
         for inner in elf.relocations(section):  # Such as a table of strings.

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from patchbed.errors import BadInput, CheckFailed
-from patchbed.script.convert import convert, read
+from patchbed.script import source
+from patchbed.script.convert import convert
 from patchbed.script.functions import Functions
 from patchbed.vm.guest import Guest
 from patchbed.vm.ssh import Sink
 from pbguest import wire
 from pbguest.record.plan import Options
+
+FAILURES = {"refused": BadInput, "fault": CheckFailed}
 
 Record = dict[str, Any]
 
@@ -31,16 +34,21 @@ def record(
 ) -> int:
     """Record until the command ends or `stop` is set, and return the command's status.
 
-    `on_output` gets what the command prints, and what libbpf has to say.
+    `on_output` gets what the command prints.
     """
-    plan = convert(script.name, read(script, guest.kernel), Functions(guest.kernel, guest.read))
-    pending, ending = bytearray(), {}
+    content = source.read(script, guest.kernel)
+    plan = convert(script.name, content, Functions(guest.kernel, guest.read))
+    pending = bytearray()
+    ending: Record = {}
 
     def receive(data: bytes) -> None:
         pending.extend(data)
         *lines, pending[:] = pending.split(b"\n")
         for item in map(json.loads, lines):
-            ending.update(item) if item["type"] == "exit" else on_record(item)
+            if item["type"] in ("exit", *FAILURES):
+                ending.update(item)
+            else:
+                on_record(item)
 
     def until_stopped() -> Iterator[bytes]:
         stop.wait()
@@ -59,7 +67,6 @@ def record(
 
     if not ending:
         raise CheckFailed(f"the recorder in the guest died, with status {status}")
-    if "error" in ending:
-        kind = BadInput if ending["status"] == BadInput.status else CheckFailed
-        raise kind(f"{script.name}: {ending['error']}")
+    if failure := FAILURES.get(ending["type"]):
+        raise failure(f"{script.name}: {ending['error']}")
     return int(ending["status"])

@@ -54,9 +54,9 @@ def record(
         raise BadInput("--task-counters needs --cmd")
     if event not in NAMED:
         raise unknown("event", event, NAMED)
-    if save and not Path(save).parent.is_dir():
-        raise BadInput(f"cannot save to {save}: there is no such folder")
-    seconds = whole_number("--interval", interval) / 1000
+    if save and (Path(save).is_dir() or not Path(save).parent.is_dir()):
+        raise BadInput(f"cannot save to {save}: it must name a file in a folder that exists")
+    milliseconds = whole_number("--interval", interval)
     [source], copies = existing([script]), existing(copy)
     stop, interrupted = threading.Event(), threading.Event()
 
@@ -87,7 +87,7 @@ def record(
             all_cpus=all_cpus or not cmd,
             task_counters=task_counters,
             event=event,
-            interval=seconds,
+            interval_ms=milliseconds,
             emulated_pmu=guest.state.pmu == "emulated",
         )
         guest.new_log()

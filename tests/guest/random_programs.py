@@ -4,6 +4,8 @@ A function loads a few registers from the context, which keeps their values from
 works on them and on two words of its stack, and stores all of those back. No pointer ever
 reaches them, so the outcome does not depend on addresses.
 
+Only a socket filter may use the legacy packet loads, so those come in programs of their own.
+
 The encodings are written out here, and not imported from the interpreter that they test.
 """
 
@@ -20,6 +22,7 @@ JA, JEQ, JGT, JGE, JSET, JNE, JSGT, JSGE, CALL, EXIT, JLT, JLE, JSLT, JSLE = ran
 IMM, ABS, IND, MEM, MEMSX, ATOMIC = 0x00, 0x20, 0x40, 0x60, 0x80, 0xC0
 W, H, B, DW = 0x00, 0x08, 0x10, 0x18
 FETCH, XCHG, CMPXCHG = 0x01, 0xE1, 0xF1
+MAY_GOTO = JMP | 0xE0
 HELPER, LOCAL = 0, 1
 FP = 10
 
@@ -47,7 +50,8 @@ class Form(NamedTuple):
 
 class Program(NamedTuple):
     code: bytes
-    context: bytes
+    context: bytes = b""
+    packet: bytes = b""
 
     def form_at(self, pc):
         opcode, registers, offset, imm = SLOT.unpack_from(self.code, pc * SLOT.size)
@@ -73,6 +77,22 @@ def generate(seed, forms):
     rng, context = random.Random(seed), []
     code = Function(rng, forms, context, PIECES).code()
     return Program(b"".join(code), struct.pack(f"<{len(context)}Q", *context))
+
+
+def generate_filter(seed):
+    """A program that hashes pieces of a packet, some of them beyond its end."""
+    rng = random.Random(seed)
+    packet = rng.randbytes(rng.randint(32, 64))
+    code = [insn(ALU64 | MOV | X, 6, 1), insn(ALU64 | MOV | K, 7, imm=1)]
+    for form in rng.choices(PACKET_FORMS, k=PIECES):
+        place = rng.randrange(len(packet) + 2)
+        if form.opcode & 0xE0 == IND:
+            index = rng.randrange(-100, 100)
+            code += [insn(ALU64 | MOV | K, 8, imm=index), insn(form.opcode, 0, 8, 0, place - index)]
+        else:
+            code += [insn(form.opcode, imm=place)]
+        code += [insn(ALU64 | MUL | K, 7, imm=31), insn(ALU64 | ADD | X, 7, 0)]
+    return Program(b"".join([*code, insn(ALU64 | MOV | X, 0, 7), insn(JMP | EXIT)]), packet=packet)
 
 
 class Function:
@@ -174,6 +194,10 @@ class Function:
         src, imm = (self.register(), 0) if opcode & X else (0, self.value())
         return [insn(opcode, self.register(), src, len(skipped), imm), *skipped]
 
+    def may_goto(self, opcode, _):
+        skipped = self.straight()
+        return [insn(opcode, offset=len(skipped)), *skipped]
+
     def goto(self, opcode, _):
         """Two pieces, run in the opposite order: the verifier wants all code to be reachable."""
 
@@ -228,6 +252,7 @@ def _forms():
             for source in K, X:
                 yield Form(kind | condition | source), Function.branch
         yield Form(kind | JA), Function.goto
+    yield Form(MAY_GOTO), Function.may_goto
     for kind in HELPER, LOCAL:
         yield Form(JMP | CALL, kind), Function.call
 
@@ -245,3 +270,4 @@ def _forms():
 
 
 FORMS = dict(_forms())  # Each form but exit, and the method that makes a piece around it.
+PACKET_FORMS = [Form(LD | mode | size) for mode in (ABS, IND) for size in (B, H, W)]

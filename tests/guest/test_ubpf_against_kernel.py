@@ -1,30 +1,30 @@
-"""Our interpreter, on the host, against whatever runs BPF in the guest's kernel."""
+"""Our interpreter, on the host, against whatever runs BPF in the guest's kernel.
+
+For a longer run: RANDOM_PROGRAMS=10000 invoke test -k random_programs
+"""
+
+import os
 
 import pytest
 from random_programs import (
-    ABS,
     EXIT,
     FORMS,
-    IND,
     JMP,
-    LD,
+    PACKET_FORMS,
     PROBE_READ_KERNEL,
-    B,
     Form,
-    H,
-    W,
+    Program,
     generate,
+    generate_filter,
     insn,
 )
 
+from patchbed.tree.series import version
 from pbguest.ubpf import machine
 from pbguest.ubpf.memory import Memory
 
-PROGRAMS = 10_000
+PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "400"))
 BATCH = 1_000
-
-# Only socket programs may use these, and a hook has no packet for them to read.
-PACKET_LOADS = {LD | mode | size for mode in (ABS, IND) for size in (B, H, W)}
 
 
 def refused_forms(guest):
@@ -35,7 +35,7 @@ def refused_forms(guest):
 
 def known_opcodes(guest):
     """Try all 256. Few make a valid program, but the verifier says which it has never heard of."""
-    outcomes = guest.testrun.run_each([(insn(n) + insn(JMP | EXIT), b"") for n in range(256)])
+    outcomes = guest.testrun.run_each([Program(insn(n) + insn(JMP | EXIT)) for n in range(256)])
     unknown = "unknown opcode", "BPF_LDX uses reserved fields"  # A load's mode is checked first.
     return {n for n, out in enumerate(outcomes) if not any(s in out.refusal for s in unknown)}
 
@@ -53,6 +53,7 @@ def interpret(program):
         [memory.map("the context", context, writable=True)],
         memory=memory,
         helpers={PROBE_READ_KERNEL: probe_read_kernel},
+        packet=program.packet,
         reached=reached,
     )
     return describe(r0 & 0xFFFFFFFF, context), set(map(program.form_at, reached))
@@ -62,19 +63,17 @@ def describe(retval, context):
     return hex(retval), context.hex(" ", 8)
 
 
-@pytest.mark.linux(since="6.12")
-def test_the_kernel_has_every_form(guest):
-    assert refused_forms(guest) == {}
-
-
-@pytest.mark.deadline(600)
-def test_random_programs_agree(guest):
-    forms = sorted(FORMS.keys() - refused_forms(guest).keys())
+@pytest.mark.deadline(120 + PROGRAMS // 10)
+def test_random_programs_agree(vm, guest):
+    refused = refused_forms(guest)
+    assert refused == {} or version(vm.kernel.base) < version("6.12")
+    forms = sorted(FORMS.keys() - refused.keys())
     executed = set()
     for first in range(0, PROGRAMS, BATCH):
-        programs = [generate(seed, forms) for seed in range(first, first + BATCH)]
+        seeds = range(first, min(first + BATCH, PROGRAMS))
+        programs = [generate(seed, forms) if seed % 20 else generate_filter(seed) for seed in seeds]
         outcomes = guest.testrun.run_each(programs)
-        for seed, (program, kernel) in enumerate(zip(programs, outcomes, strict=True), first):
+        for seed, program, kernel in zip(seeds, programs, outcomes, strict=True):
             assert not kernel.refusal, f"seed {seed}: {kernel.refusal}"
             ours, used = interpret(program)
             assert ours == describe(kernel.retval, kernel.context), (
@@ -82,5 +81,5 @@ def test_random_programs_agree(guest):
             )
             executed |= used
 
-    assert executed == {*forms, Form(JMP | EXIT)}
-    assert {form.opcode for form in executed} == known_opcodes(guest) - PACKET_LOADS
+    assert executed == {*forms, *PACKET_FORMS, Form(JMP | EXIT)}
+    assert {form.opcode for form in executed} == known_opcodes(guest)

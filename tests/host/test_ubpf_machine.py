@@ -164,7 +164,7 @@ def test_r10_is_read_only(code):
 
 MALFORMED = {
     "no such operation": insn(0xE7),
-    "no such condition": insn(0xE5),
+    "no such condition": insn(0xF5),
     "no such register": copy(0, 11),
     "src beside imm": insn(0x07, src=1),
     "imm beside src": insn(0x1D, imm=1),

@@ -58,13 +58,16 @@ def record(
 
     child = Command(command, quiet=options.json)
     with Rings(child) as rings:
-        rings.open("event", event, fields, period=period, program=program)
+        rings.open("event", event, fields, period=period)
+        if program is not None:
+            rings.attach("event", program)
         child.start()
         done = False
         while not done:
             with contextlib.suppress(KeyboardInterrupt):  # The command gets it too, and ends.
                 done = bool(select.select([child], [], [], 0.1)[0])
-            for _, sample in rings.read(last=done):
+            rings.collect()
+            for _, sample in rings.release(last=done):
                 values = {
                     "pid": sample.pid,
                     "cpu": sample.cpu,
@@ -73,8 +76,8 @@ def record(
                 }
                 head = f"{sample.pid:6} [{sample.cpu:03}] {sample.time / 1e9:12.6f}: "
                 print(json.dumps(values) if options.json else head + line.format_map(values))
-    if rings.lost:
-        print(f"{rings.lost} records were lost", file=sys.stderr)
+        if lost := rings.lost():
+            print(f"{lost} records were lost", file=sys.stderr)
     return child.wait()
 
 

@@ -19,6 +19,10 @@ HELPERS = (
 CODE = "code"  # the region that holds the hooks' instructions
 
 
+class Refused(Exception):
+    """This guest cannot do what the plan asks."""
+
+
 class Map(TypedDict):
     """From a `maps` section, which libbpf does not read."""
 
@@ -56,6 +60,7 @@ class Hooks(TypedDict):
     shared: dict[str, int]  # the sizes of sections of globals, which the kernel has too
     maps: list[str]
     pointers: list[Pointer]
+    sections: list[tuple[int, str]]  # from which instruction on, which section of the object
     lines: list[tuple[int, str]]  # from which instruction on, which source line
 
 
@@ -65,6 +70,7 @@ class Plan(TypedDict):
     probes: list[Probe]
     samplers: list[str]  # programs for the sampled event
     others: list[str]  # programs that libbpf knows how to attach
+    prints: bool  # whether a program calls bpf_trace_printk() or bpf_trace_vprintk()
     hooks: Hooks
 
 
@@ -73,5 +79,5 @@ class Options(TypedDict):
     all_cpus: bool
     task_counters: bool
     event: str
-    interval: float  # seconds
+    interval_ms: int
     emulated_pmu: bool

@@ -1,6 +1,5 @@
 """A script's hooks, with the helpers through which they reach its maps and events."""
 
-import bisect
 import errno
 import mmap
 import struct
@@ -56,12 +55,15 @@ class Hooks:
                 bytes(self._code), args, memory=self._memory, helpers=self._helpers, entry=entry
             )
         except Fault as fault:
-            lines, pc = self._linked["lines"], fault.pc or 0
-            index = bisect.bisect(lines, pc, key=lambda line: line[0])
-            source = lines[index - 1][1] if index else "(no source line: compile with -g)"
-            raise HookFault(
-                f"{hook} faulted at instruction {pc}: {fault.message}\n{source}"
-            ) from None
+            place, source = self._locate(fault.pc or 0)
+            raise HookFault(f"{hook} faulted at {place}: {fault.message}\n{source}") from None
+
+    def _locate(self, pc: int) -> tuple[str, str]:
+        """An instruction as llvm-objdump numbers it, and its line of source."""
+        start, section = [row for row in self._linked["sections"] if row[0] <= pc][-1]
+        lines = [line for first, line in self._linked["lines"] if start <= first <= pc]
+        source = lines[-1] if lines else "(no source line: compile with -g)"
+        return f"instruction {pc - start} of {section}", source
 
     def _memcmp(self, a: int, b: int, size: int, *_: int) -> int:
         return _order(*(self._memory.read(address, size & 0xFFFFFFFF) for address in (a, b)))

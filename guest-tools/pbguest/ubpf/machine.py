@@ -1,4 +1,4 @@
-"""An interpreter for the BPF instruction set of RFC 9669, little-endian.
+"""An interpreter for the BPF instruction set of RFC 9669, little-endian, and Linux's may_goto.
 
 When an instruction is first reached it is checked and turned into a step: a closure that does
 its work and returns the next pc. Registers hold unsigned 64-bit numbers.
@@ -25,7 +25,7 @@ _FP = 10
 # The parts of an opcode: its class, and either an operation and a source or a mode and a size.
 _LD, _LDX, _ST, _STX, _ALU, _JMP, _JMP32, _ALU64 = range(8)
 _DIV, _NEG, _MOD, _MOV, _END = 0x30, 0x80, 0x90, 0xB0, 0xD0
-_JA, _CALL, _EXIT = 0x00, 0x80, 0x90
+_JA, _CALL, _EXIT, _JCOND = 0x00, 0x80, 0x90, 0xE0
 _X = 0x08
 _IMM, _ABS, _IND, _MEM, _MEMSX, _ATOMIC = 0x00, 0x20, 0x40, 0x60, 0x80, 0xC0
 _SIZES = {0x00: 4, 0x08: 2, 0x10: 1, 0x18: 8}
@@ -42,12 +42,16 @@ def run(
     helpers: Mapping[int, Helper],
     entry: int = 0,
     max_steps: int = 1_000_000,
+    packet: bytes | None = None,
     reached: set[int] | None = None,
 ) -> int:
-    """Call the function at slot `entry`, and return r0. `reached` collects every pc executed."""
+    """Call the function at slot `entry`, and return r0.
+
+    `packet` is for the legacy loads that read one. `reached` collects every pc executed.
+    """
     if len(args) > 5:
         raise ValueError(f"a BPF function takes at most 5 arguments, not {len(args)}")
-    machine = _Machine(code, memory, helpers)
+    machine = _Machine(code, memory, helpers, packet)
     try:
         return machine.run(entry, args, max_steps)
     finally:
@@ -143,8 +147,10 @@ class _Frame(NamedTuple):
 
 
 class _Machine:
-    def __init__(self, code: bytes, memory: Memory, helpers: Mapping[int, Helper]) -> None:
-        self._code, self._memory, self._helpers = code, memory, helpers
+    def __init__(
+        self, code: bytes, memory: Memory, helpers: Mapping[int, Helper], packet: bytes | None
+    ) -> None:
+        self._code, self._memory, self._helpers, self._packet = code, memory, helpers, packet
         self._slots = len(code) // _SLOT.size
         self._registers = [0] * (_FP + 1)
         self._frames: list[_Frame] = []
@@ -204,10 +210,17 @@ class _Machine:
         if kind in (_ALU, _ALU64):
             make = self._swap if operation == _END else self._compute
         elif kind in (_JMP, _JMP32):
-            special = {_JA: self._goto, _CALL: self._call, _EXIT: self._exit}
+            special = {
+                _JA: self._goto,
+                _CALL: self._call,
+                _EXIT: self._exit,
+                _JCOND: self._may_goto,
+            }
             make = special.get(operation, self._branch)
-        elif kind in (_LD, _LDX):
-            make = self._constant if kind == _LD else self._load
+        elif kind == _LD:
+            make = self._load_packet if mode in (_ABS, _IND) else self._constant
+        elif kind == _LDX:
+            make = self._load
         else:
             make = self._atomic if mode == _ATOMIC else self._store
         step = self.steps[pc] = make(insn, pc + 1)
@@ -261,6 +274,12 @@ class _Machine:
         insn.require(not (opcode & _X or dst or src or unused))
         return lambda: following + distance
 
+    def _may_goto(self, insn: _Instruction, following: int) -> _Step:
+        """Linux takes it after 8 million passes. Our bound on steps comes first."""
+        opcode, dst, src, _, imm = insn
+        insn.require(opcode == _JMP | _JCOND and not (dst or src or imm))
+        return lambda: following
+
     def _call(self, insn: _Instruction, following: int) -> _Step:
         opcode, dst, src, offset, imm = insn
         if opcode == _JMP | _CALL | _X:
@@ -289,8 +308,6 @@ class _Machine:
     def _constant(self, insn: _Instruction, following: int) -> _Step:
         opcode, dst, src, offset, low = insn
         mode, size = _access(opcode)
-        if mode in (_ABS, _IND) and size < 8:
-            raise Fault("loads from a packet, and there is none")
         insn.require((mode, size) == (_IMM, 8) and src <= 6 and not offset)
         if src:
             raise Fault("loads the address of a map, variable or function that nobody linked")
@@ -302,6 +319,25 @@ class _Machine:
         def step() -> int:
             r[dst] = value
             return following + 1
+
+        return step
+
+    def _load_packet(self, insn: _Instruction, following: int) -> _Step:
+        """As in classic BPF, the packet is big-endian, and a load beyond it returns 0 at once."""
+        opcode, dst, src, offset, imm = insn
+        mode, size = _access(opcode)
+        insn.require(size < 8 and not (dst or offset) and (mode == _IND or not src))
+        if (packet := self._packet) is None:
+            raise Fault("loads from a packet, and there is none")
+        r = self._registers
+
+        def step() -> int | None:
+            start = imm + (r[src] if mode == _IND else 0) & _U32
+            if len(data := packet[start : start + size]) < size:
+                r[0] = 0
+                return self._leave()
+            r[0] = int.from_bytes(data, "big")
+            return following
 
         return step
 
