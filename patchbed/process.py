@@ -38,7 +38,8 @@ def spawn(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]
 
 
 class CommandFailed(HostError):
-    def __init__(self, command: Command, stderr: str) -> None:
+    def __init__(self, command: Command, status: int, stderr: str) -> None:
+        self.returncode = status
         self.stderr = stderr.strip()
         tail = "\n".join(self.stderr.splitlines()[-15:])
         super().__init__(f"this failed: {shlex.join(map(str, command))}\n{tail}")
@@ -56,5 +57,5 @@ def run(
     with spawn(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=env) as child:
         stdout, stderr = child.communicate(stdin)
     if child.returncode:
-        raise CommandFailed(command, stderr.decode(errors="replace"))
+        raise CommandFailed(command, child.returncode, stderr.decode(errors="replace"))
     return os.fsdecode(stdout)

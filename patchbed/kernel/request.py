@@ -36,7 +36,7 @@ def select(
     editing = worktree.in_use(workspace.trees)
     if bare and editing:
         wanted = _as_edited(wanted, editing)
-    stack = _stack(workspace, wanted)
+    stack = stack_for(workspace, wanted)
     builder = builder_for(workspace, wanted, stack, progress)
     tree = base_tree(wanted, progress, known=bases(workspace) + _bases_of(editing))
 
@@ -83,7 +83,7 @@ def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str]
     return source.from_tarball(path, progress)
 
 
-def _stack(workspace: Workspace, wanted: BuildSettings) -> list[Series]:
+def stack_for(workspace: Workspace, wanted: BuildSettings) -> list[Series]:
     available = series.load_all(workspace.patches)
     names = wanted.series.replace(",", " ").split()
     if not names and not wanted.source:

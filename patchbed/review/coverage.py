@@ -12,18 +12,15 @@ from patchbed import process
 from patchbed.errors import CheckFailed
 from patchbed.kernel.build import Builder
 from patchbed.review.model import Check, Finding, Status
-from patchbed.review.proof import Tester
 from patchbed.review.step import AddedLine, Step
-from patchbed.vm.boot import boot
+from patchbed.testing.rig import Rig
 from patchbed.vm.guest import Guest
 
 NAME = "coverage"
 Runs = dict[tuple[str, int], int]  # By file and line. A line with no code is not in it.
 
 
-def measure(
-    steps: Sequence[Step], lines: Sequence[AddedLine], builder: Builder, tester: Tester
-) -> Runs:
+def measure(steps: Sequence[Step], lines: Sequence[AddedLine], builder: Builder, rig: Rig) -> Runs:
     objects = sorted({line.file[:-1] + "o" for line in lines if line.file.endswith(".c")})
     if not objects:
         raise CheckFailed("the series adds no line to a C file, and only those are instrumented")
@@ -34,14 +31,11 @@ def measure(
         raise CheckFailed("none of its files was instrumented. Is CONFIG_GCOV_KERNEL on?")
 
     builder.progress.say("running the tests for their coverage")
-    with tester.running(kernel, NAME) as outcome:
-        if outcome.error():
+    with rig.trial(kernel, NAME):
+        if rig.pytest().error():
             raise CheckFailed("the tests do not pass on the instrumented kernel")
-        guest = boot(tester.workspace, kernel, tester.settings)
-        try:
+        with rig.guest(kernel) as guest:
             return _read(guest)
-        finally:
-            guest.close()
 
 
 def _read(guest: Guest) -> Runs:

@@ -11,12 +11,12 @@ from patchbed import cache
 from patchbed.errors import HostError
 from patchbed.kernel.build import Builder
 from patchbed.kernel.kbuild import BuildFailed
-from patchbed.review import faults, proof
+from patchbed.review import faults
 from patchbed.review.coverage import Runs
 from patchbed.review.faults import Fault
 from patchbed.review.model import Check, Finding, Status
-from patchbed.review.proof import Tester
 from patchbed.review.step import AddedLine, Step
+from patchbed.testing.rig import Rig
 from patchbed.tree.source import Tree
 from patchbed.workspace import GUEST_TOOLS
 
@@ -47,11 +47,11 @@ def find(tree: Tree, lines: Sequence[AddedLine], runs: Runs) -> list[Mutant]:
 
 
 def try_out(
-    tree: Tree, mutants: Sequence[Mutant], builder: Builder, tester: Tester, *, seconds: int
+    tree: Tree, mutants: Sequence[Mutant], builder: Builder, rig: Rig, *, seconds: int
 ) -> dict[Mutant, Fate]:
     """Fates are remembered while the tests stay the same, so another run goes further."""
     repo, deadline = tree.repo, time.monotonic() + seconds
-    tests = cache.digest(*map(cache.digest_files, (tester.workspace.guest_tests, GUEST_TOOLS)))
+    tests = cache.digest(*map(cache.digest_files, (rig.workspace.guest_tests, GUEST_TOOLS)))
     notes = {m: f"mutant-{builder.key(tree, m.place.file, m.fault.source)}" for m in mutants}
     known = {m: (repo.recall(notes[m]) or ":").split(":") for m in mutants}
     fates = {m: Fate(fate) for m, (fate, under) in known.items() if under == tests}
@@ -61,14 +61,14 @@ def try_out(
     for mutant in queue:
         if time.monotonic() > deadline:
             break
-        fates[mutant] = fate = _fate(tree, mutant, builder, tester)
+        fates[mutant] = fate = _fate(tree, mutant, builder, rig)
         repo.remember(notes[mutant], f"{fate}:{tests}")
         place = mutant.place
         builder.progress.say(f"{place.file}:{place.line}, {mutant.fault.description}: {fate}")
     return fates
 
 
-def _fate(tree: Tree, mutant: Mutant, builder: Builder, tester: Tester) -> Fate:
+def _fate(tree: Tree, mutant: Mutant, builder: Builder, rig: Rig) -> Fate:
     with tree.repo.locked(builder.progress):
         faulty = tree.repo.with_file(tree.id, mutant.place.file, mutant.fault.source)
     try:
@@ -76,10 +76,10 @@ def _fate(tree: Tree, mutant: Mutant, builder: Builder, tester: Tester) -> Fate:
     except BuildFailed:
         return Fate.UNBUILDABLE
     try:
-        outcome = tester.run(kernel, NAME, "--exitfirst", "--failed-first")
+        outcome = rig.test(kernel, NAME, "--exitfirst", "--failed-first")
     finally:
         shutil.rmtree(kernel.path)  # Nobody will want it again.
-    if cause := proof.broken(outcome):
+    if cause := outcome.broken():
         raise HostError(cause)
     return Fate.NOTICED if outcome.error() else Fate.SURVIVED
 

@@ -1,64 +1,16 @@
 """A series' tests: they must pass with it, and they show something only if they fail without."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
-from patchbed import files
-from patchbed.errors import HostError
-from patchbed.kernel.image import Kernel
 from patchbed.review.model import Check, Finding, Status, TestRow, counted
-from patchbed.settings import VmSettings
-from patchbed.testing import results
 from patchbed.testing.results import Case, Results
-from patchbed.vm.machine import Machine
-from patchbed.workspace import Workspace
 
 NAME = "tests"
 PROVES = "fails without the series, and passes with it"
 GUARDS = "guards existing behaviour"
 
 
-@dataclass(frozen=True)
-class Tester:
-    workspace: Workspace  # the review's own, so that the user's selection and guest stay
-    settings: VmSettings
-    series: str
-    evidence: Path
-
-    @contextmanager
-    def running(self, kernel: Kernel, label: str, *arguments: str) -> Iterator[Results]:
-        """Run the series' tests in a fresh guest, which lasts until the block ends."""
-        place = self.workspace
-        shutil.rmtree(place.results, ignore_errors=True)
-        place.results.mkdir(parents=True)
-        files.save(place.selection, kernel)
-        files.save(place.vm_settings, self.settings)
-        try:
-            with (place.results / "pytest.log").open("wb") as log:
-                outcome = results.run(place, [f"--series={self.series}", *arguments], output=log)
-            shutil.copytree(place.results, self.evidence / label, dirs_exist_ok=True)
-            yield outcome
-        finally:
-            Machine(place.vm).stop()
-
-    def run(self, kernel: Kernel, label: str, *arguments: str) -> Results:
-        with self.running(kernel, label, *arguments) as outcome:
-            return outcome
-
-
-def broken(outcome: Results) -> str | None:
-    """Why a run says nothing about its kernel, if so."""
-    if outcome.started():
-        return None
-    causes = (case.message for case in outcome.cases if case.status == HostError.status)
-    return next(causes, "pytest could not run them: see pytest.log beside this report")
-
-
 def compare(before: Results, after: Results) -> list[TestRow]:
-    earlier = {case.name: case.outcome for case in before.cases if not broken(before)}
+    earlier = {case.name: case.outcome for case in before.cases if not before.broken()}
     return [_row(case, earlier.get(case.name, "not run")) for case in after.cases]
 
 

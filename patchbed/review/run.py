@@ -8,8 +8,8 @@ from patchbed.kernel.build import Builder
 from patchbed.kernel.ground import Ground
 from patchbed.review import compiling, coverage, mutation, proof, style, uapi, versions
 from patchbed.review.model import Check, Finding, PatchReview, Review, Status
-from patchbed.review.proof import Tester
 from patchbed.review.step import Step, added_lines
+from patchbed.testing.rig import Rig
 from patchbed.tree import commits, patch
 from patchbed.tree.apply import labelled
 from patchbed.tree.patch import Conflict
@@ -17,7 +17,7 @@ from patchbed.tree.patch import Conflict
 APPLIES = "applies"
 
 
-def review(ground: Ground, builder: Builder, tester: Tester, *, mutate_for: int = 0) -> Review:
+def review(ground: Ground, builder: Builder, rig: Rig, *, mutate_for: int = 0) -> Review:
     """`mutate_for` is in seconds."""
     series, base, progress = ground.stack[-1], ground.tree, builder.progress
     doctor.require(doctor.to_build(builder.toolchain))
@@ -48,10 +48,10 @@ def review(ground: Ground, builder: Builder, tester: Tester, *, mutate_for: int 
     elif any(check.status == Status.FAILED for check in built):
         obstacle = "the series does not build"
     else:
-        obstacle = _test(result, steps, builder, lenient, tester)
+        obstacle = _test(result, steps, builder, lenient, rig)
     if not result.tests:
         result.checks.append(Check(proof.NAME, Status.NOT_RUN, obstacle))
-    _examine_tests(result, steps, builder, tester, obstacle, mutate_for)
+    _examine_tests(result, steps, builder, rig, obstacle, mutate_for)
     return result
 
 
@@ -100,19 +100,19 @@ def _apply(ground: Ground, builder: Builder) -> tuple[Review, list[Step]]:
 
 
 def _test(
-    result: Review, steps: Sequence[Step], builder: Builder, lenient: Builder, tester: Tester
+    result: Review, steps: Sequence[Step], builder: Builder, lenient: Builder, rig: Rig
 ) -> str:
     """Run the tests after and before the series. Return what forbids going further, if anything."""
     untested = f"no guest test is marked series({result.series!r})"
-    if not tester.workspace.guest_tests.is_dir():
+    if not rig.workspace.guest_tests.is_dir():
         return untested
     kernel = builder.build(steps[-1].after)
     builder.progress.say("running the series' tests with it")
-    after = tester.run(kernel, "after")
-    if obstacle := proof.broken(after) or (not after.cases and untested):
+    after = rig.test(kernel, "after")
+    if obstacle := after.broken() or (not after.cases and untested):
         return obstacle
     builder.progress.say("running them without it")
-    before = tester.run(lenient.build(steps[0].before), "before")
+    before = rig.test(lenient.build(steps[0].before), "before")
 
     result.tests, result.tested_on = proof.compare(before, after), str(kernel)
     result.checks.append(proof.judge(result.tests, after))
@@ -123,7 +123,7 @@ def _examine_tests(
     result: Review,
     steps: Sequence[Step],
     builder: Builder,
-    tester: Tester,
+    rig: Rig,
     obstacle: str,
     mutate_for: int,
 ) -> None:
@@ -134,15 +134,13 @@ def _examine_tests(
             return
         owners = [step for step in steps if any(line.step is step for line in lines)]
         try:
-            runs = coverage.measure(steps, lines, builder, tester)
+            runs = coverage.measure(steps, lines, builder, rig)
             for step in owners:
                 step.review.checks.append(coverage.judge(step, lines, runs))
             pending.remove(coverage.NAME)
             if pending:
                 mutants = mutation.find(steps[-1].after, lines, runs)
-                fates = mutation.try_out(
-                    steps[-1].after, mutants, builder, tester, seconds=mutate_for
-                )
+                fates = mutation.try_out(steps[-1].after, mutants, builder, rig, seconds=mutate_for)
                 for step in owners:
                     step.review.checks += filter(None, [mutation.judge(step, mutants, fates)])
             return

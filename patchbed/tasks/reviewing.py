@@ -52,7 +52,7 @@ def review(
     """Check each patch of a series, and whether its tests prove anything."""
     from patchbed.kernel import ground, request
     from patchbed.review import report, run
-    from patchbed.review.proof import Tester
+    from patchbed.testing.rig import Rig
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
@@ -64,8 +64,8 @@ def review(
         below = ground.under(place, one, wanted, progress, declared=base_commit)
         builder = request.builder_for(place, wanted, below.stack, progress)
         shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
-        tester = Tester(place, vm_settings(c), one.name, folder)
-        result = run.review(below, builder, tester, mutate_for=seconds * mutate)
+        rig = Rig(place, vm_settings(c), folder, (f"--series={one.name}",))
+        result = run.review(below, builder, rig, mutate_for=seconds * mutate)
         report.write(result, folder, reviewer=_reviewer())
 
     print(report.as_json(result) if json else report.summary(result), end="", flush=True)

@@ -66,10 +66,13 @@ class Results:
     def worst_error(self) -> int:
         return max((case.status for case in self.cases), default=0)
 
-    def started(self) -> bool:
-        """Whether the outcome is the kernel's and the tests' doing, and not the host's."""
+    def broken(self) -> str | None:
+        """Why this run says nothing about its kernel, if so."""
         ended = self.pytest_status in (0, 1, PYTEST_FOUND_NOTHING)
-        return ended and not isinstance(self.error(), BadInput | HostError)
+        if ended and not isinstance(self.error(), BadInput | HostError):
+            return None
+        causes = (case.message for case in self.cases if case.status == HostError.status)
+        return next(causes, "pytest could not run the tests: see pytest.log among the results")
 
     def _count(self, outcome: str) -> int:
         return sum(case.outcome == outcome for case in self.cases)

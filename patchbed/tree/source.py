@@ -59,7 +59,7 @@ def from_user(source: str, ref: str, progress: Progress) -> Tree:
     if not path.is_dir():
         raise BadInput(f"--source {source} is neither a folder nor a git URL")
     if ref:
-        return _fetch(str(path), _resolve(path, ref), f"{path} {ref}", progress)
+        return _fetch(str(path), resolve(path, ref), f"{path} {ref}", progress)
     _require_landmarks(str(path), [entry.name for entry in path.iterdir()])
     return _snapshot(path, progress)
 
@@ -89,7 +89,7 @@ def _snapshot(path: Path, progress: Progress) -> Tree:
         excludes = ["--exclude-per-directory=.gitignore", *(f"--exclude={e}" for e in EXCLUDES)]
         names = git("ls-files", "-z", "--cached", "--others", *excludes)
         if (path / ".git").exists():  # Its owner may track files that it ignores.
-            names += _ask(path, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+            names += ask(path, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
 
         # git compares whole seconds, so it misses a second edit that puts the old mtime back.
         since, now = int(repo.recall("snapshot-time") or 0), int(time.time()) - 1
@@ -115,16 +115,16 @@ def _changed(file: str) -> float:
         return -1
 
 
-def _resolve(path: Path, ref: str) -> str:
+def resolve(path: Path, ref: str) -> str:
     if not (path / ".git").exists() and not (path / "HEAD").exists():
         raise BadInput(f"--ref needs a git repository, and {path} is none")
     try:
-        return _ask(path, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
+        return ask(path, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
     except CommandFailed as error:
         raise BadInput(f"{path} has no commit {ref!r}: {error.stderr}") from None
 
 
-def _ask(path: Path, *arguments: str) -> str:
+def ask(path: Path, *arguments: str) -> str:
     return process.run(["git", "-C", path, *arguments], env=user_environment())
 
 
@@ -143,6 +143,7 @@ def _fetch(url: str, ref: str, origin: str, progress: Progress) -> Tree:
                 kind = BadInput if wrong else HostError
                 raise kind(f"cannot fetch {origin}\n{error.stderr}") from None
             commit, tree = repo.git("rev-parse", "FETCH_HEAD^{commit}", "FETCH_HEAD^{tree}").split()
+            repo.git("update-ref", "refs/fetched", commit)  # So the next fetch brings less.
             repo.remember(commit, tree)
     return dataclasses.replace(_kernel_tree(repo, tree, origin), commit=commit)
 

@@ -16,7 +16,7 @@ def test_every_flag_has_help_and_only_k_is_short(box):
     flags = [flag for task in collection(box.root).tasks.values() for flag in task.get_arguments()]
 
     assert all(flag.help for flag in flags)
-    assert [name for flag in flags for name in flag.names if len(name) == 1] == ["k"]
+    assert {name for flag in flags for name in flag.names if len(name) == 1} == {"k"}
 
 
 def test_run_help_is_help(box):

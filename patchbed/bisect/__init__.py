@@ -1,0 +1,1 @@
+"""history + test -> the first commit that breaks the test."""

@@ -1,0 +1,55 @@
+"""The kinds of test that tell a good kernel from a bad one. A crash or a warning is bad."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from patchbed.bisect.search import Judge, Mark, Verdict
+from patchbed.errors import GuestLost, HostError
+from patchbed.kernel.image import Kernel
+from patchbed.testing.rig import Rig
+from patchbed.vm import console
+from patchbed.vm.machine import Machine
+
+CANNOT_TELL = 125  # as for `git bisect run`
+
+
+def guest_tests(rig: Rig) -> Judge:
+    def judge(kernel: Kernel, label: str) -> Verdict:
+        results = rig.test(kernel, label, "--exitfirst")
+        if cause := results.broken():
+            raise HostError(f"{cause}\nResults: {rig.evidence / label}")
+        if failed := next((case for case in results.cases if case.outcome == "failed"), None):
+            return Mark.BAD, f"{failed.name} fails: {failed.message}"
+        if not results.passed:
+            return Mark.SKIP, "no test ran"
+        if results.error():
+            return Mark.BAD, "the kernel reported trouble"
+        return Mark.GOOD, f"{results.passed} passed"
+
+    return judge
+
+
+def command(rig: Rig, line: str, copy: Sequence[Path]) -> Judge:
+    def run(kernel: Kernel) -> Verdict:
+        with (
+            rig.guest(kernel) as guest,
+            guest.ssh.deadline(rig.settings.run_timeout, "the command"),
+            (rig.workspace.results / "output.log").open("wb") as log,
+        ):
+            status = guest.stream(line, log.write, log.write, copy=copy)
+            if reports := console.reports(guest.new_log()):
+                return Mark.BAD, f"the kernel reported {reports[0].headline}"
+        mark = {0: Mark.GOOD, CANNOT_TELL: Mark.SKIP}.get(status, Mark.BAD)
+        return mark, f"the command exits with {status}"
+
+    def judge(kernel: Kernel, label: str) -> Verdict:
+        with rig.trial(kernel, label):
+            try:
+                verdict = run(kernel)
+            except GuestLost as error:
+                verdict = Mark.BAD, str(error).splitlines()[0]
+            shutil.copy(Machine(rig.workspace.vm).console, rig.workspace.results)
+        return verdict
+
+    return judge

@@ -1,0 +1,116 @@
+"""The search, on the fake tree, whose "kernel" is a program that exits with its answer."""
+
+import subprocess
+
+import pytest
+
+from patchbed.bisect import history, search
+from patchbed.bisect.search import Mark
+from patchbed.errors import BadInput, CheckFailed
+from patchbed.kernel import ground, request
+from patchbed.progress import SILENT
+from patchbed.settings import BuildSettings
+from patchbed.tree import series
+from patchbed.workspace import Workspace
+
+CHANGES = {
+    "idle": ("kernel/main.c", "", "/* Idle. */\n"),
+    "regress": ("kernel/answer.h", "1", "2"),
+    "jam": ("kernel/main.c", "", "#error jam\n"),
+    "free": ("kernel/main.c", "#error jam\n", ""),
+}
+
+
+def by_answer(kernel, label):
+    answer = subprocess.run(kernel.image).returncode
+    return Mark.GOOD if answer == 1 else Mark.BAD, f"it answers {answer}"
+
+
+def run(box, span):
+    builder = request.builder_for(Workspace(box.root), BuildSettings(), [], SILENT)
+    return search.run(span, builder, by_answer)
+
+
+def of_series(box, kinds, good_patch=0):
+    folder = box.series("mine", *([kind, CHANGES[kind]] for kind in kinds.split()))
+    wanted = BuildSettings(tarballs=str(box.linux.parent))
+    below = ground.under(Workspace(box.root), series.load(folder), wanted, SILENT, declared=True)
+    return history.of_series(below, good_patch, SILENT)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "suspects"),
+    [
+        ("regress", ["1/1 regress"]),
+        ("regress idle idle", ["1/3 regress"]),
+        ("idle idle regress idle idle", ["3/5 regress"]),
+        ("idle idle regress", ["3/3 regress"]),
+        ("jam idle free regress idle", ["4/5 regress"]),
+        ("idle jam regress free idle", ["2/5 jam", "3/5 regress", "4/5 free"]),
+    ],
+)
+def test_it_finds_the_patch_or_all_that_it_could_be(box, kinds, suspects):
+    found = run(box, of_series(box, kinds))
+
+    assert list(map(str, found.suspects)) == suspects
+    skipped = [step.reason for step in found.steps if step.mark == Mark.SKIP]
+    assert bool(skipped) == ("jam" in kinds)
+    assert all("does not build" in reason and "#error jam" in reason for reason in skipped)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "good_patch", "complaint"),
+    [
+        ("idle idle", 0, "2/2 idle should be bad, but it answers 1"),
+        ("regress idle", 1, "1/2 regress should be good, but it answers 2"),
+    ],
+)
+def test_both_ends_must_behave_as_claimed(box, kinds, good_patch, complaint):
+    with pytest.raises(CheckFailed, match=complaint):
+        run(box, of_series(box, kinds, good_patch))
+
+
+@pytest.mark.parametrize("shallow", [False, True])
+def test_a_range_with_a_merge_leaves_the_repository_as_it_was(box, tmp_path, shallow):
+    def commit(kind):
+        box.replace(box.linux / CHANGES[kind][0], *CHANGES[kind][1:])
+        box.commit()
+        return box.git("rev-parse", "HEAD").strip()
+
+    box.commit()
+    good = commit("idle")
+    box.git("checkout", "-qb", "side")
+    culprit = commit("regress")
+    box.git("checkout", "-q", "-")
+    commit("idle")
+    box.git("merge", "-q", "--no-edit", "side")
+    commit("idle")
+    clone = tmp_path / "a clone"
+    box.git("clone", "-q", *["--depth=4"] * shallow, box.linux.as_uri(), clone)
+    before = {path: path.read_bytes() for path in clone.rglob("*") if path.is_file()}
+
+    found = run(box, history.of_range(str(clone), good, "HEAD", [], SILENT))
+
+    assert [commit.name for commit in found.suspects] == [culprit[:12]]
+    assert {path: path.read_bytes() for path in clone.rglob("*") if path.is_file()} == before
+    with pytest.raises(BadInput, match="is no ancestor"):
+        history.of_range(str(clone), "HEAD", good, [], SILENT)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--series mine", "what to judge by"),
+        ("--series mine -k a --cmd b", "what to judge by"),
+        ("--cmd true", "what to search"),
+        ("--cmd true --good v1", "what to search"),
+        ("--cmd true --series mine --bad v1", "what to search"),
+        ("--cmd true --series nope", "unknown series 'nope'"),
+        ("--cmd true --series mine --good-patch 1", "must be below 1"),
+        ("--cmd true --source absent --good v1", "needs a clone"),
+    ],
+)
+def test_bad_flags(box, arguments, cause):
+    box.series("mine", ["idle", CHANGES["idle"]])
+
+    assert cause in box.refuses("bisect", *arguments.split())
