@@ -31,6 +31,7 @@ class VmSettings:
     memory: int = 1024  # MiB
     accel: str = "auto"
     pmu: str = "auto"
+    snapshots: bool = True
     debian_mirror: str = ""  # Empty: mmdebstrap's own default.
     # All in seconds:
     boot_timeout: int = 120

@@ -1,6 +1,5 @@
 """A series' tests: they must pass with it, and they show something only if they fail without."""
 
-
 from patchbed.review.model import Check, Finding, Status, TestRow, counted
 from patchbed.testing.results import Case, Results
 

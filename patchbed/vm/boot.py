@@ -2,22 +2,22 @@
 
 import dataclasses
 import json
+import os
 import time
+from pathlib import Path
 
-from patchbed import cache, doctor, files
+from patchbed import cache, doctor, files, process
 from patchbed.arch import ARCHES
-from patchbed.errors import GuestLost, HostError
+from patchbed.errors import Error, GuestLost, HostError
 from patchbed.kernel.image import Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings
-from patchbed.vm import console, host, payload, rootfs
+from patchbed.vm import console, host, launch, payload
 from patchbed.vm.console import Console
-from patchbed.vm.guest import Guest, lost
-from patchbed.vm.machine import PAYLOAD, Machine, State
+from patchbed.vm.guest import Guest
+from patchbed.vm.machine import PAYLOAD, Machine
+from patchbed.vm.snapshot import Snapshot
 from patchbed.workspace import GUEST_TOOLS, TEMPLATES, Workspace
-
-# Under a KVM that works, the kernel's first line comes within about a second.
-KVM_PROOF_SECONDS = 10
 
 
 def boot(
@@ -84,78 +84,75 @@ def _keep(
 
 
 def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> Guest:
-    arch = ARCHES[kernel.arch]
-    doctor.require(doctor.to_boot(arch))
     machine.stop()
     machine.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if settings.snapshots and (guest := _restore(machine, kernel, settings, progress)):
+        return guest
+    arch = ARCHES[kernel.arch]
+    doctor.require(doctor.to_boot(arch))
     payload.write(machine.folder / PAYLOAD, kernel, settings)
-    guest = Guest(machine, _launch(machine, kernel, settings, progress), kernel, settings)
-
+    state = launch.cold(machine, kernel, settings, progress)
+    snapshot = _snapshot(machine, kernel, settings, state.accel) if settings.snapshots else None
+    try:
+        if snapshot:
+            snapshot.take(seconds=settings.boot_timeout)
+    except (HostError, OSError) as error:
+        progress.say(f"the guest cannot be saved for a faster start: {error}")
+        snapshot = None
+    guest, probe = Guest(machine, state, kernel, settings), None
     with guest.ssh.deadline(settings.boot_timeout, "checking the guest"):
-        if bytes.fromhex(kernel.build_id) not in guest.read("/sys/kernel/notes"):
-            raise HostError(f"the guest is not running {kernel.image}: its build ID differs")
-        probe = None
-        if guest.state.accel == "kvm" or arch.tcg_has_pmu:
+        _check_build_id(guest)
+        if state.accel == "kvm" or arch.tcg_has_pmu:
             probe = json.loads(guest.run("python3 -m pbguest.pmu").stdout)
+    if snapshot:
+        snapshot.seal(probe)
+    return _accept(guest, probe)
+
+
+def _restore(
+    machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress
+) -> Guest | None:
+    accel = "tcg" if launch.why_no_kvm(kernel, settings) else "kvm"
+    snapshot = _snapshot(machine, kernel, settings, accel)
+    if not (manifest := snapshot.lay_out()):
+        return None
+    try:
+        state = launch.start(machine, kernel, settings, progress, accel, memory=snapshot.memory)
+        snapshot.resume(seconds=settings.hang_timeout)
+        guest = Guest(machine, state, kernel, settings)
+        with guest.ssh.deadline(settings.hang_timeout, "waking the guest"):
+            guest.tool(f"patchbed-wake {time.time():.6f}", os.urandom(32))
+            _check_build_id(guest)
+    except Error as error:
+        progress.say(f"the saved guest does not start: {str(error).splitlines()[0]}")
+        machine.stop()
+        snapshot.discard()
+        return None
+    return _accept(guest, manifest.pmu_probe)
+
+
+def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str) -> Snapshot:
+    """It is stale once QEMU, our way of starting it, or the host's kernel may have changed."""
+    qemu = process.which(f"qemu-system-{ARCHES[kernel.arch].machine}")
+    host_side = qemu and Path(qemu).stat().st_mtime_ns, cache.digest_files(Path(__file__).parent)
+    key = cache.digest(_identity(kernel, settings), accel, host_side, host.boot_id())
+    return Snapshot(machine, key)
+
+
+def _check_build_id(guest: Guest) -> None:
+    if bytes.fromhex(guest.kernel.build_id) not in guest.read("/sys/kernel/notes"):
+        raise HostError(f"the guest is not running {guest.kernel.image}: its build ID differs")
+
+
+def _accept(guest: Guest, probe: dict[str, bool] | None) -> Guest:
+    """Record that it has proved itself."""
     kind = "passthrough" if guest.state.accel == "kvm" else "emulated"
     guest.state = dataclasses.replace(
         guest.state,
-        identity=_identity(kernel, settings),
-        kernel=str(kernel.image),
+        identity=_identity(guest.kernel, guest.settings),
+        kernel=str(guest.kernel.image),
         pmu=kind if probe and all(probe.values()) else "none",
         pmu_probe=probe,
     )
-    machine.save(guest.state)
+    guest.machine.save(guest.state)
     return guest
-
-
-def _launch(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> State:
-    """Use KVM only if it runs the guest: /dev/kvm can open and still do nothing."""
-    arch, facts = ARCHES[kernel.arch], host.Facts.read()
-    root = rootfs.image(arch, mirror=settings.debian_mirror, progress=progress)
-
-    def attempt(accel: str, first_output: int) -> State:
-        state = machine.start(kernel, root, settings, accel=accel, host_pmu=bool(facts.pmus))
-        _await_ready(machine, kernel, first_output=first_output, ready=settings.boot_timeout)
-        return state
-
-    if settings.accel == "kvm":
-        facts = dataclasses.replace(facts, kvm_runs_guests=None)
-    no_kvm = (
-        "the setting vm.accel says so" if settings.accel == "tcg" else host.why_no_kvm(facts, arch)
-    )
-    if no_kvm:
-        if settings.accel == "kvm":
-            raise HostError(f"vm.accel is kvm, but {no_kvm}")
-        progress.say(f"booting under TCG emulation: {no_kvm}")
-        return attempt("tcg", settings.boot_timeout)
-
-    progress.say("booting with KVM")
-    if facts.kvm_runs_guests:
-        return attempt("kvm", settings.boot_timeout)
-    try:
-        state = attempt("kvm", KVM_PROOF_SECONDS)
-    except (GuestLost, HostError):
-        if settings.accel == "kvm":
-            raise
-        progress.say("booting under TCG emulation: KVM did not run the guest")
-        state = attempt("tcg", settings.boot_timeout)  # If this fails too, KVM is not to blame.
-    host.remember_kvm(works=state.accel == "kvm")
-    return state
-
-
-def _await_ready(machine: Machine, kernel: Kernel, *, first_output: int, ready: int) -> None:
-    started = time.monotonic()
-    while console.READY not in (log := Console(machine.console).peek()):
-        deadline = ready if "Linux version" in log else first_output
-        if not machine.running():
-            if not Console(machine.console).peek().strip() and (
-                complaint := machine.log.read_text(errors="replace")
-            ):
-                raise HostError(
-                    f"QEMU did not start\n{console.ending(complaint, 5)}\nLog: {machine.log}"
-                )
-            raise lost(machine, kernel, "the guest stopped while booting")
-        if time.monotonic() - started > deadline:
-            raise lost(machine, kernel, f"the guest did not finish booting within {deadline} s")
-        time.sleep(0.02)

@@ -105,13 +105,13 @@ class Guest:
                 if not status:
                     raise
                 err(f"{error}\n".encode())  # The command's own failure is the news.
-        self._tool(f"rm -rf {folder}")
+        self.tool(f"rm -rf {folder}")
         return status
 
     def upload(self, members: Mapping[str, Path | bytes]) -> str:
         """Put files into a new folder in the guest, and return its path."""
         folder = f"/tmp/patchbed-{secrets.token_hex(4)}"
-        self._tool(f"mkdir -p {folder}/work && tar -xoC {folder}", archive.pack(members))
+        self.tool(f"mkdir -p {folder}/work && tar -xoC {folder}", archive.pack(members))
         return folder
 
     def execute(self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()) -> int:
@@ -120,7 +120,7 @@ class Guest:
             return self.ssh.pump(self.ssh.open(line), stdin, out, err)
 
     def read(self, path: str) -> bytes:
-        return self._tool(f"cat -- {shlex.quote(path)}")
+        return self.tool(f"cat -- {shlex.quote(path)}")
 
     def new_log(self) -> str:
         """What the kernel logged since the last call, or since it started.
@@ -155,7 +155,8 @@ class Guest:
             stream.seek(0)
             archive.unpack(stream, path.name, into)
 
-    def _tool(self, line: str, stdin: bytes = b"") -> bytes:
+    def tool(self, line: str, stdin: bytes = b"") -> bytes:
+        """One SSH command, which must succeed."""
         output, errors = bytearray(), bytearray()
         if self.execute(line, output.extend, errors.extend, stdin=[stdin]):
             raise CheckFailed(f"{line!r} failed in the guest: {errors.decode(errors='replace')}")

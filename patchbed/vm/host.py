@@ -51,7 +51,11 @@ def remember_kvm(*, works: bool) -> None:
 
 def _kvm_note() -> Path:
     """What we learn of KVM holds until the host reboots."""
-    return cache.root() / "kvm" / Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return cache.root() / "kvm" / boot_id()
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 def why_no_kvm(facts: Facts, arch: Arch) -> str | None:

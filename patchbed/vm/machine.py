@@ -17,7 +17,7 @@ from patchbed.errors import HostError
 from patchbed.kernel.image import Kernel
 from patchbed.settings import VmSettings
 
-PAYLOAD = "payload.squashfs"
+PAYLOAD, MONITOR = "payload.squashfs", "monitor"
 
 
 @dataclass(frozen=True)
@@ -71,20 +71,32 @@ class Machine:
         files.save(self.folder / "state.json", state)
 
     def start(
-        self, kernel: Kernel, root: Path, settings: VmSettings, *, accel: str, host_pmu: bool
+        self,
+        kernel: Kernel,
+        root: Path,
+        settings: VmSettings,
+        *,
+        accel: str,
+        host_pmu: bool,
+        memory: Path | None = None,
     ) -> State:
+        """With `memory`, from a snapshot: the guest is left paused, and its console goes on."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         (self.folder / "state.json").unlink(missing_ok=True)
+        (self.folder / MONITOR).unlink(missing_ok=True)
         self.log.write_text("")
+        line = command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
+        if memory:
+            line += ["-incoming", f"exec:cat {memory.relative_to(self.folder)}"]
         with (
             self._token.open("w+b") as token,
-            self.console.open("wb") as console,
+            self.console.open("ab" if memory else "wb") as console,
             self.log.open("ab") as log,
         ):
             fcntl.flock(token, fcntl.LOCK_EX)
             launcher = subprocess.Popen(
-                command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port),
+                line,
                 cwd=self.folder,
                 stdin=token,
                 stdout=console,
@@ -143,6 +155,7 @@ def command(
         *("-machine", f"accel={accel}"),  # virtme-ng would let KVM fall back unannounced.
         *("-cpu", cpu),
         "-no-reboot",
+        *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
         *("-netdev", f"user,id=ssh,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
         *("-device", f"virtio-net-{arch.virtio_bus},netdev=ssh"),
         *("-drive", f"if=none,id=payload,file={PAYLOAD},format=raw,readonly=on"),

@@ -38,6 +38,8 @@ def _add_guest_tools(root: Path, kernel: Kernel) -> None:
     rootfs.precompile(root, SITE_PACKAGES)
 
     (root / "usr/bin").mkdir()
+    shutil.copy(TEMPLATES / "patchbed-wake", root / "usr/bin")
+    (root / "usr/bin/patchbed-wake").chmod(0o755)
     for module in package.glob("commands/bpf_*.py"):
         command = root / "usr/bin" / module.stem.replace("_", "-")
         command.write_text(
