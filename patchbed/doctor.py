@@ -68,11 +68,15 @@ def to_build(toolchain: Toolchain) -> list[Need]:
     ]
 
 
+def qemu(arch: Arch) -> Need:
+    name = f"qemu-system-{arch.machine}"
+    debian, others = ("qemu-system-arm", name) if arch.name == "arm64" else ("qemu-system-x86",) * 2
+    return Need(name, debian, others, others, minimum=(7, 0))
+
+
 def to_boot(arch: Arch) -> list[Need]:
-    qemu = f"qemu-system-{arch.machine}"
-    debian, others = ("qemu-system-arm", qemu) if arch.name == "arm64" else ("qemu-system-x86",) * 2
     return [
-        Need(qemu, debian, others, others, minimum=(7, 0)),
+        qemu(arch),
         Need("mmdebstrap", "mmdebstrap"),
         Need("mksquashfs", "squashfs-tools"),
         Need(

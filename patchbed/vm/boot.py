@@ -133,7 +133,7 @@ def _restore(
 
 def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str) -> Snapshot:
     """It is stale once QEMU, our way of starting it, or the host's kernel may have changed."""
-    qemu = process.which(f"qemu-system-{ARCHES[kernel.arch].machine}")
+    qemu = process.which(doctor.qemu(ARCHES[kernel.arch]).name)
     host_side = qemu and Path(qemu).stat().st_mtime_ns, cache.digest_files(Path(__file__).parent)
     key = cache.digest(_identity(kernel, settings), accel, host_side, host.boot_id())
     return Snapshot(machine, key)

@@ -11,8 +11,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import files
-from patchbed.arch import ARCHES
+from patchbed import doctor, files
+from patchbed.arch import ARCHES, Arch
 from patchbed.errors import HostError
 from patchbed.kernel.image import Kernel
 from patchbed.settings import VmSettings
@@ -152,7 +152,8 @@ def command(
         "init=/sbin/patchbed-init\t--",
     ]
     qemu_options = [
-        *("-machine", f"accel={accel}"),  # virtme-ng would let KVM fall back unannounced.
+        # virtme-ng would let KVM fall back unannounced.
+        *(("-machine", "accel=kvm") if accel == "kvm" else ("-accel", _tcg(arch))),
         *("-cpu", cpu),
         "-no-reboot",
         *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
@@ -175,3 +176,11 @@ def command(
         "--qemu-opts",
         *qemu_options,
     ]
+
+
+def _tcg(arch: Arch) -> str:
+    """Before QEMU 8.1 (deba78709a), a CPU can translate code while another one patches it.
+
+    It then keeps a breakpoint that the kernel has taken out again, and the guest panics.
+    """
+    return "tcg" if doctor.qemu(arch).version() >= (8, 1) else "tcg,thread=single"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from patchbed import doctor
 from patchbed.arch import ARCHES
 from patchbed.kernel.image import Kernel
 from patchbed.settings import VmSettings
@@ -97,12 +98,27 @@ def test_what_a_boot_showed_of_kvm_is_remembered(facts):
         ("arm64", "tcg", False, "off", "cortex-a57,pmu=off"),
     ],
 )
-def test_the_cpu_on_the_command_line(arch, accel, host_pmu, pmu, cpu):
+def test_the_cpu_on_the_command_line(arch, accel, host_pmu, pmu, cpu, monkeypatch):
+    monkeypatch.setattr(doctor, "version", lambda _: "QEMU emulator version 9.0.0")
     kernel = Kernel(Path("/k"), "6.12.0", "ab", arch, False, "6.12", (), "", "")
     settings = VmSettings(pmu=pmu)
 
     command = machine.command(kernel, Path("/r"), settings, accel=accel, host_pmu=host_pmu, port=1)
 
-    assert f"-machine accel={accel} -cpu {cpu} " in " ".join(command)
+    choice = "-machine accel=kvm" if accel == "kvm" else "-accel tcg"
+    assert f"{choice} -cpu {cpu} " in " ".join(command)
     assert ("--disable-kvm" in command) == (accel == "tcg")
     assert ("--kopt=initcall_blacklist=init_hw_perf_events" in command) == (pmu == "off")
+
+
+@pytest.mark.parametrize(
+    ("qemu", "accel"),
+    [("7.2.22", "tcg,thread=single"), ("8.0.5", "tcg,thread=single"), ("8.1.0", "tcg")],
+)
+def test_cpus_take_turns_in_a_qemu_that_races_with_code_patching(qemu, accel, monkeypatch):
+    monkeypatch.setattr(doctor, "version", lambda _: f"QEMU emulator version {qemu} (Debian 1:9)")
+    kernel = Kernel(Path("/k"), "6.12.0", "ab", "x86_64", False, "6.12", (), "", "")
+
+    command = machine.command(kernel, Path("/r"), VmSettings(), accel="tcg", host_pmu=False, port=1)
+
+    assert command[command.index("-accel") + 1] == accel
