@@ -90,6 +90,16 @@ def to_boot(arch: Arch) -> list[Need]:
     ]
 
 
+def to_build_selftests() -> list[Need]:
+    """Beside what builds a kernel. The tree's Makefile links some helper programs with lld."""
+    return [
+        _clang(),
+        Need(f"ld.lld{llvm_suffix()}", f"lld{_debian_llvm()}", "lld", "lld"),
+        Need("/usr/include/zlib.h", "zlib1g-dev", "zlib-devel", "zlib"),
+        Need("rsync", "rsync"),
+    ]
+
+
 BUBBLEWRAP = Need("bwrap", "bubblewrap")
 SPARSE = Need("sparse", "sparse")
 BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review page.
@@ -99,6 +109,7 @@ def for_everything(bases: Iterable[str]) -> list[Need]:
     """Every architecture and compiler, and on Debian 12 the source that it packages."""
     needs = [need for arch in ARCHES.values() for need in to_build(Toolchain(arch)) + to_boot(arch)]
     needs += [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, SPARSE]
+    needs += to_build_selftests()
     if _is_debian_12():
         packaged = [f"linux-source-{base}" for base in bases if base in ("6.1", "6.12")]
         needs += [Need(f"/usr/src/{package}.tar.xz", package) for package in packaged]

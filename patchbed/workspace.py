@@ -31,6 +31,12 @@ class Workspace:
         return self.root / "tests" / "guest"
 
     @property
+    def selftests(self) -> Path:
+        """The default set: the workspace's own list, or else the shipped one."""
+        own = self.root / "tests" / "selftests.txt"
+        return own if own.exists() else SHIPPED / own.relative_to(self.root)
+
+    @property
     def build(self) -> Path:
         return self.root / self.state
 

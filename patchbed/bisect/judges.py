@@ -5,8 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from patchbed.bisect.search import Judge, Mark, Verdict
-from patchbed.errors import GuestLost, HostError
+from patchbed.errors import BadInput, GuestLost, HostError
+from patchbed.kernel.build import Builder
 from patchbed.kernel.image import Kernel
+from patchbed.selftests.catalogue import Catalogue
+from patchbed.selftests.results import Outcome
+from patchbed.selftests.run import Runner
+from patchbed.selftests.workshop import MakeFailed, Workshop
 from patchbed.testing.rig import Rig
 from patchbed.vm import console
 from patchbed.vm.machine import Machine
@@ -26,6 +31,25 @@ def guest_tests(rig: Rig) -> Judge:
         if results.error():
             return Mark.BAD, "the kernel reported trouble"
         return Mark.GOOD, f"{results.passed} passed"
+
+    return judge
+
+
+def selftests(rig: Rig, wanted: Sequence[str], builder: Builder) -> Judge:
+    """Each commit is judged by its own copy of them."""
+
+    def judge(kernel: Kernel, label: str) -> Verdict:
+        catalogue = Catalogue.of(Workshop(kernel, builder.jobs, builder.log, builder.progress))
+        with rig.trial(kernel, label):
+            runner = Runner(rig.workspace, rig.settings, rig.workspace.results)
+            try:
+                results = runner.run(catalogue, catalogue.named(wanted))
+            except (BadInput, MakeFailed) as error:
+                return Mark.SKIP, str(error).splitlines()[0]
+        if bad := next((case for case in results.cases if case.outcome.bad), None):
+            mark = Mark.SKIP if bad.outcome == Outcome.UNBUILT else Mark.BAD
+            return mark, f"{bad.name} {bad.outcome}: {bad.reason}"
+        return Mark.GOOD if results.passed else Mark.SKIP, str(results)
 
     return judge
 

@@ -12,7 +12,7 @@ from patchbed import cache, process, sandbox
 from patchbed.errors import BadInput, HostError
 from patchbed.kernel import fragments, kconfig
 from patchbed.kernel.fragments import Config, Option
-from patchbed.kernel.image import Kernel
+from patchbed.kernel.image import Inputs, Kernel
 from patchbed.kernel.kbuild import Kbuild
 from patchbed.kernel.toolchain import Toolchain
 from patchbed.progress import SILENT, Progress
@@ -34,12 +34,19 @@ class Builder:
     progress: Progress
     sandbox: bool = True
 
+    @classmethod
+    def of(cls, kernel: Kernel, *, jobs: int, log: Path, progress: Progress) -> "Builder":
+        """One that builds as this kernel was built."""
+        inputs = kernel.made_from()
+        sandbox = kernel.confined or not inputs.tree.strangers
+        return cls(inputs.config, kernel.toolchain, jobs, log, progress, sandbox)
+
     def quiet(self) -> "Builder":
         return dataclasses.replace(self, progress=SILENT)
 
-    def without_insisting_on(self, paths: Iterable[Path]) -> "Builder":
-        """Ask for the options of these fragments, but build without them if need be."""
-        origins = tuple(f"{path}:" for path in paths)
+    def without_insisting(self, on: Iterable[Path] | None = None) -> "Builder":
+        """Ask for the extra options, or those of some fragments, but do without if need be."""
+        origins = "" if on is None else tuple(f"{path}:" for path in on)
         extra = tuple(
             dataclasses.replace(option, required=False)
             if option.origin.startswith(origins)
@@ -80,6 +87,7 @@ class Builder:
             origin=tree.origin,
             tree=tree.id,
             confined=self.confines(tree),
+            inputs=Inputs(tree, self.config),
         )
 
     @contextmanager
@@ -188,10 +196,10 @@ def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
         for path in (installed := kbuild.file("installed")).rglob("*"):
             if path.is_file() and not path.is_symlink():
                 keep(sandbox.inside(installed, path), "root" / path.relative_to(installed))
-    (entry / "build-id").write_text(_build_id(entry / "vmlinux"))
+    (entry / "build-id").write_text(build_id(entry / "vmlinux"))
 
 
-def _build_id(vmlinux: Path) -> str:
+def build_id(vmlinux: Path) -> str:
     from elftools.elf.elffile import ELFFile
     from elftools.elf.sections import NoteSection
 

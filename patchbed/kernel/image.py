@@ -2,12 +2,31 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from patchbed import files
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
+from patchbed.kernel.fragments import Config, Option
 from patchbed.kernel.toolchain import Toolchain
+from patchbed.tree.repo import Repo
+from patchbed.tree.source import Tree
 from patchbed.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a kernel was made from, for making more that belongs with it."""
+
+    tree: Tree
+    config: Config
+
+    @classmethod
+    def load(cls, saved: dict[str, Any]) -> "Inputs":
+        tree, config = _tupled(saved["tree"]), saved["config"]
+        minimal, extra = (tuple(Option(**o) for o in config[part]) for part in ("minimal", "extra"))
+        tree["repo"] = Repo(Path(tree["repo"]["path"]))
+        return cls(Tree(**tree), Config(minimal, extra, config["profile"]))
 
 
 @dataclass(frozen=True)
@@ -22,6 +41,13 @@ class Kernel:
     origin: str
     tree: str
     confined: bool = False  # Scripts from its tree run in the sandbox.
+    inputs: Inputs | None = None  # An older selection has none.
+    flags: tuple[str, ...] = ()  # those of a `build` that selects it, if one did
+
+    def made_from(self) -> Inputs:
+        if not (self.inputs and self.inputs.tree.repo.git_dir.exists()):
+            raise BadInput(f"the source of {self} is not at hand. Run `invoke build` for it again.")
+        return self.inputs
 
     @property
     def toolchain(self) -> Toolchain:
@@ -35,6 +61,12 @@ class Kernel:
     def vmlinux(self) -> Path:
         return self.path / "vmlinux"
 
+    @property
+    def properties(self) -> dict[str, str]:
+        """For a test's results."""
+        names = "release", "build_id", "arch", "origin", "tree"
+        return {name: getattr(self, name) for name in names} | {"series": ",".join(self.series)}
+
     def __str__(self) -> str:
         patches = f"with {', '.join(self.series)}" if self.series else "with no series"
         return f"Linux {self.release} {self.arch}{' (llvm)' * self.llvm} {patches}"
@@ -43,7 +75,9 @@ class Kernel:
 def last_built(workspace: Workspace) -> Kernel | None:
     if not (saved := files.load(workspace.selection)):
         return None
-    return Kernel(**saved | {"path": Path(saved["path"]), "series": tuple(saved["series"])})
+    saved["path"] = Path(saved["path"])
+    saved["inputs"] = saved.get("inputs") and Inputs.load(saved["inputs"])
+    return Kernel(**_tupled(saved))
 
 
 def selected(workspace: Workspace) -> Kernel:
@@ -53,3 +87,7 @@ def selected(workspace: Workspace) -> Kernel:
     if not kernel.image.exists():
         raise BadInput(f"{kernel} is no longer in the cache. Run `invoke build` for it again.")
     return kernel
+
+
+def _tupled(saved: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()}

@@ -68,13 +68,10 @@ class Kbuild:
             "LOCALVERSION=",
             *arguments,
         ]
-        inherited = {name: text for name, text in os.environ.items() if INHERITED.fullmatch(name)}
-        ccache = cache.root() / "ccache"
-        env = {"CCACHE_DIR": str(ccache), **inherited, **REPRODUCIBLE}
+        env = environment(confined=bool(self.confined))
         if self.confined:
             write = {self.objects: self.confined}
-            command = sandbox.wrap(command, cwd=self.source, read=[ccache], write=write)
-            env = {"CCACHE_DIR": str(ccache), "PATH": env["PATH"], **CONFINED, **REPRODUCIBLE}
+            command = sandbox.wrap(command, cwd=self.source, read=[ccache()], write=write)
         pipes = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
@@ -100,6 +97,17 @@ class Kbuild:
             if check:
                 raise failure
         return lines
+
+
+def ccache() -> Path:
+    return cache.root() / "ccache"
+
+
+def environment(*, confined: bool) -> dict[str, str]:
+    """For a tree's Makefiles. Confined, they can read ccache() but add nothing to it."""
+    inherited = {name: text for name, text in os.environ.items() if INHERITED.fullmatch(name)}
+    chosen = {"PATH": inherited["PATH"], **CONFINED} if confined else inherited
+    return {"CCACHE_DIR": str(ccache()), **chosen, **REPRODUCIBLE}
 
 
 def first_error(lines: list[str]) -> str:

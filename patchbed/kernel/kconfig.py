@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,12 +29,7 @@ def check(options: Sequence[Option], final: Mapping[str, str], source: Path, arc
     suspects = [o for o in options if o.required and final.get(o.name) != o.value]
     if not suspects:
         return
-    entries = defaultdict(list)
-    for entry in _entries(source, "Kconfig", arch, []):
-        if entry.kind == "config":
-            entries[entry.name].append(entry)
-
-    problems = []
+    entries, problems = _options(source, arch), []
     for option in suspects:
         actual = final.get(option.name, "n")
         if option.name not in entries:
@@ -47,6 +42,40 @@ def check(options: Sequence[Option], final: Mapping[str, str], source: Path, arc
             problems += [f"  {reason}" for reason in reasons]
     if problems:
         raise BadInput("\n".join(["Kconfig did not grant what was asked for", *problems]))
+
+
+def to_enable(
+    names: Iterable[str], final: Mapping[str, str], source: Path, arch: Arch
+) -> dict[str, list[str]]:
+    """For each option that can be turned on, all to ask for: what it depends on, then itself.
+
+    Of a dependency, only the plain symbols that `&&` joins are followed.
+    """
+    entries = _options(source, arch)
+
+    def path(name: str, seen: frozenset[str]) -> list[str] | None:
+        if final.get(name, "n") != "n" or name in seen:
+            return []
+        if not (entry := next(iter(entries.get(name, [])), None)):
+            return None
+        conditions = [c for block in (*entry.parents, entry) for c in block.depends]
+        terms = [term.strip() for c in conditions for term in c.split("&&")]
+        before = [path(term, seen | {name}) for term in terms if re.fullmatch(r"\w+", term)]
+        if None in before or (entry.prompt is None and not any(before)):
+            return None
+        # One with no prompt can only follow from what it depends on.
+        own = [name] * (entry.prompt is not None)
+        return list(dict.fromkeys([*(step for steps in before for step in steps or ()), *own]))
+
+    return {name: steps for name in names if (steps := path(name, frozenset()))}
+
+
+def _options(source: Path, arch: Arch) -> dict[str, list[Entry]]:
+    entries = defaultdict(list)
+    for entry in _entries(source, "Kconfig", arch, []):
+        if entry.kind == "config":
+            entries[entry.name].append(entry)
+    return entries
 
 
 def _reasons(

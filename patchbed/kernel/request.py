@@ -50,7 +50,7 @@ def select(
     tree = apply(tree, stack, progress, edited)
 
     doctor.require(doctor.to_build(builder.toolchain))
-    kernel = builder.build(tree)
+    kernel = dataclasses.replace(builder.build(tree), flags=_flags(wanted))
     files.save(workspace.selection, kernel)
     return kernel
 
@@ -81,6 +81,18 @@ def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str]
         raise unknown("base", wanted.base, choices)
     path = tarball.find(wanted.base, tarballs=tarballs, mirror=wanted.mirror, progress=progress)
     return source.from_tarball(path, progress)
+
+
+def _flags(wanted: BuildSettings) -> tuple[str, ...]:
+    values = [
+        ("--source", wanted.source) if wanted.source else ("--base", wanted.base),
+        ("--ref", wanted.ref),
+        ("--arch", "" if arch.find(wanted.arch).native else wanted.arch),
+        ("--series", wanted.series),
+        ("--profile", wanted.profile),
+        *(("--config", item) for item in wanted.config),
+    ]
+    return (*(word for pair in values if pair[1] for word in pair), *["--llvm"] * wanted.llvm)
 
 
 def stack_for(workspace: Workspace, wanted: BuildSettings) -> list[Series]:

@@ -6,7 +6,7 @@ from patchbed import doctor, sandbox
 from patchbed.errors import Error
 from patchbed.kernel.build import Builder
 from patchbed.kernel.ground import Ground
-from patchbed.review import compiling, coverage, mutation, proof, style, uapi, versions
+from patchbed.review import compiling, coverage, mutation, proof, selftests, style, uapi, versions
 from patchbed.review.model import Check, Finding, PatchReview, Review, Status
 from patchbed.review.step import Step, added_lines
 from patchbed.testing.rig import Rig
@@ -27,7 +27,7 @@ def review(ground: Ground, builder: Builder, rig: Rig, *, mutate_for: int = 0) -
     result, steps = _apply(ground, builder)
     complete = len(steps) == len(result.patches)
     # Until the last patch, an option that the series asks for may not exist yet.
-    lenient = builder.without_insisting_on(series.fragments)
+    lenient = builder.without_insisting(on=series.fragments)
     if steps:
         progress.say("building the base")
         lenient.build(base)
@@ -48,6 +48,8 @@ def review(ground: Ground, builder: Builder, rig: Rig, *, mutate_for: int = 0) -
     elif any(check.status == Status.FAILED for check in built):
         obstacle = "the series does not build"
     else:
+        if selftests.touched(steps):
+            result.checks.append(selftests.check(steps, builder, lenient, rig))
         obstacle = _test(result, steps, builder, lenient, rig)
     if not result.tests:
         result.checks.append(Check(proof.NAME, Status.NOT_RUN, obstacle))

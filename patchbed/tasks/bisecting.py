@@ -18,6 +18,7 @@ from patchbed.tasks.output import ShownProgress, say
 @task(
     repeatable=["config", "copy"],
     k="judge by the guest tests that match this pytest expression",
+    selftest="judge by BPF selftests, named as for `selftests --only`",
     cmd="judge by a command in the guest: status 0 is good, 125 cannot tell, any other is bad",
     copy="a file or folder to put into the command's folder; may be repeated",
     series="the series whose patches to search. With --good: series to apply to each commit",
@@ -31,6 +32,7 @@ from patchbed.tasks.output import ShownProgress, say
 def bisect(
     c: Context,
     k: str = "",
+    selftest: str = "",
     cmd: str = "",
     copy: list[str] | None = None,
     series: str = "",
@@ -49,13 +51,16 @@ def bisect(
     """Find the first patch of a series, or the first commit of a range, that breaks a test."""
     from patchbed.bisect import history, judges, search
     from patchbed.kernel import ground, request
+    from patchbed.selftests import names
     from patchbed.testing.rig import Rig
     from patchbed.tree.series import load_all
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     wanted, paths = build_settings(c, **flags, series=series), existing(copy)
-    if bool(k) + bool(cmd) != 1 or (paths and not cmd):
-        raise BadInput("say what to judge by: either -k EXPR, or --cmd CMD with any --copy")
+    if bool(k) + bool(selftest) + bool(cmd) != 1 or (paths and not cmd):
+        raise BadInput(
+            "say what to judge by: one of -k EXPR, --selftest NAME, or --cmd CMD with any --copy"
+        )
     if (not wanted.source or ref or good_patch) if good else (bad or not series):
         raise BadInput(
             "say what to search: either --series NAME [--good-patch N], "
@@ -76,10 +81,13 @@ def bisect(
             stack, span = below.stack, history.of_series(below, first, progress)
         builder = request.builder_for(place, wanted, stack, progress)
         if not good:  # An option that the series asks for may come with a later patch.
-            builder = builder.without_insisting_on(stack[-1].fragments)
+            builder = builder.without_insisting(on=stack[-1].fragments)
         doctor.require(doctor.to_build(builder.toolchain))
         shutil.rmtree(rig.evidence, ignore_errors=True)
-        judge = judges.command(rig, cmd, paths) if cmd else judges.guest_tests(rig)
+        if selftest:
+            judge = judges.selftests(rig, names.parse(selftest), builder)
+        else:
+            judge = judges.command(rig, cmd, paths) if cmd else judges.guest_tests(rig)
         found = search.run(span, builder, judge)
 
     say(f"results: {rig.evidence}")

@@ -15,6 +15,7 @@ from invoke.exceptions import Exit
 from patchbed import files
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.kernel import image
+from patchbed.settings import VmSettings
 from patchbed.tasks.base import given, task, vm_settings, workspace
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.vm.console import Console
@@ -107,17 +108,24 @@ def stop(c: Context) -> None:
 
 
 def connect(c: Context, *, clean: bool = False, **flags: object) -> "contextlib.closing[Guest]":
-    """The guest for the selected kernel. The last `boot --pmu` holds for as long as it runs."""
+    """The guest for the selected kernel."""
     from patchbed.vm.boot import boot
 
     place = workspace(c)
-    kernel, running = image.selected(place), Machine(place.vm).state()
-    if running and running.kernel == str(kernel.image) and (last := files.load(place.vm_settings)):
-        flags.setdefault("pmu", last["pmu"])
-    guest = boot(place, kernel, vm_settings(c, **flags), ShownProgress(), clean=clean)
+    kernel = image.selected(place)
+    guest = boot(place, kernel, settings_for(c, kernel, **flags), ShownProgress(), clean=clean)
     state = guest.state
     say(f"the guest runs {guest.kernel} ({state.accel}, PMU: {state.pmu})")
     return contextlib.closing(guest)
+
+
+def settings_for(c: Context, kernel: image.Kernel, **flags: object) -> VmSettings:
+    """The last `boot --pmu` holds for as long as its guest runs."""
+    place = workspace(c)
+    running = Machine(place.vm).state()
+    if running and running.kernel == str(kernel.image) and (last := files.load(place.vm_settings)):
+        flags.setdefault("pmu", last["pmu"])
+    return vm_settings(c, **flags)
 
 
 def existing(names: list[str] | None) -> list[Path]:

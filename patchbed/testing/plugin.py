@@ -69,9 +69,8 @@ def _testbed(
     pytestconfig: pytest.Config, record_testsuite_property: Callable[[str, object], None]
 ) -> Iterator["Testbed"]:
     testbed = _get_testbed(pytestconfig)
-    for name in ("release", "build_id", "arch", "origin", "tree"):
-        record_testsuite_property(name, getattr(testbed.kernel, name))
-    record_testsuite_property("series", ",".join(testbed.kernel.series))
+    for name, value in testbed.kernel.properties.items():
+        record_testsuite_property(name, value)
     yield testbed
     testbed.close()
 
@@ -141,7 +140,7 @@ def _get_testbed(config: pytest.Config) -> "Testbed":
 
     if TESTBED not in config.stash:
         root = config.getoption("--workspace") or config.rootpath
-        config.stash[TESTBED] = Testbed(
+        config.stash[TESTBED] = Testbed.selected(
             Workspace(root.resolve(), config.getoption("--workspace-state"))
         )
     return config.stash[TESTBED]

@@ -1,7 +1,11 @@
 """The guest that tests share, and the kernel's say in each verdict."""
 
+from pathlib import Path
+
 from patchbed import files
 from patchbed.kernel import image
+from patchbed.kernel.image import Kernel
+from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings
 from patchbed.vm.boot import boot
 from patchbed.vm.guest import Guest
@@ -14,25 +18,42 @@ class Testbed:
 
     __test__ = False
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        kernel: Kernel,
+        settings: VmSettings,
+        results: Path,
+        progress: Progress = SILENT,
+    ) -> None:
         self.workspace = workspace
-        self.kernel = image.selected(workspace)
-        self.settings = VmSettings(**files.load(workspace.vm_settings) or {})
+        self.kernel = kernel
+        self.settings = settings
+        self.results = results
+        self.progress = progress
         self.troubled = False  # Whether any guest reported trouble or was lost.
-        self._guest: Guest | None = None
+        self.current: Guest | None = None
         self._agent: Agent | None = None
         self._boot_reports = ""
         self._log_offset = 0
         self._unsound = False
 
+    @classmethod
+    def selected(cls, workspace: Workspace) -> "Testbed":
+        """For the kernel and the kind of guest that the last tasks chose."""
+        settings = VmSettings(**files.load(workspace.vm_settings) or {})
+        return cls(workspace, image.selected(workspace), settings, workspace.results)
+
     def guest(self) -> Guest:
-        if not self._guest:
-            self._guest = boot(self.workspace, self.kernel, self.settings, clean=True)
+        if not self.current:
+            self.current = boot(
+                self.workspace, self.kernel, self.settings, self.progress, clean=True
+            )
             self._log_offset, self._unsound = 0, False
             # Every boot would repeat these. Once is enough to fail the run.
-            if (reports := self._guest.new_reports()) and not self.troubled:
+            if (reports := self.current.new_reports()) and not self.troubled:
                 self._boot_reports = f"While booting:\n{reports}\n"
-        return self._guest
+        return self.current
 
     def agent(self) -> Agent:
         if not (self._agent and self._agent.alive):
@@ -45,7 +66,7 @@ class Testbed:
         With `close`, the test is over: first close what it opened in the guest,
         and afterwards give up a guest that is no longer sound.
         """
-        if not (guest := self._guest):
+        if not (guest := self.current):
             return ""
         reports, self._boot_reports = self._boot_reports, ""
         try:
@@ -63,16 +84,16 @@ class Testbed:
         return reports + new
 
     def close(self) -> None:
-        if self._guest:
-            self._guest.close()
-        self._guest = self._agent = None
+        if self.current:
+            self.current.close()
+        self.current = self._agent = None
 
     def _save_console(self, guest: Guest) -> None:
         """The results get the console of every guest, one after the other."""
-        self.workspace.results.mkdir(parents=True, exist_ok=True)
+        self.results.mkdir(parents=True, exist_ok=True)
         with (
             guest.machine.console.open("rb") as console,
-            (self.workspace.results / "console.log").open("ab") as copy,
+            (self.results / "console.log").open("ab") as copy,
         ):
             console.seek(self._log_offset)
             self._log_offset += copy.write(console.read())

@@ -56,7 +56,13 @@ def labelled(tree: Tree, patched: str, stack: Sequence[Series]) -> Tree:
         id=patched,
         series=(*tree.series, *(series.name for series in stack)),
         strangers=(*tree.strangers, *map(cache.digest, strangers)),
+        unpatched=tree.unpatched or tree.id,
     )
+
+
+def without_series(tree: Tree) -> Tree:
+    """The tree that the series were applied to."""
+    return Tree(tree.repo, tree.unpatched or tree.id, tree.origin, tree.base, commit=tree.commit)
 
 
 def _apply_series(tree: Tree, series: Series, edited: bytes | None) -> None:

@@ -40,6 +40,7 @@ class Tree:
     series: tuple[str, ...] = ()
     strangers: tuple[str, ...] = ()  # a digest of each imported series in it
     commit: str = ""  # of the source, if it was given a ref
+    unpatched: str = ""  # the id before any series, if it has one
 
 
 def from_tarball(tarball: Path, progress: Progress) -> Tree:

@@ -1,0 +1,1 @@
+"""A kernel tree's own selftests: built from that tree, run in the guest, and compared."""
