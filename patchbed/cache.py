@@ -1,18 +1,38 @@
 """The cache that all workspaces share. Entries are named by what they were made from."""
 
+import fcntl
 import hashlib
+import json
+import os
+import re
 import shutil
+import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
+from patchbed.errors import HostError
 from patchbed.progress import SILENT, Progress
+
+SIZES = ".sizes"  # In each entry: the size of every file that it was made with.
+FIT_FOR_KBUILD = re.compile(r"[\w./+-]+", re.ASCII)
+ELSEWHERE = Path("/var/tmp")
+
+_held: dict[Path, int] = {}
 
 
 def root() -> Path:
-    return platformdirs.user_cache_path("patchbed").resolve()
+    """The user's cache folder, unless its path has a space or the like, which kbuild refuses."""
+    usual = platformdirs.user_cache_path("patchbed").resolve()
+    if FIT_FOR_KBUILD.fullmatch(str(usual)):
+        return usual
+    other = ELSEWHERE / f"patchbed-{digest(os.getuid(), str(usual))}"
+    other.mkdir(mode=0o700, exist_ok=True)
+    if (found := other.lstat()).st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+        raise HostError(f"{other} is not yours. Set XDG_CACHE_HOME to a path with no spaces.")
+    return other
 
 
 def digest(*parts: object) -> str:
@@ -28,34 +48,82 @@ def digest_files(folder: Path, pattern: str = "**/*") -> str:
 @contextmanager
 def locked(path: Path, progress: Progress = SILENT) -> Iterator[None]:
     """Have a file or folder to ourselves."""
-    from filelock import FileLock, Timeout  # Slow to import, and a warm cache needs no lock.
-
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(f"{path}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        progress.say(f"waiting for another patchbed that is using {path}")
-        lock.acquire()
-    try:
+    with Path(f"{path}.lock").open("a") as lock:
+        if not try_lock(lock.fileno(), fcntl.LOCK_EX):
+            progress.say(f"waiting for another patchbed that is using {path}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield
-    finally:
-        lock.release()
+
+
+def try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def is_locked(path: Path) -> bool:
+    """Whether some process has an exclusive lock on a file."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return not try_lock(file.fileno(), fcntl.LOCK_SH)
+    return False
+
+
+def hold(path: Path) -> None:
+    """Keep a folder from eviction for as long as this process lives, and note that it was used."""
+    with suppress(FileNotFoundError):
+        descriptor = os.open(path, os.O_RDONLY)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        if previous := _held.get(path):
+            os.close(previous)
+        _held[path] = descriptor
+        os.utime(path)
+
+
+def release() -> None:
+    """Let go of all that this process holds."""
+    while _held:
+        os.close(_held.popitem()[1])
+
+
+def whole(path: Path) -> bool:
+    """Whether an entry is there, with no file of it deleted or cut short. If so, it is held."""
+    hold(path)
+    try:
+        sizes = json.loads((path / SIZES).read_text())
+        return all(os.lstat(f"{path}/{name}").st_size == size for name, size in sizes.items())
+    except (FileNotFoundError, ValueError):
+        return False
 
 
 def entry(kind: str, key: str, fill: Callable[[Path], None], progress: Progress = SILENT) -> Path:
     """The folder for a key, filled first if need be. It is either whole or absent."""
     path = root() / kind / key
-    if path.exists():
+    if whole(path):
         return path
     with locked(path, progress):
-        if not path.exists():
+        if not whole(path):
+            if path.exists():
+                progress.say(f"{path} is damaged, and is made again")
+                shutil.rmtree(path)
             partial = path.with_name(f"{key}.partial")
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             try:
+                hold(partial)
                 fill(partial)
+                seal(partial)
                 partial.rename(path)
+                hold(path)
             finally:
+                os.close(_held.pop(partial))
                 shutil.rmtree(partial, ignore_errors=True)
     return path
+
+
+def seal(folder: Path) -> None:
+    files = (path for path in folder.rglob("*") if not path.is_dir())
+    sizes = {str(path.relative_to(folder)): path.lstat().st_size for path in files}
+    (folder / SIZES).write_text(json.dumps(sizes))

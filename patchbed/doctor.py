@@ -90,6 +90,12 @@ def to_boot(arch: Arch) -> list[Need]:
     ]
 
 
+def gdb(arch: Arch) -> Need:
+    """Other distributions build their gdb for every architecture."""
+    name = "gdb-multiarch" if family() == "debian" and not arch.native else "gdb"
+    return Need(name, name)
+
+
 def to_build_selftests() -> list[Need]:
     """Beside what builds a kernel. The tree's Makefile links some helper programs with lld."""
     return [
@@ -109,7 +115,7 @@ def for_everything(bases: Iterable[str]) -> list[Need]:
     """Every architecture and compiler, and on Debian 12 the source that it packages."""
     needs = [need for arch in ARCHES.values() for need in to_build(Toolchain(arch)) + to_boot(arch)]
     needs += [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, SPARSE]
-    needs += to_build_selftests()
+    needs += [*to_build_selftests(), *map(gdb, ARCHES.values())]
     if _is_debian_12():
         packaged = [f"linux-source-{base}" for base in bases if base in ("6.1", "6.12")]
         needs += [Need(f"/usr/src/{package}.tar.xz", package) for package in packaged]

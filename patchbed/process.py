@@ -1,4 +1,4 @@
-"""Child processes that end when we are interrupted."""
+"""Child processes that end when we are interrupted or killed."""
 
 import os
 import shlex
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbed.errors import HostError
+from patchbed.workspace import PROGRAM
 
 Command = Sequence[str | Path]
 
@@ -24,8 +25,10 @@ def spawn(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]
     """Popen, but an exception asks the child to stop, so that it can clean up, and waits."""
     program = which(str(command[0]))
     if program is None:
-        raise HostError(f"{command[0]} is not installed. Run: invoke doctor")
-    with subprocess.Popen(command, executable=program, **options) as child:
+        raise HostError(f"{command[0]} is not installed. Run: {PROGRAM} doctor")
+    # If we are killed, our locks go. A make that went on would then race with the next one.
+    tied = ["setpriv", "--pdeathsig=TERM", "--", program, *command[1:]]
+    with subprocess.Popen(tied, **options) as child:
         try:
             yield child
         except BaseException:

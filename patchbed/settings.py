@@ -21,6 +21,7 @@ class BuildSettings:
     source: str = ""
     ref: str = ""
     jobs: int = 0  # 0: one for each CPU
+    cache_limit: int = 30  # GiB
     tarballs: str = "/usr/src"
     mirror: str = "https://cdn.kernel.org/pub/linux/kernel"
 
@@ -32,6 +33,10 @@ class VmSettings:
     accel: str = "auto"
     pmu: str = "auto"
     snapshots: bool = True
+    network: bool = False
+    share: list[str] = field(default_factory=list)  # host folders that the guest may read
+    share_rw: list[str] = field(default_factory=list)  # and those that it may write to
+    console_limit: int = 64  # MiB
     debian_mirror: str = ""  # Empty: mmdebstrap's own default.
     # All in seconds:
     boot_timeout: int = 120
@@ -89,7 +94,7 @@ def _value(key: str, value: Any, default: object) -> Any:
         value = "off"
     elif key == "series" and isinstance(value, list):
         value = ",".join(map(str, value)) or "none"
-    elif key == "config" and isinstance(value, str | list):
+    elif isinstance(default, list) and isinstance(value, str | list):
         value = [value] if isinstance(value, str) else [str(item) for item in value]
 
     if type(value) is not type(default):

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-SHIPPED = Path(__file__).resolve().parent.parent
+_PACKAGE = Path(__file__).resolve().parent
+INSTALLED = (_PACKAGE / "shipped").is_dir()  # from a wheel, and not run from its checkout
+SHIPPED = _PACKAGE / "shipped" if INSTALLED else _PACKAGE.parent
+PROGRAM = "patchbed" if INSTALLED else "invoke"  # for messages that name the next step
 GUEST_TOOLS = SHIPPED / "guest-tools"
 TEMPLATES = SHIPPED / "templates"
 
@@ -12,6 +15,17 @@ TEMPLATES = SHIPPED / "templates"
 class Workspace:
     root: Path
     state: str = "build"  # A task with a kernel and a guest of its own has a folder under it.
+
+    @classmethod
+    def around(cls, folder: Path) -> "Workspace":
+        """The nearest one that holds this folder, or else the folder itself."""
+        signs = "invoke.yaml", "build/selection.json"
+        roots = (at for at in (folder, *folder.parents) for sign in signs if (at / sign).exists())
+        return cls(next(roots, folder))
+
+    def find(self, name: str) -> Path:
+        """The workspace's own file or folder, or else the shipped one."""
+        return own if (own := self.root / name).exists() else SHIPPED / name
 
     @property
     def patches(self) -> Path:
@@ -23,18 +37,8 @@ class Workspace:
         return self.root / "trees"
 
     @property
-    def fragments(self) -> Path:
-        return self.root / "kernel-config"
-
-    @property
     def guest_tests(self) -> Path:
-        return self.root / "tests" / "guest"
-
-    @property
-    def selftests(self) -> Path:
-        """The default set: the workspace's own list, or else the shipped one."""
-        own = self.root / "tests" / "selftests.txt"
-        return own if own.exists() else SHIPPED / own.relative_to(self.root)
+        return self.find("tests/guest")
 
     @property
     def build(self) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.errors import BadInput, HostError
-from patchbed.kernel import fragments, kconfig
+from patchbed.kernel import fragments, kconfig, recovery
 from patchbed.kernel.fragments import Config, Option
 from patchbed.kernel.image import Inputs, Kernel
 from patchbed.kernel.kbuild import Kbuild
@@ -106,9 +106,12 @@ class Builder:
             self._prepare(objects)
             own = self._own_objects(tree, objects) if self.confines(tree) else None
             kbuild = Kbuild(repo.checkout, objects, toolchain, self.jobs, self.log, own)
-            self.progress.say("configuring")
-            _configure(kbuild, self.config)
-            yield kbuild
+            with recovery.guarded(
+                kbuild.file("."), repo.path / f"under-way{objects.name}{'-confined' * bool(own)}"
+            ):
+                self.progress.say("configuring")
+                _configure(kbuild, self.config)
+                yield kbuild
 
     def check_out(self, tree: Tree) -> None:
         """For one who holds the repository's lock."""

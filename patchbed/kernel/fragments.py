@@ -8,7 +8,9 @@ from pathlib import Path
 from patchbed.arch import Arch
 from patchbed.errors import BadInput, unknown
 from patchbed.files import read_text
+from patchbed.workspace import SHIPPED, Workspace
 
+PROFILES = "kernel-config/profiles/*.config"
 SET = re.compile(r"CONFIG_(\w+)\s*=\s*(.*)", re.IGNORECASE)
 UNSET = re.compile(r"#\s*CONFIG_(\w+)\s+is\s+not\s+set", re.IGNORECASE)
 VALUE = re.compile(r'([ymn]|-?\d+|(?:0x)?[0-9a-f]+|"(?:[^"\\]|\\.)*")(\s+#.*)?', re.IGNORECASE)
@@ -39,15 +41,14 @@ class Config:
 
 
 def gather(
-    folder: Path, arch: Arch, *, series: Iterable[Path], profile: str, extra: Iterable[str]
+    workspace: Workspace, arch: Arch, *, series: Iterable[Path], profile: str, extra: Iterable[str]
 ) -> Config:
-    minimal = [
-        *_with_optional(folder / "common.config"),
-        *_with_optional(folder / f"{arch.name}.config"),
-    ]
+    paths = (workspace.find(f"kernel-config/{name}.config") for name in ("common", arch.name))
+    minimal = [option for path in paths for option in _with_optional(path)]
     options = [option for path in series for option in read(path)]
     if profile:
-        profiles = {p.stem: p for p in folder.glob("profiles/*.config") if "." not in p.stem}
+        found = (p for at in (SHIPPED, workspace.root) for p in at.glob(PROFILES))
+        profiles = {path.stem: path for path in found if "." not in path.stem}
         if profile not in profiles:
             raise unknown("profile", profile, profiles)
         options += _with_optional(profiles[profile])

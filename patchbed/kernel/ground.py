@@ -29,7 +29,7 @@ def under(
     workspace: Workspace, one: Series, wanted: BuildSettings, progress: Progress, *, declared: bool
 ) -> Ground:
     """With `declared`, prefer the series' base-commit, if the source has it."""
-    available = series.load_all(workspace.patches) | {one.name: one}
+    available = series.available(workspace) | {one.name: one}
     stack = series.select(available, [one.name])
     base, remark = None, ""
     if declared and (commit := _base_commit(one, wanted.base)):

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from patchbed import files
+from patchbed import cache, files
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
 from patchbed.kernel.fragments import Config, Option
 from patchbed.kernel.toolchain import Toolchain
 from patchbed.tree.repo import Repo
 from patchbed.tree.source import Tree
-from patchbed.workspace import Workspace
+from patchbed.workspace import PROGRAM, Workspace
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class Kernel:
 
     def made_from(self) -> Inputs:
         if not (self.inputs and self.inputs.tree.repo.git_dir.exists()):
-            raise BadInput(f"the source of {self} is not at hand. Run `invoke build` for it again.")
+            raise BadInput(
+                f"the source of {self} is not at hand. Run `{PROGRAM} build` for it again."
+            )
+        cache.hold(self.inputs.tree.repo.path)
         return self.inputs
 
     @property
@@ -83,9 +86,11 @@ def last_built(workspace: Workspace) -> Kernel | None:
 def selected(workspace: Workspace) -> Kernel:
     """The kernel that the other tasks follow."""
     if not (kernel := last_built(workspace)):
-        raise BadInput("no kernel has been built in this workspace. Run: invoke build")
-    if not kernel.image.exists():
-        raise BadInput(f"{kernel} is no longer in the cache. Run `invoke build` for it again.")
+        raise BadInput(f"no kernel has been built in this workspace. Run: {PROGRAM} build")
+    if not cache.whole(kernel.path):
+        raise BadInput(
+            f"{kernel} is no longer whole in the cache. Run `{PROGRAM} build` for it again."
+        )
     return kernel
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from patchbed import arch, doctor, files
+from patchbed import arch, doctor, eviction, files
 from patchbed.errors import BadInput, unknown
 from patchbed.kernel import fragments
 from patchbed.kernel.build import Builder
@@ -22,7 +22,7 @@ from patchbed.workspace import Workspace
 
 def bases(workspace: Workspace) -> list[str]:
     """The bases that some series has patches for, newest first."""
-    found = {base for one in series.load_all(workspace.patches).values() for base in one.bases}
+    found = {base for one in series.available(workspace).values() for base in one.bases}
     return sorted({BuildSettings.base, *found}, key=series.version, reverse=True)
 
 
@@ -52,6 +52,7 @@ def select(
     doctor.require(doctor.to_build(builder.toolchain))
     kernel = dataclasses.replace(builder.build(tree), flags=_flags(wanted))
     files.save(workspace.selection, kernel)
+    eviction.trim(wanted.cache_limit * eviction.GIB, progress)
     return kernel
 
 
@@ -60,7 +61,7 @@ def builder_for(
 ) -> Builder:
     toolchain = Toolchain(arch.find(wanted.arch), wanted.llvm)
     config = fragments.gather(
-        workspace.fragments,
+        workspace,
         toolchain.arch,
         series=[path for one in stack for path in one.fragments],
         profile=wanted.profile,
@@ -96,7 +97,7 @@ def _flags(wanted: BuildSettings) -> tuple[str, ...]:
 
 
 def stack_for(workspace: Workspace, wanted: BuildSettings) -> list[Series]:
-    available = series.load_all(workspace.patches)
+    available = series.available(workspace)
     names = wanted.series.replace(",", " ").split()
     if not names and not wanted.source:
         names = [name for name, one in available.items() if one.default]

@@ -12,6 +12,7 @@ from patchbed.mail.sending import Sending
 from patchbed.mail.text import slug
 from patchbed.mail.thread import Threads
 from patchbed.progress import SILENT, Progress
+from patchbed.workspace import PROGRAM
 
 BLANK_COVER = "*** SUBJECT HERE ***"  # as `git format-patch --cover-letter` leaves it
 
@@ -134,7 +135,7 @@ def _no_patch(source: str, threads: Threads) -> BadInput:
     if request := next((m for m in threads.messages if m.pull_request), None):
         return BadInput(
             f"{request.subject.title!r} is a pull request, not a series of patches.\n"
-            "Build the branch that it names: invoke build --source URL --ref BRANCH"
+            f"Build the branch that it names: {PROGRAM} build --source URL --ref BRANCH"
         )
     if not (count := len(threads.messages)):
         return BadInput(f"{source} holds no mail, and so no patch")

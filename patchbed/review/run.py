@@ -106,8 +106,6 @@ def _test(
 ) -> str:
     """Run the tests after and before the series. Return what forbids going further, if anything."""
     untested = f"no guest test is marked series({result.series!r})"
-    if not rig.workspace.guest_tests.is_dir():
-        return untested
     kernel = builder.build(steps[-1].after)
     builder.progress.say("running the series' tests with it")
     after = rig.test(kernel, "after")

@@ -8,6 +8,7 @@ from patchbed.errors import HostError
 from patchbed.kernel.build import build_id
 from patchbed.selftests import workshop
 from patchbed.selftests.workshop import Workshop
+from patchbed.workspace import PROGRAM
 
 PLACE = "selftest-modules"  # in the object tree, the one folder that a sandbox can write to
 
@@ -24,7 +25,7 @@ def modules(shop: Workshop, source: Path) -> Path:
             if build_id(kbuild.file("vmlinux")) != kernel.build_id:
                 raise HostError(
                     f"building {kernel} again gave another build ID, so no module would match it. "
-                    f"Delete {kernel.path}, and run `invoke build` for it again."
+                    f"Delete {kernel.path}, and run `{PROGRAM} build` for it again."
                 )
             folder = kbuild.file(PLACE)
             shutil.rmtree(folder, ignore_errors=True)

@@ -53,7 +53,7 @@ def bisect(
     from patchbed.kernel import ground, request
     from patchbed.selftests import names
     from patchbed.testing.rig import Rig
-    from patchbed.tree.series import load_all
+    from patchbed.tree.series import available
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     wanted, paths = build_settings(c, **flags, series=series), existing(copy)
@@ -73,11 +73,11 @@ def bisect(
         if good:
             stack = request.stack_for(place, wanted)
             span = history.of_range(wanted.source, good, bad or "HEAD", stack, progress)
-        elif series not in (available := load_all(place.patches)):
-            raise unknown("series", series, available)
+        elif series not in (known := available(place)):
+            raise unknown("series", series, known)
         else:
             first = whole_number("--good-patch", good_patch) if good_patch else 0
-            below = ground.under(place, available[series], wanted, progress, declared=True)
+            below = ground.under(place, known[series], wanted, progress, declared=True)
             stack, span = below.stack, history.of_series(below, first, progress)
         builder = request.builder_for(place, wanted, stack, progress)
         if not good:  # An option that the series asks for may come with a later patch.

@@ -1,6 +1,7 @@
 """The tasks that turn a series into a git branch and back."""
 
 import dataclasses
+import shutil
 from typing import TYPE_CHECKING
 
 from invoke.context import Context
@@ -9,6 +10,7 @@ from patchbed.errors import BadInput, unknown
 from patchbed.tasks.base import build_settings, task, workspace
 from patchbed.tasks.building import TREE_FLAGS, tree_flags
 from patchbed.tasks.output import ShownProgress, say
+from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
     from patchbed.settings import BuildSettings
@@ -30,7 +32,9 @@ def edit(c: Context, series: str = "", base: str = "", source: str = "", ref: st
             footing = tree.footing()[1]
             flags = {"base": footing.base, "source": footing.source, "ref": footing.ref}
         _start(c, one, tree, build_settings(c, **flags))
-    say("`invoke build` builds this tree as it stands, and `invoke export` saves its commits:")
+    say(
+        f"`{PROGRAM} build` builds this tree as it stands, and `export` saves its commits:"
+    )
     print(tree.path, flush=True)
 
 
@@ -90,9 +94,12 @@ def _find(c: Context, name: str) -> "tuple[Series, Worktree]":
         if len(names) != 1:
             raise BadInput("say which series, with --series NAME")
         [name] = names
-    if name not in (available := series.load_all(place.patches)):
+    if name not in (available := series.available(place)):
         raise unknown("series", name, available)
-    return available[name], worktree.Worktree(place.trees / name)
+    if not (own := place.patches / name).exists():  # A shipped series is edited as a copy.
+        say(f"copying the shipped {name} to {own}")
+        shutil.copytree(available[name].path, own)
+    return series.load(own), worktree.Worktree(place.trees / name)
 
 
 def _start(c: Context, one: "Series", tree: "Worktree", wanted: "BuildSettings") -> None:
@@ -121,4 +128,6 @@ def _export(one: "Series", tree: "Worktree", *, force: bool, renumber: bool) -> 
     done = export(tree, one, force=force, renumber=renumber)
     say(f"{done.folder}: {done.rewritten} of {done.total} patches rewritten")
     if done.miscounted:
-        say("unchanged patches still have their old n/N. To mend that: invoke export --renumber")
+        say(
+            f"unchanged patches still have their old n/N. To mend that: {PROGRAM} export --renumber"
+        )

@@ -20,20 +20,37 @@ from patchbed.tasks.base import given, task, vm_settings, workspace
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.vm.console import Console
 from patchbed.vm.machine import Machine
+from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
     from patchbed.vm.guest import Guest
     from patchbed.vm.ssh import Sink
 
+LASTING = "pmu", "network", "share", "share_rw"  # the settings that `boot` has flags for
 PIPE_OR_FILE = stat.S_IFIFO, stat.S_IFREG
 
 
-@task(pmu="auto: use one if there is one; require: fail without one; off: hide it")
-def boot(c: Context, pmu: str = "") -> None:
+@task(
+    repeatable=["share", "share_rw"],
+    pmu="auto: use one if there is one; require: fail without one; off: hide it",
+    network="let the guest reach the network, and this host at 10.0.2.2",
+    share="a folder that the guest may read, at the same path; may be repeated",
+    share_rw="a folder that the guest may also write to; may be repeated",
+)
+def boot(
+    c: Context,
+    pmu: str = "",
+    network: bool = False,
+    share: list[str] | None = None,
+    share_rw: list[str] | None = None,
+) -> None:
     """Start the guest in the background, or keep the one that runs this very kernel."""
     from patchbed.vm.boot import why_no_pmu
 
-    with connect(c, clean=True, pmu=pmu or c.config.vm.pmu) as guest:
+    flags = {name: c.config.vm[name] for name in LASTING} | given(pmu=pmu, network=network)
+    for name, folders in given(share=share, share_rw=share_rw).items():
+        flags[name] = [str(path.absolute()) for path in existing(folders)]
+    with connect(c, clean=True, **flags) as guest:
         if guest.state.pmu == "none":
             say(f"no PMU: {why_no_pmu(guest)}")
         check_log(guest)
@@ -55,7 +72,7 @@ def run(
 ) -> None:
     """Run a command as root in the guest, and pass on its output and status."""
     if command in ("--help", "-h"):  # Invoke takes it for the command.
-        os.execv(sys.executable, [sys.executable, "-m", "invoke", "--help", "run"])
+        os.execv(sys.executable, [sys.executable, "-m", "patchbed", "--help", "run"])
     paths = existing(copy)
 
     with connect(c, **given(run_timeout=timeout and whole_number("--timeout", timeout))) as guest:
@@ -95,7 +112,7 @@ def dmesg(c: Context) -> None:
     """Print the kernel log of the running guest, or of the last one."""
     machine = Machine(workspace(c).vm)
     if not machine.console.exists():
-        raise BadInput("no guest has been booted in this workspace. Run: invoke boot")
+        raise BadInput(f"no guest has been booted in this workspace. Run: {PROGRAM} boot")
     if not machine.running():
         say("no guest is running: this is the log of the last one")
     print(Console(machine.console).peek(), end="", flush=True)
@@ -120,11 +137,11 @@ def connect(c: Context, *, clean: bool = False, **flags: object) -> "contextlib.
 
 
 def settings_for(c: Context, kernel: image.Kernel, **flags: object) -> VmSettings:
-    """The last `boot --pmu` holds for as long as its guest runs."""
+    """The flags of the last `boot` hold for as long as its guest runs."""
     place = workspace(c)
     running = Machine(place.vm).state()
     if running and running.kernel == str(kernel.image) and (last := files.load(place.vm_settings)):
-        flags.setdefault("pmu", last["pmu"])
+        flags = {name: last[name] for name in LASTING if name in last} | flags
     return vm_settings(c, **flags)
 
 

@@ -18,6 +18,7 @@ from patchbed.tasks.base import build_settings, task, workspace
 from patchbed.tasks.output import say, table
 from patchbed.vm import host
 from patchbed.vm.machine import Machine
+from patchbed.workspace import PROGRAM
 
 
 @task(
@@ -59,7 +60,8 @@ def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
     no_pmu = host.why_no_pmu(facts, target, "tcg" if no_kvm else "kvm")
     proof = "it runs guests" if facts.kvm_runs_guests else "it opens; the first boot will test it"
     print(f"\nKVM: {no_kvm or proof}")
-    print(f"PMU: {no_pmu or 'expected. To test it: invoke build boot --pmu require test'}")
+    expected = f"expected. To test it: {PROGRAM} build boot --pmu require test"
+    print(f"PMU: {no_pmu or expected}")
     if no_pmu:
         print(f"For an emulated PMU: {host.EMULATED_PMU}")
     if missing:

@@ -10,6 +10,7 @@ from invoke.context import Context
 from patchbed.errors import BadInput
 from patchbed.tasks.base import task, workspace
 from patchbed.tasks.output import ShownProgress, say
+from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
     from patchbed.mail.posting import Posting
@@ -56,7 +57,7 @@ def import_(
         if change := store.replacement(posting, folder) if force else None:
             say(change)
         store.store(posting, folder, force=force)
-        outcome = f"stored in {folder}. Next: invoke build --series {name}"
+        outcome = f"stored in {folder}. Next: {PROGRAM} build --series {name}"
     print(_as_json(posting, name) if json else _as_text(posting), flush=True)
     say(outcome)
 

@@ -77,7 +77,7 @@ def review(
 def _series(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> "Series":
     from patchbed.tree import series, worktree
 
-    available = series.load_all(place.patches)
+    available = series.available(place)
     if mail or msgid:
         return _from_mail(place, name, mail, msgid, progress)
     if not name:

@@ -14,6 +14,7 @@ from patchbed.kernel import image
 from patchbed.tasks.base import build_settings, task, workspace
 from patchbed.tasks.guests import settings_for, whole_number
 from patchbed.tasks.output import ShownProgress, say
+from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
     from patchbed.selftests.compare import Comparison
@@ -64,7 +65,8 @@ def selftests(
         elif all or collection != BPF:
             selection = catalogue.everything()
         else:
-            selection = catalogue.those_of(names.parse_list(files.read_text(place.selftests)))
+            default = files.read_text(place.find("tests/selftests.txt"))
+            selection = catalogue.those_of(names.parse_list(default))
         shutil.rmtree(folder, ignore_errors=True)
         shop.log.write_text("")
         say(f"{len(selection)} of the {collection} selftests, on {kernel}")
@@ -119,4 +121,4 @@ def _advise(results: "Results") -> None:
         if test.options:
             say(f"{test.name} may want {' '.join(test.options)}")
     if options := [word for option in results.options for word in ("--config", option)]:
-        say(f"to build with them: invoke build {shlex.join([*results.kernel.flags, *options])}")
+        say(f"to build with them: {PROGRAM} build {shlex.join([*results.kernel.flags, *options])}")

@@ -94,7 +94,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         return
     try:
         testbed = _get_testbed(config)
-        known = {*series.load_all(testbed.workspace.patches), *testbed.kernel.series, chosen or ""}
+        known = {*series.available(testbed.workspace), *testbed.kernel.series, chosen or ""}
         reasons = {
             item: marks.why_left_out(item, testbed.kernel, known - {""}, regardless_of=chosen)
             for item in guest_tests

@@ -1,5 +1,7 @@
 """Running the guest tests, and what came of it."""
 
+import glob
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -102,8 +104,7 @@ def run(
     """Run pytest in a process of its own. Its output is ours, unless it goes to `output`."""
     junit = workspace.results / "junit.xml"
     junit.unlink(missing_ok=True)
-    if not workspace.guest_tests.is_dir():
-        raise CheckFailed(f"no test ran: there is no {workspace.guest_tests}")
+    tests = shlex.quote(glob.escape(str(workspace.guest_tests)))
     command = [
         *(sys.executable, "-m", "pytest", "--strict-markers"),
         f"--rootdir={workspace.root}",
@@ -111,7 +112,7 @@ def run(
         f"--workspace-state={workspace.state}",
         f"--junitxml={junit}",
         f"--override-ini=cache_dir={workspace.build / 'pytest-cache'}",
-        "--override-ini=testpaths=tests/guest",  # Unless the arguments name other tests.
+        f"--override-ini=testpaths={tests}",  # Unless the arguments name other tests.
         *arguments,
     ]
     with process.spawn(command, cwd=workspace.root, stdout=output, stderr=output) as pytest:

@@ -11,6 +11,7 @@ from patchbed.tree import commits, patch, worktree
 from patchbed.tree.patch import Patch
 from patchbed.tree.series import Series
 from patchbed.tree.worktree import Worktree
+from patchbed.workspace import PROGRAM
 
 SUBJECT = re.compile(rb"^(Subject: *\[)([^]]*?)(?:[ ,]*\d+/(\d+))?(?=\])", re.MULTILINE)
 NOTES = re.compile(rb"\A---\n(.*?)^(?: \S.* \| |diff )", re.MULTILINE | re.DOTALL)
@@ -32,7 +33,7 @@ def export(tree: Worktree, series: Series, *, force: bool, renumber: bool) -> Ex
     if worktree.digest(series, footing.folder) != footing.seen and not force:
         raise BadInput(
             f"the patches in {folder} are not those that {tree.path} was made from. "
-            "To replace them: invoke export --force"
+            f"To replace them: {PROGRAM} export --force"
         )
 
     history = _history(tree, root)

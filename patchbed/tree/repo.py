@@ -29,7 +29,9 @@ class Repo:
 
     @classmethod
     def named(cls, *identity: object) -> "Repo":
-        return cls(cache.root() / "sources" / cache.digest(*identity))
+        path = cache.root() / "sources" / cache.digest(*identity)
+        cache.hold(path)
+        return cls(path)
 
     @property
     def git_dir(self) -> Path:
@@ -43,6 +45,7 @@ class Repo:
     def locked(self, progress: Progress) -> Iterator[None]:
         with cache.locked(self.path, progress):
             self.checkout.mkdir(parents=True, exist_ok=True)
+            cache.hold(self.path)
             for stale in self.git_dir.glob("*.lock"):  # Left by a git that was killed.
                 stale.unlink()
             if not (self.git_dir / "HEAD").exists():

@@ -1,5 +1,6 @@
 """The series under patches/, and the order in which they stack."""
 
+import dataclasses
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from patchbed.errors import BadInput, unknown
 from patchbed.files import read_text
+from patchbed.workspace import SHIPPED, Workspace
 
 BASE = re.compile(r"\d+\.\d+")
 PATCH_SUFFIXES = (".patch", ".diff", ".mbox", ".mbx", ".eml")
@@ -80,25 +82,33 @@ class Series:
         return _patches_in(self.path / folder)
 
 
+def available(workspace: Workspace) -> dict[str, Series]:
+    """Its own, and the shipped ones. Those are the default only where it has no patches/."""
+    shipped = load_all(SHIPPED / "patches")
+    if workspace.patches.exists():
+        shipped = {name: dataclasses.replace(one, default=False) for name, one in shipped.items()}
+    return shipped | load_all(workspace.patches)
+
+
 def load_all(patches: Path) -> dict[str, Series]:
     folders = sorted(path for path in patches.glob("[!.]*") if path.is_dir())
     return {folder.name: load(folder) for folder in folders}
 
 
-def select(available: Mapping[str, Series], names: Iterable[str]) -> list[Series]:
+def select(known: Mapping[str, Series], names: Iterable[str]) -> list[Series]:
     """The named series and all that they stack on, in the order to apply them."""
     ordered: dict[str, Series] = {}
 
     def visit(name: str, above: tuple[str, ...]) -> None:
         if name in above:
             raise BadInput(f"series stack on each other: {' -> '.join([*above, name])}")
-        if name not in available:
+        if name not in known:
             kind = f"series (in {above[-1]}'s stacks-on)" if above else "series"
-            raise unknown(kind, name, available)
+            raise unknown(kind, name, known)
         if name not in ordered:
-            for below in available[name].stacks_on:
+            for below in known[name].stacks_on:
                 visit(below, (*above, name))
-            ordered[name] = available[name]
+            ordered[name] = known[name]
 
     for name in names:
         visit(name, ())

@@ -14,6 +14,7 @@ from patchbed.tree import commits
 from patchbed.tree.repo import Repo
 from patchbed.tree.series import Series
 from patchbed.tree.source import Tree
+from patchbed.workspace import PROGRAM
 
 BRANCH, BASE_BRANCH = "series", "base"
 UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
@@ -57,7 +58,7 @@ class Worktree(Repo):
 
     def state(self) -> State:
         if not (saved := files.load(self.git_dir / "patchbed.json")):
-            raise BadInput(f"{self.path} was not made by: invoke edit --series {self.path.name}")
+            raise BadInput(f"{self.path} was not made by: {PROGRAM} edit --series {self.path.name}")
         footings = {root: Footing(**values) for root, values in saved["footings"].items()}
         return State(**saved | {"footings": footings})
 
@@ -71,7 +72,7 @@ class Worktree(Repo):
         if not (footing := self.state().footings.get(root)):
             raise BadInput(
                 f"HEAD in {self.path} does not stand on the branch {BASE_BRANCH}. "
-                "To change the base, use: invoke rebase"
+                f"To change the base, use: {PROGRAM} rebase"
             )
         return root, footing
 
@@ -100,7 +101,7 @@ class Worktree(Repo):
     def start(self, series: Series, below: Tree, source: str, ref: str, progress: Progress) -> None:
         """Check out the series as patches/ has it, on the tree that it is applied to."""
         if self.exists() and (work := self.unexported()):
-            raise BadInput(f"{self.path} has {work}. Export that first: invoke export")
+            raise BadInput(f"{self.path} has {work}. Export that first: {PROGRAM} export")
         if not self.exists() and any(self.path.glob("*")):
             raise BadInput(f"{self.path} is in the way")
         patches = commits.patches(below.repo, series, below.base)
@@ -140,7 +141,7 @@ class Worktree(Repo):
             raise CheckFailed(
                 f'"{subject}" conflicts in {", ".join(conflicts)}\n'
                 f"In {self.path}: mend that, `git add` and `git rebase --continue`, "
-                "or else `git rebase --abort`.\nThen, here: invoke export"
+                f"or else `git rebase --abort`.\nThen, here: {PROGRAM} export"
             ) from None
 
     def point_at(self, root: str) -> None:

@@ -12,12 +12,12 @@ from patchbed.errors import Error, GuestLost, HostError
 from patchbed.kernel.image import Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings
-from patchbed.vm import console, host, launch, payload
+from patchbed.vm import console, host, launch, payload, shares
 from patchbed.vm.console import Console
 from patchbed.vm.guest import Guest
 from patchbed.vm.machine import PAYLOAD, Machine
 from patchbed.vm.snapshot import Snapshot
-from patchbed.workspace import GUEST_TOOLS, TEMPLATES, Workspace
+from patchbed.workspace import GUEST_TOOLS, PROGRAM, TEMPLATES, Workspace
 
 
 def boot(
@@ -27,13 +27,14 @@ def boot(
     progress: Progress = SILENT,
     *,
     clean: bool = False,
+    paused: bool = False,
 ) -> Guest:
     """Keep the guest that runs this very kernel in this very way, or else start one.
 
     With `clean`, one that has reported trouble since it booted is not kept: it
     may be damaged, and would not repeat a WARN_ONCE.
     """
-    machine = Machine(workspace.vm)
+    machine = Machine(workspace.vm, paused)
     with cache.locked(machine.folder, progress):
         files.save(workspace.vm_settings, settings)
         guest = _keep(machine, kernel, settings, progress, clean=clean)
@@ -56,14 +57,15 @@ def why_no_pmu(guest: Guest) -> str:
         return "--pmu off hides it"
     failed = next((step for step, passed in (state.pmu_probe or {}).items() if not passed), "open")
     cause = host.why_no_pmu(host.Facts.read(), arch, state.accel)
-    cause = cause or f"its cycle counter does not {failed}. See: invoke dmesg"
+    cause = cause or f"its cycle counter does not {failed}. See: {PROGRAM} dmesg"
     return f"{cause}.\nFor an emulated PMU: {host.EMULATED_PMU}"
 
 
 def _identity(kernel: Kernel, settings: VmSettings) -> str:
     hardware = settings.cpus, settings.memory, settings.accel, settings.pmu == "off"
     software = cache.digest_files(GUEST_TOOLS), cache.digest_files(TEMPLATES), settings.idle_timeout
-    return cache.digest(str(kernel.path), kernel.build_id, hardware, software)
+    openings = settings.network, shares.of(settings)
+    return cache.digest(str(kernel.path), kernel.build_id, hardware, software, openings)
 
 
 def _keep(
@@ -86,13 +88,14 @@ def _keep(
 def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> Guest:
     machine.stop()
     machine.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if settings.snapshots and (guest := _restore(machine, kernel, settings, progress)):
+    saving = settings.snapshots and not shares.of(settings)  # QEMU cannot save a mounted share.
+    if saving and (guest := _restore(machine, kernel, settings, progress)):
         return guest
     arch = ARCHES[kernel.arch]
     doctor.require(doctor.to_boot(arch))
     payload.write(machine.folder / PAYLOAD, kernel, settings)
     state = launch.cold(machine, kernel, settings, progress)
-    snapshot = _snapshot(machine, kernel, settings, state.accel) if settings.snapshots else None
+    snapshot = _snapshot(machine, kernel, settings, state.accel) if saving else None
     try:
         if snapshot:
             snapshot.take(seconds=settings.boot_timeout)

@@ -17,6 +17,7 @@ HEADLINE = re.compile(
     r"|Unable to handle kernel .*"
     r"|(?:general protection fault|divide error|invalid opcode|int3|stack segment)\b.*\[#\d+\].*"
     r"|(?:rcu: )?INFO: (?:task .* blocked|rcu\w* .*stalls?|trying to register non-static key).*"
+    r"|Out of memory: Killed process .*"
     r"|kmemleak: \d+ new suspected memory leaks.*"
     r"|unregister_netdevice: waiting for .*"
     r")"

@@ -41,7 +41,7 @@ class Guest:
         self.console = Console(machine.console)
         self.lost: GuestLost | None = None
         with self.watched():
-            self.ssh = Connection(machine, state.port, hang_timeout=settings.hang_timeout)
+            self.ssh = Connection(machine, state.port, settings)
 
     def close(self) -> None:
         self.ssh.close()

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from patchbed import cache
 from patchbed.arch import Arch
+from patchbed.workspace import PROGRAM
 
-EMULATED_PMU = "invoke build --arch arm64 boot --pmu require test"
+EMULATED_PMU = f"{PROGRAM} build --arch arm64 boot --pmu require test"
 
 
 @dataclass(frozen=True)

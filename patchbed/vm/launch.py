@@ -13,6 +13,7 @@ from patchbed.vm import console, host, rootfs
 from patchbed.vm.console import Console
 from patchbed.vm.guest import lost
 from patchbed.vm.machine import Machine, State
+from patchbed.vm.watch import Watch
 
 # Under a KVM that works, the kernel's first line comes within about a second.
 KVM_PROOF_SECONDS = 10
@@ -23,7 +24,7 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
 
     def attempt(accel: str, first_output: int = settings.boot_timeout) -> State:
         state = start(machine, kernel, settings, progress, accel)
-        _await_ready(machine, kernel, first_output=first_output, ready=settings.boot_timeout)
+        _await_ready(machine, kernel, settings, first_output)
         return state
 
     if no_kvm := why_no_kvm(kernel, settings):
@@ -69,18 +70,16 @@ def start(
     return machine.start(kernel, root, settings, accel=accel, host_pmu=host_pmu, memory=memory)
 
 
-def _await_ready(machine: Machine, kernel: Kernel, *, first_output: int, ready: int) -> None:
-    started = time.monotonic()
+def _await_ready(machine: Machine, kernel: Kernel, settings: VmSettings, first_output: int) -> None:
+    watch = Watch(machine, settings)
     while console.READY not in (log := Console(machine.console).peek()):
-        deadline = ready if "Linux version" in log else first_output
-        if not machine.running():
-            if not Console(machine.console).peek().strip() and (
-                complaint := machine.log.read_text(errors="replace")
-            ):
-                raise HostError(
-                    f"QEMU did not start\n{console.ending(complaint, 5)}\nLog: {machine.log}"
-                )
-            raise lost(machine, kernel, "the guest stopped while booting")
-        if time.monotonic() - started > deadline:
+        deadline = settings.boot_timeout if "Linux version" in log else first_output
+        if cause := watch.trouble():
+            complaint = machine.log.read_text(errors="replace")
+            if complaint and not Console(machine.console).peek().strip():
+                ending = console.ending(complaint, 5)
+                raise HostError(f"QEMU did not start\n{ending}\nLog: {machine.log}")
+            raise lost(machine, kernel, f"{cause} while booting")
+        if watch.now() > deadline:
             raise lost(machine, kernel, f"the guest did not finish booting within {deadline} s")
         time.sleep(0.02)

@@ -11,13 +11,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import doctor, files
+from patchbed import cache, doctor, eviction, files
 from patchbed.arch import ARCHES, Arch
 from patchbed.errors import HostError
 from patchbed.kernel.image import Kernel
 from patchbed.settings import VmSettings
+from patchbed.vm import shares
 
-PAYLOAD, MONITOR = "payload.squashfs", "monitor"
+PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class State:
 @dataclass(frozen=True)
 class Machine:
     folder: Path
+    paused: bool = False  # whether it starts so, for a debugger
 
     @property
     def console(self) -> Path:
@@ -54,14 +56,15 @@ class Machine:
         return self.folder / "alive"
 
     def running(self) -> bool:
-        try:
-            with self._token.open("rb") as token:
-                fcntl.flock(token, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+        return cache.is_locked(self._token)
+
+    @property
+    def debugger(self) -> Path:
+        """The socket for gdb. Whoever attaches holds its lock."""
+        return self.folder / DEBUGGER
+
+    def debugged(self) -> bool:
+        return cache.is_locked(self.folder / f"{DEBUGGER}.lock")
 
     def state(self) -> State | None:
         saved = files.load(self.folder / "state.json") if self.running() else None
@@ -87,6 +90,7 @@ class Machine:
         (self.folder / MONITOR).unlink(missing_ok=True)
         self.log.write_text("")
         line = command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
+        line += ["-S"] * self.paused
         if memory:
             line += ["-incoming", f"exec:cat {memory.relative_to(self.folder)}"]
         with (
@@ -95,6 +99,8 @@ class Machine:
             self.log.open("ab") as log,
         ):
             fcntl.flock(token, fcntl.LOCK_EX)
+            for entry in (kernel.path, root.parent):
+                eviction.lease(entry, self._token)
             launcher = subprocess.Popen(
                 line,
                 cwd=self.folder,
@@ -151,16 +157,19 @@ def command(
         # A tab, since argparse eats a lone "--" and virtme-ng quotes a space.
         "init=/sbin/patchbed-init\t--",
     ]
+    restrict = "off" if settings.network else "on"
     qemu_options = [
         # virtme-ng would let KVM fall back unannounced.
         *(("-machine", "accel=kvm") if accel == "kvm" else ("-accel", _tcg(arch))),
         *("-cpu", cpu),
         "-no-reboot",
         *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
-        *("-netdev", f"user,id=ssh,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
+        *("-gdb", f"unix:{DEBUGGER},server=on,wait=off"),
+        *("-netdev", f"user,id=ssh,restrict={restrict},hostfwd=tcp:127.0.0.1:{port}-:22"),
         *("-device", f"virtio-net-{arch.virtio_bus},netdev=ssh"),
         *("-drive", f"if=none,id=payload,file={PAYLOAD},format=raw,readonly=on"),
         *("-device", f"virtio-blk-{arch.virtio_bus},drive=payload"),
+        *(option for share in shares.of(settings) for option in share.qemu_options(arch)),
     ]
     return [
         *(sys.executable, "-m", "virtme.commands.run"),

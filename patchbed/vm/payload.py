@@ -8,7 +8,7 @@ from patchbed.kernel import bpf
 from patchbed.kernel.image import Kernel
 from patchbed.render import render
 from patchbed.settings import VmSettings
-from patchbed.vm import keys, rootfs
+from patchbed.vm import keys, rootfs, shares
 from patchbed.vm.console import READY
 from patchbed.workspace import GUEST_TOOLS, TEMPLATES
 
@@ -19,7 +19,8 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
     with tempfile.TemporaryDirectory() as name:
         init, root = Path(name, "init"), Path(name, "root")
         idle = settings.idle_timeout
-        init.write_text(render("init.sh.j2", ready=READY, idle_timeout=idle, tick=min(idle, 10)))
+        values = {"idle_timeout": idle, "tick": min(idle, 10), "network": settings.network}
+        init.write_text(render("init.sh.j2", ready=READY, shares=shares.of(settings), **values))
         init.chmod(0o755)
 
         if (kernel.path / "root").exists():  # modules

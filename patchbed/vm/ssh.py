@@ -5,13 +5,16 @@ import logging
 import select
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 import paramiko
 
+from patchbed.settings import VmSettings
 from patchbed.vm import keys
 from patchbed.vm.machine import Machine
+from patchbed.vm.watch import Watch
+
+FOR_EVER = 10**7  # seconds
 
 Sink = Callable[[bytes], object]
 
@@ -27,10 +30,10 @@ class Disconnected(Exception):
 class Connection:
     """A watchdog closes it when QEMU exits, the guest falls silent or a deadline passes."""
 
-    def __init__(self, machine: Machine, port: int, *, hang_timeout: int) -> None:
-        self._machine = machine
-        self._hang_timeout = hang_timeout
-        self._heard = time.monotonic()
+    def __init__(self, machine: Machine, port: int, settings: VmSettings) -> None:
+        self._hang_timeout = hang_timeout = settings.hang_timeout
+        self._watch = Watch(machine, settings)
+        self._heard = 0.0
         self._deadlines: list[tuple[float, str]] = []
         self._cause = ""
         self._closed = threading.Event()
@@ -40,8 +43,9 @@ class Connection:
             raise Disconnected(f"the guest takes no connection: {error}") from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._transport = paramiko.Transport(self._socket)
-        self._transport.banner_timeout = self._transport.handshake_timeout = hang_timeout + 1
-        threading.Thread(target=self._watch, daemon=True).start()
+        for name in ("banner", "handshake", "auth", "channel"):  # The watchdog sees to these.
+            setattr(self._transport, f"{name}_timeout", FOR_EVER)
+        threading.Thread(target=self._guard, daemon=True).start()
         with self.guarded():
             self._transport.connect(
                 hostkey=keys.load(machine.folder, "host_key"),
@@ -56,7 +60,7 @@ class Connection:
 
     @contextlib.contextmanager
     def deadline(self, seconds: float, what: str) -> Iterator[None]:
-        entry = time.monotonic() + seconds, f"{what} did not end within {seconds:g} s"
+        entry = self._watch.now() + seconds, f"{what} did not end within {seconds:g} s"
         self._deadlines.append(entry)
         try:
             yield
@@ -116,15 +120,15 @@ class Connection:
         """Any answer, even a refusal, shows that the guest's user space still runs."""
         with contextlib.suppress(OSError, EOFError, paramiko.SSHException):
             while self._transport.is_active() and not self._closed.is_set():
-                self._heard = time.monotonic()
+                self._heard = self._watch.now()
                 self._closed.wait(min(2, self._hang_timeout / 4))
                 self._transport.global_request("keepalive@openssh.com", wait=True)
 
-    def _watch(self) -> None:
+    def _guard(self) -> None:
         while not self._closed.wait(0.1):
-            now = time.monotonic()
-            if not self._machine.running():
-                self._cause = "the guest stopped"
+            now = self._watch.now()
+            if cause := self._watch.trouble():
+                self._cause = cause
             elif now - self._heard > self._hang_timeout:
                 self._cause = f"the guest hung: no answer for {self._hang_timeout} s"
             else:

@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from invoke import Program
 
+from patchbed import cache
+
 HERE = Path(__file__).parent
 
 
@@ -37,6 +39,7 @@ class Sandbox:
         self.write("tasks.py", (HERE.parent.parent / "tasks.py").read_text())
         self.write("kernel-config/common.config", "CONFIG_PRINTK=y\n")
         self.write("kernel-config/x86_64.config", "")
+        (self.root / "patches").mkdir()  # Or the shipped series would be the default.
         self.release("6.12")
 
     replace = staticmethod(replace)
@@ -122,4 +125,5 @@ def box(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("INVOKE_BUILD_MIRROR", (tmp_path / "no-mirror").as_uri())
     sandbox = Sandbox(tmp_path, capfd)
     monkeypatch.chdir(sandbox.root)
-    return sandbox
+    yield sandbox
+    cache.release()

@@ -1,0 +1,31 @@
+"""The `patchbed` command: Invoke, with our tasks built in."""
+
+from importlib import metadata
+from pathlib import Path
+
+from invoke.collection import Collection
+from invoke.program import Program
+
+from patchbed.tasks import collection
+from patchbed.workspace import Workspace
+
+
+class Patchbed(Program):
+    def parse_collection(self) -> None:
+        """With a namespace of its own, a Program would pass over the workspace's invoke.yaml."""
+        root = Workspace.around(Path.cwd()).root
+        self.namespace = collection(root)
+        self.config.set_project_location(root)
+        self.config.load_project()
+        super().parse_collection()
+
+    def print_version(self) -> None:
+        print(f"patchbed {metadata.version('patchbed')}")
+
+
+def main() -> None:
+    Patchbed(namespace=Collection(), binary="patchbed", binary_names=["patchbed"]).run()
+
+
+if __name__ == "__main__":
+    main()

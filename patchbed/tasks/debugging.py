@@ -1,0 +1,76 @@
+"""The task that attaches a debugger."""
+
+import contextlib
+import dataclasses
+import signal
+import time
+from collections.abc import Iterator
+
+from invoke.context import Context
+from invoke.exceptions import Exit
+
+from patchbed import cache, doctor, process
+from patchbed.kernel import fragments, image
+from patchbed.tasks.base import build_settings, task, workspace
+from patchbed.tasks.guests import connect, settings_for
+from patchbed.tasks.output import ShownProgress, say
+from patchbed.vm.machine import DEBUGGER, Machine
+
+
+@task(
+    repeatable=["ex"],
+    early="start a new guest, and stop it before its first instruction",
+    ex="a command for gdb, once it is attached; may be repeated",
+    batch="leave after those commands",
+)
+def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: bool = False) -> None:
+    """Attach gdb to the guest. No deadline runs meanwhile."""
+    from patchbed.kernel import debugging
+    from patchbed.kernel.build import Builder
+
+    place = workspace(c)
+    kernel, machine = image.selected(place), Machine(place.vm)
+    doctor.require([program := doctor.gdb(kernel.toolchain.arch)])
+    with ShownProgress() as progress:
+        jobs, log = build_settings(c).jobs, place.build / "build.log"
+        builder = Builder.of(kernel, jobs=jobs, log=log, progress=progress)
+        setup = debugging.commands(kernel, builder)
+    if fragments.values(kernel.path / "config").get("RANDOMIZE_BASE") == "y":
+        say("symbols will be wrong, unless you build with --config CONFIG_RANDOMIZE_BASE=n")
+
+    commands = [*setup, f"target remote {DEBUGGER}", *(ex or [])]
+    line = [program.name, "--quiet", *["--batch"] * batch, *(f"-ex={item}" for item in commands)]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_paused_guest(c, kernel) if early else connect(c))
+        stack.enter_context(cache.locked(machine.debugger, ShownProgress()))
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for gdb.
+        with process.spawn([*line, kernel.vmlinux], cwd=machine.folder) as debugger:
+            status = debugger.wait()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if status:
+        raise Exit(code=status)
+
+
+@contextlib.contextmanager
+def _paused_guest(c: Context, kernel: image.Kernel) -> Iterator[None]:
+    """Another thread waits for it to boot, and then makes it the workspace's guest."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from patchbed.vm.boot import boot
+
+    place = workspace(c)
+    settings = dataclasses.replace(settings_for(c, kernel), snapshots=False)
+    (machine := Machine(place.vm)).stop()
+    machine.debugger.unlink(missing_ok=True)
+    with ThreadPoolExecutor(1) as pool:
+        booting = pool.submit(boot, place, kernel, settings, ShownProgress(), paused=True)
+        try:
+            while not (machine.debugger.exists() or booting.done()):
+                time.sleep(0.05)
+            if booting.done():
+                booting.result()
+            yield
+            booting.result().close()
+        except BaseException:
+            machine.stop()
+            raise

@@ -1,0 +1,29 @@
+"""The task that makes a workspace."""
+
+import shutil
+from pathlib import Path
+
+from invoke.context import Context
+
+from patchbed.errors import BadInput
+from patchbed.tasks.base import task
+from patchbed.tasks.output import say
+from patchbed.workspace import SHIPPED
+
+EXAMPLE = SHIPPED / "docs/example"
+
+
+@task()
+def init(c: Context) -> None:
+    """Make this folder a workspace, with one small series and its test to copy from."""
+    files = (path for path in EXAMPLE.rglob("*") if "__pycache__" not in path.parts)
+    names = sorted(path.relative_to(EXAMPLE) for path in files if path.is_file())
+    if taken := [name for name in names if name.exists() or name.is_symlink()]:
+        raise BadInput(f"{taken[0]} exists already, so nothing was written")
+    for name in names:
+        name.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(EXAMPLE / name, name)
+        print(name, flush=True)
+    with Path(".gitignore").open("a") as ignored:
+        print("\n/build/\n/trees/", file=ignored)
+    say("next: patchbed build test")

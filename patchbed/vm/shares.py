@@ -1,0 +1,36 @@
+"""The host's folders that a guest is let into."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed.arch import Arch
+from patchbed.errors import BadInput
+from patchbed.settings import VmSettings
+
+
+@dataclass(frozen=True)
+class Share:
+    tag: str
+    path: Path  # on the host and in the guest
+    writable: bool
+
+    def qemu_options(self, arch: Arch) -> list[str]:
+        """It is QEMU that refuses writes, so no remount in the guest can allow them."""
+        path = str(self.path).replace(",", ",,")
+        mode = "security_model=none,multidevs=remap" + ",readonly=on" * (not self.writable)
+        return [
+            *("-fsdev", f"local,id={self.tag},path={path},{mode}"),
+            *("-device", f"virtio-9p-{arch.virtio_bus},fsdev={self.tag},mount_tag={self.tag}"),
+        ]
+
+
+def of(settings: VmSettings) -> list[Share]:
+    """In the order to mount them: a folder before those inside it."""
+    writable = {
+        Path(name).expanduser().resolve(): name in settings.share_rw
+        for name in settings.share + settings.share_rw
+    }
+    for path in writable:
+        if not path.is_dir() or path == Path("/"):
+            raise BadInput(f"cannot share {path}: it must be a folder, and not the root")
+    return [Share(f"share{n}", path, writable[path]) for n, path in enumerate(sorted(writable))]
