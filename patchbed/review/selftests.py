@@ -20,7 +20,9 @@ UNREMARKABLE = Change.SAME, Change.NEW, Change.FIXED
 
 def touched(steps: Sequence[Step]) -> list[str]:
     before, after = steps[0].before, steps[-1].after
-    names = after.repo.git("diff-tree", "-rz", "--name-only", before.id, after.id, "--", FOLDER)
+    names = after.repo.git(
+        "diff-tree", "-r", "-z", "--name-only", before.id, after.id, "--", FOLDER
+    )
     return names.split("\0")[:-1]
 
 

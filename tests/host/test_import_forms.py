@@ -34,7 +34,7 @@ FORMS = {
         "in": mbox(m.but(encoding="base64", body=m.body.replace("\n", "\r\n")) for m in V2)
     },
     "quoted-printable": {"in": mbox(m.but(encoding="quoted-printable") for m in V2)},
-    "shuffled": {"in": mbox(V2[n] for n in (2, 0, 3, 1))},
+    "shuffled": {"in": mbox(V2[n] for n in (2, 4, 0, 3, 1))},
     "twice": {"in": mbox(FOOTED + V2)},
     "with v1": {"in": mbox([*V2[2:], *OLDER, *V2[:2]])},
 }
@@ -102,7 +102,7 @@ def test_a_line_like_a_separator_does_not_split_a_mail(box):
         (mbox([patch()]).decode().encode("utf-16"), "saved as UTF-8"),
         (mbox([patch()]).replace(b"\n", b"\r"), "end in CR alone"),
         (gzip.compress(mbox(V2))[:-99], "damaged gzip file"),
-        (mbox(V2)[:-200], "3/3 of v2 of 'bpf: Let kprobe"),
+        (mbox(V2)[:-200], "4/4 of v2 of 'bpf: Let kprobe"),
         (mbox(V2).replace(b"\n", b" \n"), "spaces were added"),
         (mbox([patch(line="wrapped\nline")]).replace(b"+1 @@", b"+1,2 @@"), "damaged diff"),
         (mbox([patch(sender="nobody")]), "no author's address"),

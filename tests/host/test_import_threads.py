@@ -14,7 +14,7 @@ TESTER = "A Tëster <tester@example.org>"
 def chosen(box, thread):
     outcome = mails.run(box, thread, "--dry-run", "--json")
     assert outcome.status == 0, outcome.err
-    assert not (box.root / "patches").exists()
+    assert not any((box.root / "patches").iterdir())
     return json.loads(outcome.out), outcome.err
 
 

@@ -16,6 +16,7 @@ $(O)/kernel/%.o: kernel/%.c kernel/answer.h $(O)/.config
 	@echo '  CC      kernel/$*.o'
 	@mkdir -p $(@D)
 	@cd $(O) && $(CC) $(if $(W),-Wall) -MMD -MF kernel/.$*.o.cmd -c ../$< -o $@
+	@touch $(@D)/.$*.o.cmd
 
 kernel/%.o: $(O)/kernel/%.o
 	@$(if $(C),echo '  CHECK   ../kernel/$*.c' && cd $(O) && sparse ../kernel/$*.c,true)
