@@ -102,9 +102,13 @@ class Event:
 
     def records(self) -> list[Record]:
         """Consume what is in the ring. A loss is reported only along with a later record."""
+        return self._decoder.decode(self.take())
+
+    def take(self) -> bytes:
+        """Like records(), but not decoded."""
         if self._ring is None:
             raise ValueError("this event samples no fields, so it has no ring")
-        return self._decoder.decode(ring.take(self._ring))
+        return ring.take(self._ring)
 
     def samples(self) -> list[Sample]:
         """Like records(), for those who cannot do with less than every sample."""
