@@ -1,6 +1,7 @@
 """Child processes that end when we are interrupted or killed."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,6 +14,8 @@ from patchbed.errors import HostError
 from patchbed.workspace import PROGRAM
 
 Command = Sequence[str | Path]
+
+DISK_FULL = re.compile("No space left on device|Out of diskspace|Disk quota exceeded")
 
 
 def which(program: str) -> str | None:
@@ -60,5 +63,8 @@ def run(
     with spawn(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=env) as child:
         stdout, stderr = child.communicate(stdin)
     if child.returncode:
-        raise CommandFailed(command, child.returncode, stderr.decode(errors="replace"))
+        failure = CommandFailed(command, child.returncode, stderr.decode(errors="replace"))
+        if DISK_FULL.search(failure.stderr):  # Callers would blame the command's input.
+            raise HostError(f"No space left on device, so {failure}")
+        raise failure
     return os.fsdecode(stdout)

@@ -88,6 +88,7 @@ class Builder:
             tree=tree.id,
             confined=self.confines(tree),
             inputs=Inputs(tree, self.config),
+            tools=tuple(self._versions.items()),
         )
 
     @contextmanager

@@ -43,6 +43,7 @@ class Kernel:
     confined: bool = False  # Scripts from its tree run in the sandbox.
     inputs: Inputs | None = None  # An older selection has none.
     flags: tuple[str, ...] = ()  # those of a `build` that selects it, if one did
+    tools: tuple[tuple[str, str], ...] = ()  # those that made it, with their versions
 
     def made_from(self) -> Inputs:
         if not (self.inputs and self.inputs.tree.repo.git_dir.exists()):
@@ -95,4 +96,7 @@ def selected(workspace: Workspace) -> Kernel:
 
 
 def _tupled(saved: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()}
+    def frozen(value: object) -> object:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {key: frozen(value) for key, value in saved.items()}

@@ -32,9 +32,7 @@ def edit(c: Context, series: str = "", base: str = "", source: str = "", ref: st
             footing = tree.footing()[1]
             flags = {"base": footing.base, "source": footing.source, "ref": footing.ref}
         _start(c, one, tree, build_settings(c, **flags))
-    say(
-        f"`{PROGRAM} build` builds this tree as it stands, and `export` saves its commits:"
-    )
+    say(f"`{PROGRAM} build` builds this tree as it stands, and `export` saves its commits:")
     print(tree.path, flush=True)
 
 

@@ -14,7 +14,7 @@ from patchbed.arch import ARCHES
 from patchbed.errors import BadInput, CheckFailed, Error
 from patchbed.tasks.base import task, workspace
 from patchbed.tasks.building import select
-from patchbed.tasks.guests import connect
+from patchbed.tasks.guests import connect, whole_number
 from patchbed.tasks.output import say, table
 from patchbed.vm.machine import Machine
 
@@ -22,14 +22,25 @@ if TYPE_CHECKING:
     from patchbed.testing.results import Results
 
 
-@task(k="run only the tests that match this pytest expression", pytest_args="more for pytest")
-def test(c: Context, k: str = "", pytest_args: str = "") -> None:
+@task(
+    k="run only the tests that match this pytest expression",
+    exitfirst="stop at the first failure, and leave its guest up",
+    pytest_args="more for pytest",
+)
+def test(c: Context, k: str = "", exitfirst: bool = False, pytest_args: str = "") -> None:
     """Run the guest tests, booting if need be."""
     try:
-        arguments = [*["-k", k] * bool(k), *shlex.split(pytest_args)]
+        arguments = [*["-k", k] * bool(k), *["-x"] * exitfirst, *shlex.split(pytest_args)]
     except ValueError as error:
         raise BadInput(f"--pytest-args: {error}") from None
     _insist(_run(c, arguments))
+
+
+@task(records="how many records must arrive (default: 1000000)")
+def stress(c: Context, records: str = "1000000") -> None:
+    """Load the helpers from all CPUs, while events, programs and CPUs come and go."""
+    tests = workspace(c).find("tests/stress")
+    _insist(_run(c, [str(tests), "-rP", f"--records={whole_number('--records', records)}"]))
 
 
 @task()
@@ -83,9 +94,9 @@ def matrix(c: Context, llvm: bool = False) -> None:
 
 
 def _run(c: Context, arguments: list[str]) -> "Results":
-    from patchbed.testing import results
+    from patchbed.testing import provenance, results
 
-    for stale in ("junit.xml", "console.log"):
+    for stale in ("junit.xml", "console.log", *provenance.FILES):
         (workspace(c).results / stale).unlink(missing_ok=True)
     with connect(c, clean=True):
         return results.run(workspace(c), arguments)

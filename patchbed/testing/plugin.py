@@ -1,5 +1,6 @@
 """The pytest plug-in. It does nothing to tests that do not use the `vm` fixture."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
@@ -118,6 +119,23 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     finally:
         if _uses_guest(item) and INTERRUPTED not in item.config.stash:
             _settle(item, close=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and _uses_guest(item):
+        from patchbed.testing import provenance
+
+        testbed = item.config.stash[TESTBED]
+        path, root = item.path, testbed.workspace.root
+        file = path.relative_to(root) if path.is_relative_to(root) else path
+        test = shlex.quote(f"{file}::{item.nodeid.partition('::')[2]}")
+        again = provenance.command(testbed.kernel, "test", "--pytest-args", test)
+        report.sections += [("To run it again", again)] * bool(testbed.kernel.flags)
+    return report
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

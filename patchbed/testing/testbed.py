@@ -7,6 +7,7 @@ from patchbed.kernel import image
 from patchbed.kernel.image import Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings
+from patchbed.testing import provenance
 from patchbed.vm.boot import boot
 from patchbed.vm.guest import Guest
 from patchbed.vm.remote import Agent
@@ -50,6 +51,8 @@ class Testbed:
                 self.workspace, self.kernel, self.settings, self.progress, clean=True
             )
             self._log_offset, self._unsound = 0, False
+            if not self.troubled:
+                provenance.write(self.current, self.results)
             # Every boot would repeat these. Once is enough to fail the run.
             if (reports := self.current.new_reports()) and not self.troubled:
                 self._boot_reports = f"While booting:\n{reports}\n"

@@ -2,12 +2,14 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, process
+from patchbed.errors import HostError
 from patchbed.progress import Progress
 
 # Speed over durability: all of it can be made again. Nothing may prune our unreferenced trees.
@@ -15,6 +17,13 @@ CONFIG = ["-c", "core.compression=1", "-c", "core.fsync=none", "-c", "gc.auto=0"
 
 # What `git rebase --exec` and hooks export, which would point git at the wrong repository.
 REPO_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|.*OBJECT_DIRECTOR.*)")
+
+DAMAGE = re.compile(
+    r"^(fatal|error): .*(loose object .* is corrupt|object file .* is empty|index file corrupt"
+    r"|index file smaller than expected|not a git repository|not a tree object"
+    r"|unable to read sha1 file|far too short to be a packfile|does not match index)",
+    re.MULTILINE,
+)
 
 
 def user_environment() -> dict[str, str]:
@@ -29,9 +38,18 @@ class Repo:
 
     @classmethod
     def named(cls, *identity: object) -> "Repo":
-        path = cache.root() / "sources" / cache.digest(*identity)
-        cache.hold(path)
-        return cls(path)
+        repo = cls(cache.root() / "sources" / cache.digest(*identity))
+        if repo._damaged():
+            with cache.locked(repo.path):
+                if repo._damaged():
+                    shutil.rmtree(repo.path / "notes")
+                    shutil.rmtree(repo.path)
+        cache.hold(repo.path)
+        return repo
+
+    def _damaged(self) -> bool:
+        incomplete = not (self.git_dir.exists() and self.checkout.exists())
+        return bool(self.recall("damaged")) or (incomplete and (self.path / "notes").exists())
 
     @property
     def git_dir(self) -> Path:
@@ -74,7 +92,15 @@ class Repo:
         if not as_user:
             env = {**env, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         command: process.Command = ["git", *CONFIG, *arguments]
-        output = process.run(command, stdin=stdin, cwd=work_tree, env=env)
+        try:
+            output = process.run(command, stdin=stdin, cwd=work_tree, env=env)
+        except process.CommandFailed as error:
+            if as_user or not (found := DAMAGE.search(error.stderr)):
+                raise
+            self.remember("damaged", found[0])
+            raise HostError(
+                f"{self.path} is damaged ({found[2]}). The next build makes it anew."
+            ) from None
         return output.rstrip("\n") if strip else output
 
     def read(self, tree: str, path: str) -> str:

@@ -114,6 +114,17 @@ class Machine:
         launcher.returncode = 0  # It is meant to outlive us: keep Popen from warning of that.
         return state
 
+    def qemu_command(self) -> list[str]:
+        """As virtme-ng has put it together."""
+        if state := self.state():
+            for process in Path("/proc").glob("[0-9]*"):
+                with contextlib.suppress(OSError):
+                    if os.getpgid(int(process.name)) == state.group:
+                        line = os.fsdecode((process / "cmdline").read_bytes()).split("\0")[:-1]
+                        if "-kernel" in line:
+                            return line
+        return []
+
     def stop(self) -> bool:
         """End the VM, whose disks are read-only, and say whether there was one."""
         if not (state := self.state()):

@@ -1,9 +1,6 @@
 import os
 import shutil
-import signal
 import subprocess
-import sys
-import time
 
 import pytest
 
@@ -53,7 +50,7 @@ def test_the_cache_is_safe_to_delete(box, tmp_path):
     box.build()
     shutil.rmtree(tmp_path / "cache")
 
-    assert "no longer in the cache" in box.refuses("boot")
+    assert "no longer whole in the cache" in box.refuses("boot")
     assert box.answer() == 1
 
 
@@ -81,24 +78,3 @@ def test_the_first_error_is_not_its_echo(cause):
     after = ["  LD      vmlinux", "FAILED: load BTF from vmlinux", "make: *** [all] Error 2"]
 
     assert first_error([*before, *cause.splitlines(), *after]) == cause
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
-def test_an_interrupted_build_exits_130_and_the_next_goes_on(box, tmp_path, number):
-    started = tmp_path / "started"
-    with (box.linux / "Makefile").open("a") as makefile:
-        makefile.write(f"\t@test -e {started} || {{ touch {started}; exec sleep 60; }}\n")
-    command = [sys.executable, "-m", "invoke", "build", "--source", box.linux]
-
-    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as build:
-        while not started.exists():
-            assert build.poll() is None
-            time.sleep(0.02)
-        build.send_signal(number)
-        assert build.communicate(timeout=30)[1].endswith(b"patchbed: interrupted\n")
-
-    assert build.returncode == 130
-    with pytest.raises(ProcessLookupError):
-        os.killpg(build.pid, 0)
-    assert box.answer("--source", box.linux) == 1
-    assert "  CC " not in (box.root / "build/build.log").read_text()

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,13 @@ class User:
 
     def boot_id(self):
         return self.invoke("run", "cat /proc/sys/kernel/random/boot_id").stdout
+
+    @staticmethod
+    def wait_for(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
     def write_tests(self, text):
         (self.root / "tests/guest/test_it.py").write_text(text)

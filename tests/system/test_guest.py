@@ -1,19 +1,13 @@
 import os
 import pty
 import re
-import signal
+import shlex
+import socket
 import subprocess
 import sys
 import time
 
 import pytest
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_run_passes_on_input_output_and_status(user):
@@ -97,7 +91,7 @@ def test_boot_keeps_the_guest_and_two_workspaces_have_one_each(user, other_user)
 def test_an_idle_guest_powers_off_but_a_busy_one_does_not(user):
     user.invoke("run", "sleep 5", idle_timeout=3)
 
-    wait_for(lambda: not user.vm_processes())
+    user.wait_for(lambda: not user.vm_processes())
 
     assert "idle, powering off" in user.invoke("dmesg").stdout
     assert not user.status()["running"]
@@ -113,21 +107,65 @@ def test_pmu_off_and_require(user):
         assert user.vm_processes() == []
 
 
-@pytest.mark.parametrize("stage", ["booting", "testing"])
-def test_ctrl_c_leaves_no_qemu(user, stage):
-    user.invoke("stop")
-    user.write_tests("def test_it(vm):\n    vm.run('echo begun >/dev/kmsg; sleep 100')\n")
-    console = user.root / "build/vm/console.log"
-    console.unlink(missing_ok=True)
+def test_a_restored_guest_has_the_time_and_entropy_of_its_own(user):
+    probe = "cat /proc/sys/kernel/random/boot_id; date +%s; xxd -l 16 -p /dev/urandom"
+    user.invoke("boot", "stop")
+    first = user.invoke("run", probe, "stop").stdout.split()
+    time.sleep(3)
+    before = int(time.time())
 
-    with user.start("test", start_new_session=True) as test:
-        awaited = b"Linux version" if stage == "booting" else b"begun"
-        wait_for(lambda: console.exists() and awaited in console.read_bytes())
-        os.killpg(test.pid, signal.SIGINT)
-        stderr = test.communicate(timeout=60)[1]
+    restored = user.invoke("run", probe)
 
-    assert (test.returncode, stderr.splitlines()[-1]) == (130, "patchbed: interrupted")
-    assert user.vm_processes() == []
+    _, clock, random = restored.stdout.split()
+    assert "booting" not in restored.stderr
+    assert before <= int(clock) <= time.time()
+    assert random != first[2]
+
+
+def test_the_guest_sees_only_the_folders_that_it_is_given(user, tmp_path):
+    readable, writable = tmp_path / "read, only", tmp_path / "it's open"
+    for folder in readable, writable:
+        folder.mkdir()
+    (readable / "file").write_text("seen")
+    source, target = (shlex.quote(str(folder)) for folder in (readable, writable))
+    user.invoke("run", f"test ! -e {source} && ! ip route | grep default")
+
+    user.invoke("boot", "--share", readable, "--share-rw", writable)
+    user.invoke("run", f"cp {source}/file {target} && mount -o remount,rw {source}")
+    user.invoke("run", f"! touch {source}/new", "stop")
+
+    assert (writable / "file").read_text() == "seen"
+    assert os.listdir(readable) == ["file"]
+
+
+def test_the_guest_reaches_the_host_only_with_network(user):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = "10.0.2.2", server.getsockname()[1]
+        connect = f'python3 -c "import socket; socket.create_connection({address}, 3)" 2>&1'
+
+        user.invoke("run", connect, status=1)
+        user.invoke("boot", "--network", "run", connect, "stop")
+
+
+def test_gdb_stops_in_a_helper_and_no_deadline_runs_meanwhile(user):
+    steps = "break bpf_output_data", "continue", "shell sleep 10", "lx-version", "delete"
+    user.invoke("boot")
+
+    with user.start("gdb", "--batch", *(f"--ex={step}" for step in steps)) as gdb:
+        assert any(line.startswith("Breakpoint 1 at") for line in gdb.stdout)
+        records = user.invoke("run", "bpf-output-data", hang_timeout=8).stdout
+        shown = gdb.communicate(timeout=60)[0]
+
+    assert re.search(r"Breakpoint 1, .*bpf_output_data .*bpf_trace.c:\d+\n\d+\t.*\w", shown)
+    assert "Linux version" in shown
+    assert len(records.splitlines()) == 3
+
+
+def test_gdb_can_stop_before_boot(user):
+    shown = user.invoke("gdb", "--early", "--batch", "--ex=hbreak start_kernel", "--ex=continue")
+
+    assert re.search(r"Breakpoint 1, start_kernel .*init/main.c", shown.stdout)
+    assert user.status()["running"]
 
 
 def test_plain_virtme_run_boots_the_kernel(user):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from xml.etree import ElementTree
 
 import pytest
@@ -63,6 +64,26 @@ def test_trouble_fails_its_test_and_the_next_gets_a_fresh_guest(user, culprit, s
     assert (outcome["test_before"], outcome["test_after"]) == ("", "")
     assert re.search(evidence, outcome["test_culprit"])
     assert (user.root / "build/results/console.log").read_bytes().count(b"Linux version") == 2
+
+
+def test_a_failure_says_how_to_get_it_again_and_can_leave_its_guest_up(user):
+    user.write_tests(
+        "import pytest\n@pytest.mark.parametrize('word', ['a b', 'c'])\n"
+        "def test_it(vm, word): vm.run('touch /clue; false')\n"
+    )
+    results = user.root / "build/results"
+
+    shown = user.invoke("test", "--exitfirst", status=1).stdout
+
+    user.invoke("run", "rm /clue")
+    _, *again = shlex.split(re.search(r"To run it again -+\n(.*)", shown)[1])
+    assert "1 failed in" in user.invoke(*again, status=1).stdout
+    assert list(failures(user)) == ["test_it[a b]"]
+    report = json.loads((results / "reproduce.json").read_text())
+    assert report["qemu"][report["qemu"].index("-kernel") + 1] == user.status()["kernel"]
+    assert {"gcc", "pahole", "virtme-ng"} <= report["tools"].keys()
+    assert "+BPF_CALL_2(bpf_output_data" in (results / "patches.diff").read_text()
+    assert "CONFIG_KPROBES=y" in (results / "config").read_text()
 
 
 def test_xfail_does_not_excuse_a_warning(user):
