@@ -135,7 +135,7 @@ def test_the_guest_sees_only_the_folders_that_it_is_given(user, tmp_path):
     user.invoke("run", f"! touch {source}/new", "stop")
 
     assert (writable / "file").read_text() == "seen"
-    assert os.listdir(readable) == ["file"]
+    assert list(readable.iterdir()) == [readable / "file"]
 
 
 def test_the_guest_reaches_the_host_only_with_network(user):
