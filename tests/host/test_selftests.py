@@ -1,0 +1,76 @@
+"""What selftests makes of names, of test_progs' output, and of outcomes on two kernels."""
+
+import pytest
+
+from patchbed.errors import BadInput
+from patchbed.selftests import compare, names, transcript
+from patchbed.selftests.compare import Change
+from patchbed.selftests.results import Outcome, Result, Results
+
+TESTS = "ringbuf", "ringbuf_multi", "perf_buffer"
+
+
+@pytest.mark.parametrize(
+    ("typed", "selection"),
+    [
+        ("ringbuf", {"ringbuf": ()}),
+        (" ringbuf ,\r\nperf_buffer,", {"ringbuf": (), "perf_buffer": ()}),
+        ("ring*", {"ringbuf": (), "ringbuf_multi": ()}),
+        ("ringbuf/ringbuf_n", {"ringbuf": ("ringbuf_n",)}),
+        ("ringbuf/ringbuf_n,ringbuf", {"ringbuf": ()}),
+        ("#12/3 ringbuf/one, or two:FAIL", {"ringbuf": ("one, or two",)}),
+        ("Error: #7 perf_buffer:FAIL", {"perf_buffer": ()}),
+    ],
+)
+def test_names(typed, selection):
+    matches = (names.match(name, TESTS, subtests=True) for name in names.parse(typed))
+
+    assert names.select(matches) == selection
+
+
+def test_a_number_alone_is_no_name():
+    with pytest.raises(BadInput, match="differs between builds"):
+        names.parse("#12/3")
+
+
+@pytest.mark.parametrize(
+    ("output", "status", "cases"),
+    [
+        ("#1 t:OK\n", 0, {"t": "passed"}),
+        ("#1 t:SKIP\n", 0, {"t": "skipped"}),
+        (
+            "#1/1 t/a:OK\n#1/2 t/b:SKIP\n#1 t:OK (SKIP: 1/2)\n",
+            0,
+            {"t/a": "passed", "t/b": "skipped"},
+        ),
+        ("unfinished#1/1 t/a:FAIL\n#1 t:FAIL\n", 1, {"t/a": "failed"}),
+        ("#1/1 t/a:OK\n#1 t:FAIL\n", 1, {"t/a": "passed", "t": "failed"}),
+        ("#1/1 t/a:OK\nCaught signal #11!\n", 139, {"t/a": "passed", "t": "failed"}),
+        ("#1 t:OK\n", 1, {"t": "failed"}),
+        ("", 0, {"t": "failed"}),
+    ],
+)
+def test_transcripts(output, status, cases):
+    assert {case.name: case.outcome for case in transcript.read("t", output, status).cases} == cases
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        ("passed passed", "failed crashed", Change.BROKEN),
+        ("passed passed", "failed passed", Change.FLAKY),
+        ("failed passed", "passed passed", Change.FLAKY),
+        ("failed failed", "passed passed", Change.FIXED),
+        ("failed", "failed", Change.FAILING),
+        ("passed", "skipped", Change.NOW_SKIPPED),
+        ("passed", "passed", Change.SAME),
+        ("", "passed", Change.NEW),
+        ("", "unbuilt unbuilt", Change.NEW_FAILING),
+    ],
+)
+def test_what_a_series_changed(before, after, change):
+    def runs(outcomes):
+        tests = [(Result("t", Outcome(outcome)),) for outcome in outcomes.split()]
+        return [Results(None, "bpf", each) for each in tests or [()]]
+
+    assert [row.change for row in compare.sort(runs(before), runs(after))] == [change]
