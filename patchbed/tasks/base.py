@@ -1,6 +1,7 @@
 """What all tasks share: settings, exit statuses, and ways around Invoke's defaults."""
 
 import contextlib
+import copy
 import functools
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ import invoke.tasks
 from invoke.config import Config
 from invoke.context import Context
 from invoke.exceptions import Exit, UncastableEnvVar
+from invoke.parser.argument import Argument
 from invoke.util import yaml  # type: ignore[attr-defined]
 
 from patchbed import settings
@@ -34,6 +36,10 @@ class Task(invoke.tasks.Task[Body]):
 
     def __hash__(self) -> int:
         return id(self)
+
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        """Invoke uses up the help as it reads it, which leaves none for a second reading."""
+        return invoke.tasks.Task.get_arguments(copy.deepcopy(self), ignore_unknown_help)
 
 
 def task(*, repeatable: Sequence[str] = (), **flags: str) -> Callable[[Body], Task]:

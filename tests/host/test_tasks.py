@@ -13,6 +13,7 @@ def test_a_repeated_task_runs_again(box):
 
 
 def test_every_flag_has_help_and_only_k_is_short(box):
+    box.invoke("status")
     flags = [flag for task in collection(box.root).tasks.values() for flag in task.get_arguments()]
 
     assert all(flag.help for flag in flags)
