@@ -108,6 +108,7 @@ def to_build_selftests() -> list[Need]:
 
 BUBBLEWRAP = Need("bwrap", "bubblewrap")
 SPARSE = Need("sparse", "sparse")
+DISTCC = Need("distcc", "distcc")
 BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review page.
 
 

@@ -20,7 +20,9 @@ class BuildSettings:
     sandbox: bool = True
     source: str = ""
     ref: str = ""
-    jobs: int = 0  # 0: one for each CPU
+    jobs: int = 0  # 0: one for each CPU, or as many as distcc's hosts take
+    distcc: str = ""  # as in DISTCC_HOSTS
+    remote_ccache: str = ""  # as ccache's remote_storage
     cache_limit: int = 30  # GiB
     tarballs: str = "/usr/src"
     mirror: str = "https://cdn.kernel.org/pub/linux/kernel"
@@ -28,6 +30,7 @@ class BuildSettings:
 
 @dataclass(frozen=True)
 class VmSettings:
+    guests: int = 1  # that share the tests among them
     cpus: int = 2
     memory: int = 1024  # MiB
     accel: str = "auto"

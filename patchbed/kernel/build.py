@@ -11,6 +11,7 @@ from pathlib import Path
 from patchbed import cache, process, sandbox
 from patchbed.errors import BadInput, HostError
 from patchbed.kernel import fragments, kconfig, recovery
+from patchbed.kernel.farm import ALONE, Farm
 from patchbed.kernel.fragments import Config, Option
 from patchbed.kernel.image import Inputs, Kernel
 from patchbed.kernel.kbuild import Kbuild
@@ -33,6 +34,7 @@ class Builder:
     log: Path
     progress: Progress
     sandbox: bool = True
+    farm: Farm = ALONE
 
     @classmethod
     def of(cls, kernel: Kernel, *, jobs: int, log: Path, progress: Progress) -> "Builder":
@@ -106,7 +108,8 @@ class Builder:
             self.check_out(tree)
             self._prepare(objects)
             own = self._own_objects(tree, objects) if self.confines(tree) else None
-            kbuild = Kbuild(repo.checkout, objects, toolchain, self.jobs, self.log, own)
+            farm = ALONE if own else self.farm  # The sandbox has no network.
+            kbuild = Kbuild(repo.checkout, objects, toolchain, self.jobs, self.log, own, farm)
             with recovery.guarded(
                 kbuild.file("."), repo.path / f"under-way{objects.name}{'-confined' * bool(own)}"
             ):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.errors import HostError
+from patchbed.kernel.farm import ALONE, Farm
 from patchbed.kernel.toolchain import Toolchain
 from patchbed.progress import SILENT, Progress
 
@@ -51,6 +52,7 @@ class Kbuild:
     jobs: int
     log: Path
     confined: Path | None = None  # In a sandbox: the folder that is seen in place of `objects`.
+    farm: Farm = ALONE
 
     def file(self, name: str | Path) -> Path:
         """A file of the object tree, for us to read or write."""
@@ -60,7 +62,7 @@ class Kbuild:
         """Return what it printed."""
         command = [
             "make",
-            f"-j{self.jobs or len(os.sched_getaffinity(0))}",
+            f"-j{self.jobs or self.farm.jobs()}",
             f"O={self.objects}",
             *self.toolchain.make_variables(),
             # With no absolute path in them, ccache shares objects between trees.
@@ -68,7 +70,7 @@ class Kbuild:
             "LOCALVERSION=",
             *arguments,
         ]
-        env = environment(confined=bool(self.confined))
+        env = environment(confined=bool(self.confined)) | self.farm.environment
         if self.confined:
             write = {self.objects: self.confined}
             command = sandbox.wrap(command, cwd=self.source, read=[ccache()], write=write)

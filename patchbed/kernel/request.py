@@ -8,6 +8,7 @@ from patchbed import arch, doctor, eviction, files
 from patchbed.errors import BadInput, unknown
 from patchbed.kernel import fragments
 from patchbed.kernel.build import Builder
+from patchbed.kernel.farm import Farm
 from patchbed.kernel.image import Kernel
 from patchbed.kernel.toolchain import Toolchain
 from patchbed.progress import Progress
@@ -68,7 +69,9 @@ def builder_for(
         extra=wanted.config,
     )
     log = workspace.build / "build.log"
-    return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox)
+    doctor.require([doctor.DISTCC] * bool(wanted.distcc))
+    farm = Farm(wanted.distcc, wanted.remote_ccache)
+    return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox, farm)
 
 
 def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str] = ()) -> Tree:

@@ -34,7 +34,7 @@ def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
     essential = needs.to_build(Toolchain(target, wanted.llvm)) + needs.to_boot(target)
 
     def survey() -> tuple[list[needs.Need], list[needs.Need]]:
-        everything = needs.for_everything(bases(workspace(c))) + [needs.BROWSER] * dev
+        everything = needs.for_everything(bases(workspace(c))) + [needs.BROWSER, needs.DISTCC] * dev
         return everything, [need for need in everything if need.problem()]
 
     everything, missing = survey()

@@ -1,0 +1,30 @@
+"""Other machines that help with compiling, through distcc and ccache's remote storage."""
+
+import os
+from dataclasses import dataclass
+
+from patchbed import process
+from patchbed.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Farm:
+    distcc: str = ""
+    remote_ccache: str = ""
+
+    @property
+    def environment(self) -> dict[str, str]:
+        distcc = {"CCACHE_PREFIX": "distcc", "DISTCC_HOSTS": self.distcc}
+        ccache = {"CCACHE_REMOTE_STORAGE": self.remote_ccache}
+        return (distcc if self.distcc else {}) | (ccache if self.remote_ccache else {})
+
+    def jobs(self) -> int:
+        """How many files it can compile at once."""
+        if not self.distcc:
+            return len(os.sched_getaffinity(0))
+        if not (slots := process.run(["distcc", "-j"], env=os.environ | self.environment)):
+            raise BadInput(f"the setting distcc is no list of hosts: {self.distcc!r}")
+        return int(slots)
+
+
+ALONE = Farm()
