@@ -77,11 +77,9 @@ class _Worker:
 
     def __init__(self, runner: Runner, number: int, catalogue: Catalogue) -> None:
         place, evidence, shop = runner.workspace, runner.evidence, catalogue.shop
-        if number:
-            place = dataclasses.replace(place, state=f"{place.state}/selftests/{number}")
-            evidence /= f"guest-{number + 1}"
-        self.machine, self.dismissed = Machine(place.vm), False
-        self.testbed = Testbed(place, shop.kernel, runner.settings, evidence, shop.progress)
+        first = Testbed(place, shop.kernel, runner.settings, evidence, shop.progress)
+        self.testbed = first.sibling(number)
+        self.machine, self.dismissed = Machine(self.testbed.workspace.vm), False
         self._catalogue = catalogue
         self._uploaded: tuple[object, object, str] = None, None, ""  # guest, files, folder
 

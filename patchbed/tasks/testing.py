@@ -12,7 +12,7 @@ from invoke.exceptions import Exit
 from patchbed import process
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput, CheckFailed, Error
-from patchbed.tasks.base import task, workspace
+from patchbed.tasks.base import task, vm_settings, workspace
 from patchbed.tasks.building import select
 from patchbed.tasks.guests import connect, whole_number
 from patchbed.tasks.output import say, table
@@ -33,7 +33,7 @@ def test(c: Context, k: str = "", exitfirst: bool = False, pytest_args: str = ""
         arguments = [*["-k", k] * bool(k), *["-x"] * exitfirst, *shlex.split(pytest_args)]
     except ValueError as error:
         raise BadInput(f"--pytest-args: {error}") from None
-    _insist(_run(c, arguments))
+    _insist(_run(c, arguments, guests=vm_settings(c).guests))
 
 
 @task(records="how many records must arrive (default: 1000000)")
@@ -93,13 +93,16 @@ def matrix(c: Context, llvm: bool = False) -> None:
         raise Exit(code=max(error.status for error in errors))
 
 
-def _run(c: Context, arguments: list[str]) -> "Results":
+def _run(c: Context, arguments: list[str], *, guests: int = 1) -> "Results":
     from patchbed.testing import provenance, results
 
     for stale in ("junit.xml", "console.log", *provenance.FILES):
         (workspace(c).results / stale).unlink(missing_ok=True)
+    for folder in workspace(c).results.glob("guest-*"):
+        shutil.rmtree(folder)
+    spread = [f"--numprocesses={guests}", "--dist=worksteal"] * (guests > 1)
     with connect(c, clean=True):
-        return results.run(workspace(c), arguments)
+        return results.run(workspace(c), [*spread, *arguments])
 
 
 def _insist(results: "Results") -> None:

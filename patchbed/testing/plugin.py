@@ -12,7 +12,9 @@ from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.kernel.bpf import compile_object
 from patchbed.testing import marks
 from patchbed.testing.results import GUARD_PROPERTY, STATUS_PROPERTY
+from patchbed.testing.summary import Summary
 from patchbed.tree import series
+from patchbed.vm.machine import Machine
 from patchbed.workspace import Workspace
 
 if TYPE_CHECKING:  # Every pytest run loads this module, and few of them need SSH.
@@ -21,8 +23,6 @@ if TYPE_CHECKING:  # Every pytest run loads this module, and few of them need SS
     from patchbed.vm.remote import Remote
 
 TESTBED = pytest.StashKey["Testbed"]()
-LEFT_OUT = pytest.StashKey[Counter[str]]()
-NO_PMU = pytest.StashKey[str]()
 INTERRUPTED = pytest.StashKey[bool]()
 
 
@@ -37,7 +37,7 @@ def vm(request: pytest.FixtureRequest, _testbed: "Testbed") -> Iterator["Guest"]
         request.session.shouldfail = "no guest"
         _fail(request.node, error)
     if request.node.get_closest_marker("pmu") and guest.state.pmu == "none":
-        request.config.stash[NO_PMU] = why_no_pmu(guest)
+        Summary.of(request.config).no_pmu = why_no_pmu(guest)
         pytest.skip("the guest has no PMU")
 
     mark = request.node.get_closest_marker("deadline")
@@ -74,6 +74,9 @@ def _testbed(
         record_testsuite_property(name, value)
     yield testbed
     testbed.close()
+    Summary.of(pytestconfig).troubled = testbed.troubled
+    if _worker(pytestconfig):
+        Machine(testbed.workspace.vm).stop()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -85,6 +88,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     for line in marks.MARKS:
         config.addinivalue_line("markers", line)
+    config.pluginmanager.register(Summary(), Summary.NAME)
 
 
 @pytest.hookimpl(trylast=True)
@@ -102,7 +106,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         }
     except BadInput as error:
         raise pytest.UsageError(str(error)) from None
-    config.stash[LEFT_OUT] = Counter(filter(None, reasons.values()))
+    Summary.of(config).left_out = dict(Counter(filter(None, reasons.values())))
     _deselect(config, items, reasons.get)
     for item in items:
         if item.get_closest_marker("guard"):
@@ -138,30 +142,20 @@ def pytest_runtest_makereport(
     return report
 
 
-def pytest_sessionfinish(session: pytest.Session) -> None:
-    """Not even xfail excuses a kernel that reported trouble."""
-    testbed = session.config.stash.get(TESTBED, None)
-    if testbed and testbed.troubled and session.exitstatus == pytest.ExitCode.OK:
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    if left_out := config.stash.get(LEFT_OUT, None):
-        reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items())
-        terminalreporter.line(f"{left_out.total()} left out: {reasons}")
-    if cause := config.stash.get(NO_PMU, None):
-        terminalreporter.line(f"Tests were skipped for want of a PMU: {cause}")
-
-
 def _get_testbed(config: pytest.Config) -> "Testbed":
     from patchbed.testing.testbed import Testbed
 
     if TESTBED not in config.stash:
         root = config.getoption("--workspace") or config.rootpath
         config.stash[TESTBED] = Testbed.selected(
-            Workspace(root.resolve(), config.getoption("--workspace-state"))
+            Workspace(root.resolve(), config.getoption("--workspace-state")), _worker(config)
         )
     return config.stash[TESTBED]
+
+
+def _worker(config: pytest.Config) -> int:
+    """Which of pytest-xdist's this is. Without it, 0."""
+    return int(getattr(config, "workerinput", {}).get("workerid", "0").removeprefix("gw"))
 
 
 def _deselect(

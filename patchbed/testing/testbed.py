@@ -1,5 +1,6 @@
 """The guest that tests share, and the kernel's say in each verdict."""
 
+import dataclasses
 from pathlib import Path
 
 from patchbed import files
@@ -40,10 +41,19 @@ class Testbed:
         self._unsound = False
 
     @classmethod
-    def selected(cls, workspace: Workspace) -> "Testbed":
+    def selected(cls, workspace: Workspace, number: int = 0) -> "Testbed":
         """For the kernel and the kind of guest that the last tasks chose."""
         settings = VmSettings(**files.load(workspace.vm_settings) or {})
-        return cls(workspace, image.selected(workspace), settings, workspace.results)
+        first = cls(workspace, image.selected(workspace), settings, workspace.results)
+        return first.sibling(number)
+
+    def sibling(self, number: int) -> "Testbed":
+        """One of several that share a run. Number 0 has the workspace's own guest."""
+        if not number:
+            return self
+        name = f"guest-{number + 1}"
+        place = dataclasses.replace(self.workspace, state=f"{self.workspace.state}/{name}")
+        return Testbed(place, self.kernel, self.settings, self.results / name, self.progress)
 
     def guest(self) -> Guest:
         if not self.current:

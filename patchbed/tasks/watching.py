@@ -1,0 +1,35 @@
+"""The task that gives a verdict on each save."""
+
+import sys
+from pathlib import Path
+
+from invoke.context import Context
+
+from patchbed import process
+from patchbed.kernel import image
+from patchbed.tasks.base import task, workspace
+from patchbed.tasks.output import say
+from patchbed.workspace import GUEST_TOOLS
+
+
+@task(k="run only the tests that match this pytest expression")
+def watch(c: Context, k: str = "") -> None:
+    """Build and test the selection again on each save, last failures first, until Ctrl-C."""
+    import watchfiles
+
+    place = workspace(c)
+    kernel = image.selected(place)
+    folders = [place.patches, place.trees, place.guest_tests, place.root / "kernel-config"]
+    folders = [*filter(Path.is_dir, [*folders, GUEST_TOOLS, Path(kernel.origin)])]
+    # In a process of its own, which reads the settings anew and whose failure is not ours.
+    command = [sys.executable, "-m", "patchbed", "build", *kernel.flags, "stop", "test"]
+    command += ["--pytest-args=--failed-first", *["-k", k] * bool(k)]
+
+    # The first round comes once the watching has begun, so that no save falls in between.
+    saves = watchfiles.watch(*folders, yield_on_timeout=True, rust_timeout=500)
+    for number, changes in enumerate(saves):
+        if changes:
+            say(f"{min(path for _, path in changes)} has changed")
+        if changes or not number:
+            with process.spawn(command) as verdict:
+                say(f"that ended with status {verdict.wait()}. Waiting for a save")
