@@ -11,7 +11,7 @@ from pathlib import Path
 from patchbed import process
 from patchbed.arch import ARCHES, Arch
 from patchbed.errors import HostError
-from patchbed.kernel.toolchain import Toolchain, llvm_suffix, version
+from patchbed.toolchain import Toolchain, llvm_suffix, version
 
 INSTALLERS = {
     "debian": ["apt-get", "install", "--yes", "--no-install-recommends"],

@@ -8,8 +8,8 @@ from patchbed import cache, process, sandbox
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
 from patchbed.kernel.image import Kernel
-from patchbed.kernel.toolchain import llvm_suffix, version
 from patchbed.process import CommandFailed
+from patchbed.toolchain import llvm_suffix, version
 
 
 class CompileError(BadInput):

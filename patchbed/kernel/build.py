@@ -15,8 +15,8 @@ from patchbed.kernel.farm import ALONE, Farm
 from patchbed.kernel.fragments import Config, Option
 from patchbed.kernel.image import Inputs, Kernel
 from patchbed.kernel.kbuild import Kbuild
-from patchbed.kernel.toolchain import Toolchain
 from patchbed.progress import SILENT, Progress
+from patchbed.toolchain import Toolchain
 from patchbed.tree.source import Tree
 
 RECIPE = 1  # Raise it when the same inputs should give a different cache entry.

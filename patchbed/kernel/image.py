@@ -8,7 +8,7 @@ from patchbed import cache, files
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
 from patchbed.kernel.fragments import Config, Option
-from patchbed.kernel.toolchain import Toolchain
+from patchbed.toolchain import Toolchain
 from patchbed.tree.repo import Repo
 from patchbed.tree.source import Tree
 from patchbed.workspace import PROGRAM, Workspace

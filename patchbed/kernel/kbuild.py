@@ -10,8 +10,8 @@ from pathlib import Path
 from patchbed import cache, process, sandbox
 from patchbed.errors import HostError
 from patchbed.kernel.farm import ALONE, Farm
-from patchbed.kernel.toolchain import Toolchain
 from patchbed.progress import SILENT, Progress
+from patchbed.toolchain import Toolchain
 
 # For the progress bar: about what the default config compiles. kbuild gives no total.
 TYPICAL_OBJECTS = 1300

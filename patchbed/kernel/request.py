@@ -10,9 +10,9 @@ from patchbed.kernel import fragments
 from patchbed.kernel.build import Builder
 from patchbed.kernel.farm import Farm
 from patchbed.kernel.image import Kernel
-from patchbed.kernel.toolchain import Toolchain
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
+from patchbed.toolchain import Toolchain
 from patchbed.tree import series, source, tarball, worktree
 from patchbed.tree.apply import apply
 from patchbed.tree.series import Series

@@ -11,9 +11,9 @@ from patchbed import cache, doctor, process
 from patchbed.errors import BadInput
 from patchbed.kernel.build import Builder
 from patchbed.kernel.kbuild import BuildFailed, Kbuild
-from patchbed.kernel.toolchain import version
 from patchbed.review.model import Check, Finding, Status, counted
 from patchbed.review.step import Step
+from patchbed.toolchain import version
 
 BUILD = "build"
 LINTERS = {"W=1": "W=1", "sparse": "C=2"}  # by name, the variable for make

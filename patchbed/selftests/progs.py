@@ -11,10 +11,10 @@ from pathlib import Path
 
 from patchbed import sandbox
 from patchbed.kernel import kbuild
-from patchbed.kernel.toolchain import llvm_suffix
 from patchbed.selftests import workshop
 from patchbed.selftests.needs import FOLDER, Needs, Sources
 from patchbed.selftests.workshop import SELFTESTS, SHARED, MakeFailed, Workshop
+from patchbed.toolchain import llvm_suffix
 
 TOOL_SOURCES = (
     *SHARED,

@@ -18,8 +18,8 @@ from patchbed.errors import BadInput, HostError
 from patchbed.kernel import kbuild
 from patchbed.kernel.build import Builder
 from patchbed.kernel.image import Kernel
-from patchbed.kernel.toolchain import llvm_suffix, version
 from patchbed.progress import Progress
+from patchbed.toolchain import llvm_suffix, version
 from patchbed.tree import apply
 from patchbed.tree.source import Tree
 

@@ -13,9 +13,9 @@ from patchbed import doctor as needs
 from patchbed.cache import root as cache_root
 from patchbed.errors import HostError
 from patchbed.kernel import image
-from patchbed.kernel.toolchain import Toolchain
 from patchbed.tasks.base import build_settings, task, workspace
 from patchbed.tasks.output import say, table
+from patchbed.toolchain import Toolchain
 from patchbed.vm import host
 from patchbed.vm.machine import Machine
 from patchbed.workspace import PROGRAM

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from patchbed import doctor
 from patchbed.kernel.image import Kernel
-from patchbed.kernel.toolchain import version
+from patchbed.toolchain import version
 from patchbed.vm.guest import Guest
 from patchbed.workspace import PROGRAM
 

@@ -8,11 +8,11 @@ import pytest
 
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.kernel.image import Kernel
-from patchbed.kernel.toolchain import llvm_suffix
 from patchbed.script import source
 from patchbed.script.convert import convert
 from patchbed.script.elf import Elf
 from patchbed.script.functions import TRACE_EVENT, Functions
+from patchbed.toolchain import llvm_suffix
 from pbguest.tracefs import CONVENTIONS
 from pbguest.ubpf import machine
 from pbguest.ubpf.hooks import HookFault, Hooks
