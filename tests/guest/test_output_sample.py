@@ -8,6 +8,7 @@ from streams import Stream
 
 from pbguest.perf import EVERYONE, PAGE_FAULTS
 from pbguest.records import Field
+from pbguest.workload import POKED
 
 pytestmark = pytest.mark.series("output-sample")
 HELPER = "bpf_output_sample"
@@ -77,6 +78,27 @@ def test_any_size_arrives_with_zero_padding(guest, poked, emitter, attach, liste
         guest.workload.poke(cpu=0)
 
     assert bodies(event) == [bpf_record(data[:size]) for size in sizes]
+
+
+def test_a_sample_has_the_registers_of_its_own_writing(vm, guest, emitter, attach):
+    attach(emitter(HELPER, b"from where?"))
+    event = guest.perf.Event(guest.tracefs.event("ftrace:bpf"), fields=Field.IP)
+
+    guest.workload.poke()
+
+    [sample] = event.samples()
+    symbols = (line.split() for line in vm.read("/proc/kallsyms").decode().splitlines())
+    below = [(int(at, 16), name) for at, _, name, *_ in symbols if int(at, 16) <= sample.ip]
+    assert max(below)[1] in ("perf_bpf_event_submit", HELPER)
+
+
+def test_uprobe_programs_write_records_too(guest, emitter, attach, listen):
+    attach(emitter(HELPER, b"preemptible"), guest.workload.libc_function(POKED))
+    event = listen()
+
+    guest.workload.poke()
+
+    assert bodies(event) == [bpf_record(b"preemptible")]
 
 
 def test_e2big_above_4096_bytes(guest, emitter, attach, listen):

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from patchbed.kernel.toolchain import llvm_suffix
+from patchbed.toolchain import llvm_suffix
 from patchbed.workspace import GUEST_TOOLS
 
 EXAMPLES = GUEST_TOOLS / "examples"
