@@ -72,12 +72,10 @@ class Builder:
         def fill(entry: Path) -> None:
             with self.bench(tree) as kbuild:
                 self.progress.say(f"compiling (log: {self.log})")
-                # kbuild tests this for each object, after the Makefiles' own exceptions.
-                choice = f"CONFIG_GCOV_PROFILE_ALL=$(if $(filter {' '.join(profiled)},$@),y)"
-                self.compile(kbuild, *[choice] * bool(profiled))
+                self.compile(kbuild, *_profiling(profiled))
                 _collect(kbuild, entry, profiled)
 
-        path = cache.entry("kernels", self.key(tree, *profiled), fill, self.progress)
+        path = cache.entry("kernels", self.key(tree, *_profiling(profiled)), fill, self.progress)
         return Kernel(
             path=path,
             release=(path / "kernel.release").read_text().strip(),
@@ -169,6 +167,15 @@ def _configure(kbuild: Kbuild, config: Config) -> None:
     kconfig.check(config.options, fragments.values(result), kbuild.source, kbuild.toolchain.arch)
     if not current.exists() or current.read_bytes() != result.read_bytes():
         current.write_bytes(result.read_bytes())
+
+
+def _profiling(objects: Sequence[str]) -> list[str]:
+    """Variables that kbuild expands for each object, after the Makefiles' own exceptions."""
+    # gcc would fold `return -EINVAL;` away before it counts, and the line would look like no code.
+    unfolded = "-fdisable-tree-early_optimizations"
+    values = {"CONFIG_GCOV_PROFILE_ALL": "y", "CFLAGS_KERNEL": unfolded, "CFLAGS_MODULE": unfolded}
+    chosen = f"$(filter {' '.join(objects)},$@)"
+    return [f"{name}=$(if {chosen},{value})" for name, value in values.items() if objects]
 
 
 def _lines(options: Iterable[Option]) -> str:

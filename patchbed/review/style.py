@@ -47,10 +47,7 @@ def check(step: Step, builder: Builder, *, signed: bool) -> Check:
 
 
 def judge(output: str) -> Check:
-    findings = tuple(
-        Finding(text, file, int(line or 0)) if file not in ("", "-") else Finding(text)
-        for file, line, text in COMPLAINT.findall(output)
-    )
+    findings = tuple(_finding(*complaint) for complaint in COMPLAINT.findall(output))
     if not findings:  # With --terse, a clean patch gets no word at all.
         if output.strip():
             return Check(NAME, Status.NOT_RUN, output.strip().splitlines()[0])
@@ -58,3 +55,10 @@ def judge(output: str) -> Check:
     errors = sum(finding.text.startswith("ERROR") for finding in findings)
     reason = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'lesser complaint')}"
     return Check(NAME, Status.FAILED if errors else Status.WARNED, reason, findings)
+
+
+def _finding(file: str, line: str, text: str) -> Finding:
+    if file in ("", "-"):
+        return Finding(text)
+    # This one is about a whole file, and its number counts the lines of the mail.
+    return Finding(text, file, 0 if "does MAINTAINERS need updating" in text else int(line or 0))

@@ -52,6 +52,7 @@ def test_each_fault_is_on_its_patch(review):
 def test_the_trees_own_checkers_ran(review):
     assert list(findings(review, "sparse", "passed")) == [2, 3]
     assert list(findings(review, "checkpatch", "passed")) == [2, 3]
+    assert findings(review, "checkpatch", "warned") == {1: [("kernel/planted.c", 0)]}
     assert list(findings(review, "bpf docs", "passed")) == [3]
 
 
