@@ -89,6 +89,7 @@ def test_watch_runs_again_on_a_save_with_the_last_failure_first(user):
             assert "ended with status 0" in verdict()
         finally:
             watch.send_signal(signal.SIGINT)
+            watch.communicate()
 
     junit = (user.root / "build/results/junit.xml").read_text()
     assert junit.index("test_second") < junit.index("test_first")
