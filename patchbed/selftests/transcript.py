@@ -6,7 +6,7 @@ from patchbed.selftests.results import Outcome, Result
 
 OUTCOMES = {"OK": Outcome.PASSED, "SKIP": Outcome.SKIPPED, "FAIL": Outcome.FAILED}
 TELLING = {
-    Outcome.FAILED: re.compile(r":FAIL\b|^libbpf: .*(failed|not found)"),
+    Outcome.FAILED: re.compile(r":FAIL\b|^not ok |^libbpf: .*(failed|not found)"),
     Outcome.SKIPPED: re.compile(r"skip", re.IGNORECASE),
 }
 

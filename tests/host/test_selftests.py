@@ -74,3 +74,9 @@ def test_what_a_series_changed(before, after, change):
         return [Results(None, "bpf", each) for each in tests or [()]]
 
     assert [row.change for row in compare.sort(runs(before), runs(after))] == [change]
+
+
+def test_the_reason_for_a_kselftest_is_its_case_and_not_the_totals():
+    log = "TAP version 13\n1..1\nnot ok 1 a module # UNRESOLVED\n# Totals: pass:0 error:1\n"
+
+    assert transcript.reason(Outcome.FAILED, log) == "not ok 1 a module # UNRESOLVED"
