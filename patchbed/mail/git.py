@@ -9,9 +9,9 @@ from pathlib import Path
 
 from patchbed import process
 from patchbed.mail.text import one_line, paragraphs
+from patchbed.tree.patch import FILE_HEADER, has_crlf
 
 ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
-FILE_HEADER = re.compile(rb"^(?:diff --git|\+\+\+) .*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,7 @@ class MailInfo:
 
 def mailinfo(mail: bytes) -> MailInfo:
     info = _mailinfo(mail, "--quoted-cr=nowarn")
-    # A CR after the name of a file was put there by the mailer, and so was one on each line.
-    if (header := FILE_HEADER.search(info.diff)) and header[0].endswith(b"\r"):
-        return _mailinfo(mail, "--quoted-cr=strip")
-    return info
+    return _mailinfo(mail, "--quoted-cr=strip") if has_crlf(info.diff) else info
 
 
 def damage(diff: bytes) -> str:
@@ -38,6 +35,13 @@ def damage(diff: bytes) -> str:
     except process.CommandFailed as error:
         return error.stderr.rpartition("\n")[2].removeprefix("error: ").removeprefix("fatal: ")
     return ""
+
+
+def files_short(diff: bytes) -> int:
+    """How many more files its diffstat counts than it changes."""
+    stated = re.search(rb"^ (\d{1,6}) files? changed", FILE_HEADER.split(diff, 1)[0], re.MULTILINE)
+    changed = _git("apply", "--numstat", stdin=diff).splitlines()
+    return max(int(stated[1]) - len(changed), 0) if stated else 0
 
 
 def trailers(message: str) -> list[str]:

@@ -79,6 +79,12 @@ def _choose(
 
     chosen = complete[-1]
     _check(source, chosen, sendings)
+    for number, letter in sorted(chosen.letters.items()):
+        if number and (short := git.files_short(letter.diff)):
+            progress.say(
+                f"{number}/{chosen.total} lacks {short} of the files that its diffstat counts: "
+                "it was cut short, or edited by hand"
+            )
     for newer in sendings[sendings.index(chosen) + 1 :]:
         progress.say(f"a later sending is passed over, as {newer}")
     for other in complete:

@@ -11,6 +11,7 @@ from patchbed.process import CommandFailed
 from patchbed.tree.repo import Repo
 
 MAX_PATCH_BYTES = 64 << 20
+FILE_HEADER = re.compile(rb"^(?:diff --git|\+\+\+) .*", re.MULTILINE)
 
 
 class Conflict(BadInput):
@@ -40,6 +41,14 @@ def content(path: Path) -> bytes:
     return mail if mail.endswith(b"\n") else mail + b"\n"
 
 
+def has_crlf(diff: bytes) -> bool:
+    """A CR after a file's name was added on the way, and so was one on each line.
+
+    Any other CR belongs to the file that is patched.
+    """
+    return bool((header := FILE_HEADER.search(diff)) and header[0].endswith(b"\r"))
+
+
 def read(repo: Repo, path: Path) -> list[Patch]:
     """The messages in a file that have a diff."""
     if not (patches := [patch for patch in messages(repo, path) if patch.diff.strip()]):
@@ -49,27 +58,29 @@ def read(repo: Repo, path: Path) -> list[Patch]:
 
 def messages(repo: Repo, path: Path) -> list[Patch]:
     """A bare diff gets its file's name as a subject."""
-    patches = []
+    patches, saved = [], content(path)
+    keep_cr = ["--keep-cr"] * (not saved.partition(b"\n")[0].endswith(b"\r"))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         body, diff = folder / "body", folder / "diff"
         try:
-            repo.git("mailsplit", "-b", f"-o{folder}", stdin=content(path))
+            repo.git("mailsplit", "-b", *keep_cr, f"-o{folder}", stdin=saved)
             parts = sorted(folder.iterdir())
             for message in parts:
                 mail = message.read_bytes()
-                info = repo.git("mailinfo", "--quoted-cr=strip", body, diff, stdin=mail)
+                info = repo.git("mailinfo", "--quoted-cr=nowarn", body, diff, stdin=mail)
+                change = diff.read_bytes()
                 headers = dict(re.findall(r"^(\w+): (.*)", info, re.MULTILINE))
                 patches.append(
                     Patch(
                         path,
                         mail=mail if len(parts) > 1 else path.read_bytes(),
                         subject=headers.get("Subject") or path.stem,
-                        body=body.read_bytes(),
+                        body=body.read_bytes().replace(b"\r\n", b"\n"),
                         author=headers.get("Author") or "Unknown",
                         email=headers.get("Email") or "unknown@invalid",
                         date=headers.get("Date") or "@0 +0000",
-                        diff=diff.read_bytes(),
+                        diff=change.replace(b"\r\n", b"\n") if has_crlf(change) else change,
                     )
                 )
         except CommandFailed as error:

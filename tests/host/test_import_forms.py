@@ -115,6 +115,13 @@ def test_unreadable_mail(box, content, cause):
     assert cause in refusal(box, content)
 
 
+def test_a_mail_cut_between_two_files_is_pointed_out(box):
+    cut = V2[4].but(body=V2[4].body.rpartition("diff --git")[0])
+
+    assert "diffstat" not in mails.run(box, V2, "--dry-run").err
+    assert "4/4 lacks 1 of the files" in mails.run(box, [*V2[:4], cut], "--dry-run").err
+
+
 def test_wrong_paths_and_flags(box):
     assert "No such file" in box.refuses("import", "--mail", "~no-such-user/mbox")
     assert "no file ending in .patch" in box.refuses("import", "--mail", "kernel-config")

@@ -63,6 +63,8 @@ def test_a_base_takes_its_own_patches_or_else_the_nearest(box):
     "saved",
     [
         pytest.param(mail(1, 7).replace("\n", "\r\n"), id="crlf"),
+        pytest.param(f"{HEADERS}\n" + diff(1, 7).replace("\n", "\r\n"), id="crlf-in-the-diff"),
+        pytest.param(mail(1, 4) + mail(4, 7).replace("\n", "\r\n"), id="crlf-in-one-mail"),
         pytest.param("\ufeff" + mail(1, 7), id="byte-order-mark"),
         pytest.param(f"\n\n{mail(1, 7)}\n\n", id="blank-lines"),
         pytest.param(mail(1, 7).rstrip(), id="no-last-newline"),
@@ -81,6 +83,21 @@ def test_a_base_takes_its_own_patches_or_else_the_nearest(box):
 )
 def test_a_patch_as_people_save_it(box, saved):
     box.write("patches/s/0001.patch", saved)
+
+    assert box.answer("--series", "s") == 7
+
+
+@pytest.mark.parametrize("imported", [False, True])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_a_patch_to_a_file_that_has_crlf(box, line_end, imported):
+    (box.linux / "kernel/answer.h").write_bytes(b"#define ANSWER 1\r\n")
+    box.release("6.12")
+    change = mail(1, 7).replace("ANSWER 1", "ANSWER 1\r").replace("ANSWER 7", "ANSWER 7\r")
+    saved = box.write(
+        "in" if imported else "patches/s/0001.patch", change.encode().replace(b"\n", line_end)
+    )
+    if imported:
+        assert box.invoke("import", "--mail", saved, "--name", "s").status == 0
 
     assert box.answer("--series", "s") == 7
 
