@@ -21,27 +21,29 @@ class MailInfo:
     diff: bytes  # from the line of three dashes on
 
 
+@dataclass(frozen=True)
+class Condition:
+    """Of a diff."""
+
+    damage: str = ""  # what makes it unfit for any tree, if anything does
+    files_short: int = 0  # how many more files its diffstat counts than it changes
+
+
 def mailinfo(mail: bytes) -> MailInfo:
     info = _mailinfo(mail, "--quoted-cr=nowarn")
     return _mailinfo(mail, "--quoted-cr=strip") if has_crlf(info.diff) else info
 
 
-def damage(diff: bytes) -> str:
-    """What makes a diff unfit for any tree, if anything does."""
+def examine(diff: bytes) -> Condition:
     if re.search(rb"^index \w+\.\.\w+(?: \d+)? +$", diff, re.MULTILINE):
-        return "spaces were added at the ends of its lines"
+        return Condition(damage="spaces were added at the ends of its lines")
     try:
-        _git("apply", "--numstat", stdin=diff)
+        changed = _git("apply", "--numstat", stdin=diff).splitlines()
     except process.CommandFailed as error:
-        return error.stderr.rpartition("\n")[2].removeprefix("error: ").removeprefix("fatal: ")
-    return ""
-
-
-def files_short(diff: bytes) -> int:
-    """How many more files its diffstat counts than it changes."""
+        complaint = error.stderr.rpartition("\n")[2]
+        return Condition(damage=complaint.removeprefix("error: ").removeprefix("fatal: "))
     stated = re.search(rb"^ (\d{1,6}) files? changed", FILE_HEADER.split(diff, 1)[0], re.MULTILINE)
-    changed = _git("apply", "--numstat", stdin=diff).splitlines()
-    return max(int(stated[1]) - len(changed), 0) if stated else 0
+    return Condition(files_short=max(int(stated[1]) - len(changed), 0) if stated else 0)
 
 
 def trailers(message: str) -> list[str]:

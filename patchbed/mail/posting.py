@@ -78,13 +78,7 @@ def _choose(
         raise BadInput("\n".join(map(str, reversed(sendings))))
 
     chosen = complete[-1]
-    _check(source, chosen, sendings)
-    for number, letter in sorted(chosen.letters.items()):
-        if number and (short := git.files_short(letter.diff)):
-            progress.say(
-                f"{number}/{chosen.total} lacks {short} of the files that its diffstat counts: "
-                "it was cut short, or edited by hand"
-            )
+    _check(source, chosen, sendings, progress)
     for newer in sendings[sendings.index(chosen) + 1 :]:
         progress.say(f"a later sending is passed over, as {newer}")
     for other in complete:
@@ -97,17 +91,24 @@ def _choose(
     return dataclasses.replace(_reviewed(chosen, sendings, threads, progress), earlier=earlier)
 
 
-def _check(source: str, chosen: Sending, sendings: list[Sending]) -> None:
+def _check(source: str, chosen: Sending, sendings: list[Sending], progress: Progress) -> None:
     if not chosen.mailed and sum(s.version == chosen.version for s in sendings) > 1:
         raise BadInput(
             f"{source} holds {chosen} more than once, with differences, "
             "and nothing tells which patches belong together. Remove the stale ones."
         )
-    for number, letter in sorted(chosen.letters.items()):
-        if number and (damage := git.damage(letter.diff)):
+    diffs = {n: git.examine(letter.diff) for n, letter in sorted(chosen.letters.items()) if n}
+    for number, diff in diffs.items():
+        if diff.damage:
             raise BadInput(
-                f"{number}/{chosen.total} of {chosen} has a damaged diff: {damage}\n"
+                f"{number}/{chosen.total} of {chosen} has a damaged diff: {diff.damage}\n"
                 "It may be cut short, or a mail program may have changed its lines."
+            )
+    for number, diff in diffs.items():
+        if short := diff.files_short:
+            progress.say(
+                f"{number}/{chosen.total} lacks {short} of the files that its diffstat counts: "
+                "it was cut short, or edited by hand"
             )
 
 
