@@ -5,7 +5,6 @@ The files come from git and not from the checkout, which builds switch between t
 
 import dataclasses
 import functools
-import os
 import shlex
 import shutil
 import subprocess
@@ -17,6 +16,7 @@ from patchbed import cache, doctor, process, sandbox
 from patchbed.errors import BadInput, HostError
 from patchbed.kernel import kbuild
 from patchbed.kernel.build import Builder
+from patchbed.kernel.farm import ALONE
 from patchbed.kernel.image import Kernel
 from patchbed.progress import Progress
 from patchbed.toolchain import llvm_suffix, version
@@ -98,7 +98,7 @@ class Workshop:
 
     def make(self, scratch: Path, folder: str, *arguments: str, read: Sequence[Path] = ()) -> str:
         """Run make in a folder of a scratch tree, and return what it printed."""
-        jobs = self.jobs or len(os.sched_getaffinity(0))
+        jobs = self.jobs or ALONE.jobs()
         command = ["make", f"-j{jobs}", "--output-sync=target", *arguments]
         cwd = sandbox.inside(scratch, folder)
         # No scratch tree lasts. ccache shares their objects, if their paths are kept out of it.
