@@ -231,6 +231,20 @@ def test_one_other_program_makes_them_all_run_everywhere(guest, poked, bpf, emit
     assert (plain.get("runs"), outputs.get("runs"), event.samples()) == (5, 5, [])
 
 
+@pytest.mark.guard
+@pytest.mark.parametrize("keep", [0, 1])
+def test_tracepoint_programs_still_keep_or_drop_their_record(guest, bpf, keep):
+    """They go through the function that the series teaches about kprobes' hits."""
+    program = bpf("bpf/plain.bpf.c")
+    program.set(keep=keep)
+    event = guest.perf.Event(guest.tracefs.event(f"syscalls:sys_enter_{POKED}"))
+    event.attach(program.program("on_tracepoint"))
+
+    guest.workload.poke(times=3)
+
+    assert (program.get("runs"), event.count()) == (3, 3 * keep)
+
+
 def test_perf_script_still_parses_the_record(vm, guest, path_probe, emitter):
     program = emitter(HELPER, noise(100))
     guest.perf.Event(path_probe.event(), disabled=True).attach(program.program("emit"))

@@ -128,6 +128,21 @@ def test_enoent_when_nobody_records(guest, emitter, attach, listen):
     assert results == [-errno.ENOENT, 0, -errno.ENOENT]
 
 
+def test_enoent_when_other_events_have_the_closed_ones_memory(guest, emitter, attach, listen):
+    program = attach(emitter(HELPER, b"unheard"))
+    listen().close()
+    others = [
+        guest.perf.Event(guest.tracefs.event(f"syscalls:sys_{end}_{name}"))
+        for name in ("chroot", "linkat", "mknodat", "umount")
+        for end in ("enter", "exit")
+    ]
+
+    guest.workload.poke()
+
+    assert program.get("first_result") == -errno.ENOENT
+    assert [event.count() for event in others] == [0] * len(others)
+
+
 def test_enoent_on_a_cpu_that_is_not_recorded(guest, emitter, attach, listen):
     program = attach(emitter(HELPER, b"unheard"))
     event = listen(pid=EVERYONE, cpu=0)

@@ -12,6 +12,13 @@ int on_probe(void *ctx)
 	return keep;
 }
 
+SEC("tracepoint")
+int on_tracepoint(void *ctx)
+{
+	__sync_fetch_and_add(&runs, 1);
+	return keep;
+}
+
 SEC("perf_event")
 int on_sample(void *ctx)
 {
