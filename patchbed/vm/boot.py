@@ -120,7 +120,9 @@ def _restore(
     if not (manifest := snapshot.lay_out()):
         return None
     try:
-        state = launch.start(machine, kernel, settings, progress, accel, memory=snapshot.memory)
+        state = launch.start(
+            machine, kernel, settings, progress, accel, memory=snapshot.memory, qemu=manifest.qemu
+        )
         snapshot.resume(seconds=settings.hang_timeout)
         guest = Guest(machine, state, kernel, settings)
         with guest.ssh.deadline(settings.hang_timeout, "waking the guest"):

@@ -29,7 +29,10 @@ class Result:
 
 
 class Guest:
-    """Whatever finds the guest dead ends its QEMU and raises GuestLost."""
+    """Whatever finds the guest dead ends its QEMU and raises GuestLost.
+
+    Our own errands go to busybox: under emulation, each further program is slow the first time.
+    """
 
     def __init__(
         self, machine: Machine, state: State, kernel: Kernel, settings: VmSettings
@@ -96,7 +99,7 @@ class Guest:
         folder = self.upload(members)
         # Not an empty pipe: `perf script`, for one, would read that in place of perf.data.
         redirect = "</dev/null" if stdin is None else ""
-        line = f'cd {folder}/work && sh -c "$(cat ../command)" {redirect}; exit $?'
+        line = f'cd {folder}/work && sh -c "$(busybox cat ../command)" {redirect}; exit $?'
         status = self.execute(line, out, err, stdin=stdin or ())
         for name in fetch:
             try:
@@ -105,13 +108,13 @@ class Guest:
                 if not status:
                     raise
                 err(f"{error}\n".encode())  # The command's own failure is the news.
-        self.tool(f"rm -rf {folder}")
+        self.tool(f"busybox rm -rf {folder}")
         return status
 
     def upload(self, members: Mapping[str, Path | bytes]) -> str:
         """Put files into a new folder in the guest, and return its path."""
         folder = f"/tmp/patchbed-{secrets.token_hex(4)}"
-        self.tool(f"mkdir -p {folder}/work && tar -xoC {folder}", archive.pack(members))
+        self.tool(f"busybox mkdir -p {folder}/work && tar -xoC {folder}", archive.pack(members))
         return folder
 
     def execute(self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()) -> int:
@@ -120,7 +123,7 @@ class Guest:
             return self.ssh.pump(self.ssh.open(line), stdin, out, err)
 
     def read(self, path: str) -> bytes:
-        return self.tool(f"cat -- {shlex.quote(path)}")
+        return self.tool(f"busybox cat -- {shlex.quote(path)}")
 
     def new_log(self) -> str:
         """What the kernel logged since the last call, or since it started.

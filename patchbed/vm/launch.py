@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from patchbed.arch import ARCHES
@@ -64,10 +65,13 @@ def start(
     accel: str,
     *,
     memory: Path | None = None,
+    qemu: Sequence[str] = (),
 ) -> State:
     root = rootfs.image(ARCHES[kernel.arch], mirror=settings.debian_mirror, progress=progress)
     host_pmu = bool(host.Facts.read().pmus)
-    return machine.start(kernel, root, settings, accel=accel, host_pmu=host_pmu, memory=memory)
+    return machine.start(
+        kernel, root, settings, accel=accel, host_pmu=host_pmu, memory=memory, qemu=qemu
+    )
 
 
 def _await_ready(machine: Machine, kernel: Kernel, settings: VmSettings, first_output: int) -> None:

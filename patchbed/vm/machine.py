@@ -3,11 +3,13 @@
 import contextlib
 import fcntl
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from patchbed.settings import VmSettings
 from patchbed.vm import shares
 
 PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
+FORWARDED = re.compile(r"(?<=hostfwd=tcp:127\.0\.0\.1:)\d+")
 
 
 @dataclass(frozen=True)
@@ -82,14 +85,19 @@ class Machine:
         accel: str,
         host_pmu: bool,
         memory: Path | None = None,
+        qemu: Sequence[str] = (),
     ) -> State:
-        """With `memory`, from a snapshot: the guest is left paused, and its console goes on."""
+        """With `memory`, from a snapshot: the guest is left paused, and its console goes on.
+
+        `qemu` is what virtme-ng made of the same arguments before, which spares asking it again.
+        """
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         (self.folder / "state.json").unlink(missing_ok=True)
         (self.folder / MONITOR).unlink(missing_ok=True)
         self.log.write_text("")
-        line = command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
+        line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]
+        line = line or command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
         line += ["-S"] * self.paused
         if memory:
             line += ["-incoming", f"exec:cat {memory.relative_to(self.folder)}"]
@@ -159,6 +167,8 @@ def command(
         "softlockup_panic=1",
         # Closing a probe waits for several grace periods.
         "rcupdate.rcu_expedited=1",
+        # Code at a new address is translated anew, which makes each exec three times as slow.
+        *["norandmaps"] * (accel == "tcg"),
         # On AMD, KVM leaves the counters in reach whatever QEMU is told.
         *["initcall_blacklist=init_hw_perf_events"] * (settings.pmu == "off"),
         "rootfstype=squashfs",

@@ -21,6 +21,7 @@ PACKAGES = (
     "dropbear-bin",
     "libbpf1",
     "linux-perf",
+    "perl-base",
     "python3",
 )
 UNWANTED = ("doc", "info", "locale", "man", "perl")  # under /usr/share

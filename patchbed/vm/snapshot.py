@@ -25,6 +25,7 @@ BELONGINGS = PAYLOAD, *keys.NAMES  # what the saved guest expects to find again
 class Manifest:
     checksum: int  # QEMU would take damaged memory without a word.
     pmu_probe: dict[str, bool] | None
+    qemu: list[str]  # the command line
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Snapshot:
             shutil.copy(self.machine.folder / name, self.folder)
 
     def seal(self, pmu_probe: dict[str, bool] | None) -> None:
-        files.save(self.folder / "manifest.json", Manifest(self._checksum(), pmu_probe))
+        manifest = Manifest(self._checksum(), pmu_probe, self.machine.qemu_command())
+        files.save(self.folder / "manifest.json", manifest)
         newest_first = sorted(self.folder.parent.iterdir(), key=os.path.getmtime, reverse=True)
         for old in newest_first[KEPT:]:
             shutil.rmtree(old)
