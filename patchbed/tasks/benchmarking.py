@@ -1,0 +1,80 @@
+"""The task that measures our speed."""
+
+import contextlib
+import dataclasses
+import os
+import platform
+from json import dumps
+
+from invoke.context import Context
+
+from patchbed import cache, doctor
+from patchbed.arch import find
+from patchbed.errors import unknown
+from patchbed.tasks.base import build_settings, task, vm_settings, workspace
+from patchbed.tasks.guests import whole_number
+from patchbed.tasks.output import ShownProgress, say, table
+
+RACES = "growth", "cold", "boot", "unchanged", "alone", "edit", "back"
+
+
+@task(
+    only=f"some of {','.join(RACES)} (default: all, which takes an hour or more on 2 cores)",
+    rounds="how often each is run, but for cold and back (default: 3)",
+    json="print bench.json in place of the table",
+)
+def bench(c: Context, only: str = "", rounds: str = "3", json: bool = False) -> None:
+    """Time patchbed beside plain virtme-ng, and compare with the targets."""
+    from patchbed.bench import growth, rows
+    from patchbed.bench.races import Track
+
+    chosen, times = (
+        only.lower().replace(",", " ").split() or RACES,
+        whole_number("--rounds", rounds),
+    )
+    if strange := [name for name in chosen if name not in RACES]:
+        raise unknown("race", strange[0], RACES)
+    result, log = (workspace(c).results / f"bench.{suffix}" for suffix in ("json", "log"))
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.write_text("")
+
+    measured: list[rows.Row] = []
+    with ShownProgress() as progress, contextlib.ExitStack() as stack:
+        track = None
+        for name in (name for name in RACES if name in chosen):
+            say(f"measuring: {name} (log: {log})")
+            if name == "growth":
+                measured += growth.measure(times)
+            else:
+                if not track:
+                    settings = build_settings(c), vm_settings(c)
+                    track = Track(*settings, rounds=times, log=log, progress=progress)
+                    stack.enter_context(cache.locked(track.folder, progress))
+                    stack.callback(track.stop)
+                measured += getattr(track, name)()
+            report = {
+                "host": _host() | {"accel": track and track.ours.accel},
+                "rows": [
+                    dataclasses.asdict(r) | {"value": r.value, "met": r.met} for r in measured
+                ],
+            }
+            result.write_text(dumps(report, indent=2) + "\n")
+
+    if json:
+        print(result.read_text(), end="", flush=True)
+    else:
+        table([rows.HEADINGS, *(row.cells() for row in measured)])
+    if track:
+        say("the kernels differ in config: virtme-ng's is its default, with tracing and BPF")
+    say(f"{sum(row.met for row in measured)} of {len(measured)} targets met. Results: {result}")
+
+
+def _host() -> dict[str, object]:
+    from importlib import metadata
+
+    return {
+        "cpus": os.cpu_count(),
+        "python": platform.python_version(),
+        "qemu": ".".join(map(str, doctor.qemu(find(platform.machine())).version())),
+        "virtme-ng": metadata.version("virtme-ng"),
+    }

@@ -1,0 +1,60 @@
+"""The benchmark's own parts. No test here judges a speed."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from patchbed.bench.contenders import ANSWER, QUESTION
+from patchbed.bench.rows import Row
+from patchbed.bench.stopwatch import Stopwatch
+from patchbed.errors import HostError
+
+
+@pytest.fixture
+def stopwatch(tmp_path):
+    return Stopwatch(tmp_path / "log", os.environ)
+
+
+def test_a_row_sets_the_ratio_of_medians_against_its_target():
+    row = Row("boot", 0.1, ours=(2, 90, 1), against=(10, 30, 16))
+
+    assert row.cells() == ("boot", "2 s (1 to 90)", "16 s (10 to 30)", "0.125", "0.1", "short")
+
+
+def test_a_row_with_nothing_against_it_is_its_own_median():
+    row = Row("memory", 150, ours=(1234.5,), unit="MiB")
+
+    assert row.cells() == ("memory", "1234 MiB", "", "", "150 MiB", "short")
+    assert Row("list", 0.3, ours=(0.3,)).met
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [(f"{QUESTION}; exit 7", "exited with 7"), (f"echo '{QUESTION}'", "never printed")],
+    ids=["fails-after-the-answer", "repeats-the-question"],
+)
+def test_a_command_that_did_not_do_its_job_has_no_time(stopwatch, tmp_path, script, cause):
+    with pytest.raises(HostError, match=cause):
+        stopwatch.time(["sh", "-c", script], tmp_path, until=ANSWER)
+
+
+def test_memory_is_the_peak_of_the_command_itself(stopwatch, tmp_path):
+    script = "import time; b'x' * (200 << 20); print('there', flush=True); time.sleep(2)"
+
+    lap = stopwatch.time([sys.executable, "-c", script], tmp_path, until="there")
+
+    assert 200 < lap.mebibytes < 300
+
+
+def test_growth_needs_no_kernel_and_writes_its_json(box):
+    outcome = box.invoke("bench", "--only", "Growth", "--rounds", "1", "--json")
+
+    report = json.loads(outcome.out)
+    assert report == json.loads((box.root / "build/results/bench.json").read_text())
+    assert [(len(row["ours"]), len(row["against"])) for row in report["rows"]] == [(1, 1)] * 3
+
+
+def test_an_unknown_race_is_refused(box):
+    assert "unknown race 'warm'" in box.refuses("bench", "--only", "boot,warm")
