@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -64,7 +65,8 @@ class Builder:
         """For what is made from a tree. What a stranger had a hand in serves that one alone."""
         config, arch = self.config, self.toolchain.arch.name
         asked = [[(str(o), o.required) for o in part] for part in (config.minimal, config.extra)]
-        return cache.digest(RECIPE, tree.id, arch, asked, self._versions, *tree.strangers, *more)
+        more = (*tree.strangers, *config.in_tree, *more)
+        return cache.digest(RECIPE, tree.id, arch, asked, self._versions, *more)
 
     def build(self, tree: Tree, *, profiled: Sequence[str] = ()) -> Kernel:
         """`profiled` names the objects, such as kernel/fork.o, for gcov to count in."""
@@ -112,7 +114,7 @@ class Builder:
                 kbuild.file("."), repo.path / f"under-way{objects.name}{'-confined' * bool(own)}"
             ):
                 self.progress.say("configuring")
-                _configure(kbuild, self.config)
+                _configure(kbuild, self.config, tree)
                 yield kbuild
 
     def check_out(self, tree: Tree) -> None:
@@ -154,11 +156,16 @@ class Builder:
         return own
 
 
-def _configure(kbuild: Kbuild, config: Config) -> None:
+def _configure(kbuild: Kbuild, config: Config, tree: Tree) -> None:
     """Work out the config beside .config, and replace that only with a good one that differs."""
     wanted, trial = kbuild.objects / "wanted", kbuild.objects / "trial"
-    kbuild.file("wanted").write_text(_lines({o.name: o for o in config.minimal}.values()))
-    kbuild.make(f"KCONFIG_ALLCONFIG={wanted}", f"KCONFIG_CONFIG={trial}", "allnoconfig")
+    own = "\n".join(filter(None, (tree.repo.read(tree.id, path) for path in config.in_tree)))
+    if config.in_tree and not own:
+        raise BadInput(f"{tree.origin} has none of the profile's {', '.join(config.in_tree)}")
+    minimal = _lines({o.name: o for o in config.minimal}.values())
+    kbuild.file("wanted").write_bytes(os.fsencode(f"{own}\n{minimal}"))
+    start = "alldefconfig" if own else "allnoconfig"
+    kbuild.make(f"KCONFIG_ALLCONFIG={wanted}", f"KCONFIG_CONFIG={trial}", start)
     if config.extra:
         with kbuild.file("trial").open("a") as file:
             file.write(_lines(config.extra))

@@ -34,6 +34,8 @@ class Config:
     minimal: tuple[Option, ...]  # Onto allnoconfig: all else is off.
     extra: tuple[Option, ...]  # Onto that: what these make visible gets its default.
     profile: str
+    # Paths of the tree's own fragments. They come first, and go onto Kconfig's defaults instead.
+    in_tree: tuple[str, ...] = ()
 
     @property
     def options(self) -> list[Option]:
@@ -46,18 +48,20 @@ def gather(
     paths = (workspace.find(f"kernel-config/{name}.config") for name in ("common", arch.name))
     minimal = [option for path in paths for option in _with_optional(path)]
     options = [option for path in series for option in read(path)]
+    in_tree: tuple[str, ...] = ()
     if profile:
         found = (p for at in (SHIPPED, workspace.root) for p in at.glob(PROFILES))
         profiles = {path.stem: path for path in found if "." not in path.stem}
         if profile not in profiles:
             raise unknown("profile", profile, profiles)
         options += _with_optional(profiles[profile])
+        in_tree = _in_tree(profiles[profile].with_suffix(".tree"), arch)
     for item in extra:
         if Path(item).expanduser().exists() or "=" not in item:
             options += read(Path(item).expanduser())
         else:
             options += parse(item, "--config")
-    return Config(tuple(minimal), tuple(options), profile)
+    return Config(tuple(minimal), tuple(options), profile, in_tree)
 
 
 def read(path: Path, *, required: bool = True) -> list[Option]:
@@ -92,3 +96,8 @@ def _with_optional(path: Path) -> list[Option]:
     """A fragment, and its sibling with the options that only some kernel versions have."""
     optional = path.with_suffix(".optional.config")
     return read(path) + (read(optional, required=False) if optional.exists() else [])
+
+
+def _in_tree(listing: Path, arch: Arch) -> tuple[str, ...]:
+    text = read_text(listing).replace("{machine}", arch.machine) if listing.exists() else ""
+    return tuple(filter(None, (line.partition("#")[0].strip() for line in text.splitlines())))

@@ -26,7 +26,8 @@ class Inputs:
         tree, config = _tupled(saved["tree"]), saved["config"]
         minimal, extra = (tuple(Option(**o) for o in config[part]) for part in ("minimal", "extra"))
         tree["repo"] = Repo(Path(tree["repo"]["path"]))
-        return cls(Tree(**tree), Config(minimal, extra, config["profile"]))
+        in_tree = tuple(config.get("in_tree", ()))  # An older selection has none.
+        return cls(Tree(**tree), Config(minimal, extra, config["profile"], in_tree))
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,14 @@ PACKAGES = (
     "linux-perf",
     "perl-base",
     "python3",
+    # The BPF selftests set up their networks with these.
+    *("ethtool", "iproute2", "iptables", "iputils-ping", "nftables"),
 )
 UNWANTED = ("doc", "info", "locale", "man", "perl")  # under /usr/share
 
 # What busybox stands in for. The rest of it is there as `busybox APPLET`.
 APPLETS = (
-    "awk cmp diff dmesg find free grep gzip hexdump hostname insmod ip kill killall less lsmod "
+    "awk cmp diff dmesg find free grep gzip hexdump hostname insmod kill killall less lsmod "
     "modprobe mount pidof pivot_root ps reboot rmmod sed strings sysctl tar taskset top umount "
     "vi which xargs xxd"
 )

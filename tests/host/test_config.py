@@ -31,6 +31,23 @@ def test_a_series_brings_its_fragment(box):
     assert "CONFIG_MODULES=y" in box.config("--series", "s")
 
 
+def test_a_profile_takes_fragments_from_the_tree_and_outranks_them(box):
+    box.write("kernel-config/profiles/theirs.config", 'CONFIG_CMDLINE="profile"\n')
+    box.write("kernel-config/profiles/theirs.tree", "\ufeff# Why\r\n\r\nnone\r\nci.{machine} \r\n")
+    assert "has none of the profile's none, ci.x86_64" in box.refuses("build", "--profile=theirs")
+
+    own = 'CONFIG_GONE=y\nCONFIG_PRINTK=n\nCONFIG_CMDLINE="tree"\nCONFIG_MODULES=y'
+    box.replace(box.linux / "ci.x86_64", "", own)
+    box.release("6.12")
+
+    assert box.config("--profile=theirs") == [
+        "CONFIG_PRINTK=y",
+        "CONFIG_MODULES=y",
+        "# CONFIG_FPROBE is not set",
+        'CONFIG_CMDLINE="profile"',
+    ]
+
+
 def test_a_fragment_as_people_save_it(box):
     box.write("saved.config", "\ufeff\r\n  CONFIG_MODULES = Y  \r\n\r\nconfig_FPROBE=y # why not")
 

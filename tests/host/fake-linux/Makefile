@@ -6,7 +6,7 @@ ifneq ($(wildcard .config include/config),)
 $(error The source tree is not clean)
 endif
 
-allnoconfig:
+allnoconfig alldefconfig:
 	@awk -f scripts/conf.awk Kconfig $(KCONFIG_ALLCONFIG) > $(KCONFIG_CONFIG)
 
 olddefconfig:
