@@ -1,6 +1,9 @@
 """Compiling BPF programs against a kernel's own types and helper numbers."""
 
+import functools
+import hashlib
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,8 +11,9 @@ from patchbed import cache, process, sandbox
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
 from patchbed.kernel.image import Kernel
+from patchbed.kernel.kbuild import environment
 from patchbed.process import CommandFailed
-from patchbed.toolchain import llvm_suffix, version
+from patchbed.toolchain import llvm_suffix
 
 
 class CompileError(BadInput):
@@ -30,30 +34,41 @@ def headers(kernel: Kernel) -> Path:
         types = process.run(["bpftool", "btf", "dump", "file", kernel.vmlinux, "format", "c"])
         (entry / "vmlinux.h").write_text(types)
 
-    return cache.entry("bpf-headers", cache.digest(kernel.path.name), fill)
+    return cache.entry("bpf-headers", _interface(kernel.path), fill)
+
+
+@functools.cache
+def _interface(entry: Path) -> str:
+    """Most edits to a kernel leave this alone, and so no program need be compiled again."""
+    from elftools.elf.elffile import ELFFile
+
+    with (entry / "vmlinux").open("rb") as file:
+        section = ELFFile(file).get_section_by_name(".BTF")
+        types = section and hashlib.sha256(section.data()).digest()
+    return cache.digest(types, cache.digest_files(entry / "bpf"))
 
 
 def compile_object(
     kernel: Kernel, source: Path, defines: Mapping[str, object] = {}, flags: Sequence[str] = ()
 ) -> Path:
-    clang = f"clang{llvm_suffix()}"
     command = [
-        *(clang, "--target=bpf", "-mcpu=v3", "-O2", "-g", "-Wall"),
+        *(f"clang{llvm_suffix()}", "--target=bpf", "-mcpu=v3", "-O2", "-g", "-Wall"),
         *("-nostdlibinc", "-isystem", str(headers(kernel))),  # Never the host's headers.
         f"-D__TARGET_ARCH_{ARCHES[kernel.arch].srcarch}",
         *(f"-D{name}={value}" for name, value in defines.items()),
         *flags,
         str(source.resolve()),
     ]
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "program.bpf.o")
+        try:
+            process.run(["ccache", *command, "-c", "-o", output], env=environment(confined=False))
+        except CommandFailed as error:
+            raise CompileError(
+                f"{source.name} does not compile for {kernel}\n{error.stderr}"
+            ) from None
 
-    def fill(entry: Path) -> None:
-        process.run([*command, "-c", "-o", entry / "program.bpf.o"])
+        def fill(entry: Path) -> None:
+            shutil.copy(output, entry)
 
-    try:
-        # Preprocessed, the text shows an edit to any header. As written, it is in the debug info.
-        key = cache.digest(
-            command, version(clang), source.read_bytes(), process.run([*command, "-E"])
-        )
-        return cache.entry("bpf-objects", key, fill) / "program.bpf.o"
-    except CommandFailed as error:
-        raise CompileError(f"{source.name} does not compile for {kernel}\n{error.stderr}") from None
+        return cache.entry("bpf-objects", cache.digest(output.read_bytes()), fill) / output.name

@@ -1,5 +1,6 @@
 """From a script to a plan and to running hooks, with real clang and a kernel of a few lines."""
 
+import os
 import random
 import struct
 import subprocess
@@ -163,6 +164,20 @@ def test_maps_are_taken_out_of_libbpfs_sight(scripts):
     assert counter["attr"] == b"\7".ljust(128, b"\0")
     assert [plan["elf"][offset] for offset in counter["uses"]] == [0x18]  # a 64-bit load
     assert "maps" not in Elf(plan["elf"])
+
+
+def test_an_edit_to_a_header_that_keeps_its_size_and_time_is_compiled(scripts):
+    header, text = (
+        scripts.file.with_name("word.h"),
+        f'#include "word.h"\n{END} {{ return print(W); }}',
+    )
+    printed = []
+    for word in "one", "two":
+        header.write_text(f'#define W "{word}"')
+        os.utime(header, (0, 0))
+        printed.append(scripts.run_end(text))
+
+    assert printed == ["one", "two"]
 
 
 def test_the_prelude_has_the_kernels_version(scripts):
