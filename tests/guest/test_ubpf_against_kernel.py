@@ -25,6 +25,7 @@ from pbguest.ubpf.memory import Memory
 
 PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "400"))
 BATCH = 1_000
+ENOTSUPP = "Unknown error 524"  # which is not meant to reach user space, and so has no name there
 
 
 def refused_forms(guest):
@@ -82,4 +83,6 @@ def test_random_programs_agree(vm, guest):
             executed |= used
 
     assert executed == {*forms, *PACKET_FORMS, Form(JMP | EXIT)}
-    assert {form.opcode for form in executed} == known_opcodes(guest)
+    # A stable kernel's verifier can know more than its JIT: 6.1's takes gotol, but not on arm64.
+    uncompiled = {form for form, why in refused.items() if why.startswith(ENOTSUPP)}
+    assert {form.opcode for form in executed | uncompiled} == known_opcodes(guest)
