@@ -9,7 +9,7 @@ import pytest
 
 def running(box, name, command, *, imported=True):
     """A series whose Makefile runs a command whenever it is read."""
-    box.series(name, ["Run", ("Makefile", "\nallnoconfig:", f"\n$(shell {command})\nallnoconfig:")])
+    box.series(name, ["Run", ("Makefile", "\nallnoconfig", f"\n$(shell {command})\nallnoconfig")])
     box.write(f"patches/{name}/series.toml", f"imported = {str(imported).lower()}")
 
 
