@@ -30,7 +30,7 @@ def find(base: str, *, tarballs: Path, mirror: str, progress: Progress) -> Path:
                 f"Install linux-source-{base}, or name a tree with --source."
             ) from None
 
-    return next(cache.entry("downloads", base, fill, progress).iterdir())
+    return next(cache.entry("downloads", base, fill, progress).glob("*.tar.xz"))
 
 
 def _download(base: str, url: str, folder: Path, progress: Progress) -> None:

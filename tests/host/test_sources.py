@@ -3,6 +3,7 @@ import hashlib
 import http.server
 import os
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -114,6 +115,15 @@ def test_the_newest_point_release_is_downloaded(box, mirror):
     mirror()
 
     assert box.build()["source"].endswith("linux-6.12.10.tar.xz")
+
+
+def test_the_download_is_told_from_the_caches_notes_beside_it(box, mirror):
+    mirror()
+    tarball = Path(box.build()["source"])
+    for number in range(100):  # A folder lists its files in any order.
+        tarball.with_name(f".note-{number}").touch()
+
+    assert box.build()["source"] == str(tarball)
 
 
 def test_a_download_with_the_wrong_sum_is_not_kept(box, mirror):
