@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from patchbed.workspace import PROGRAM
 Command = Sequence[str | Path]
 
 DISK_FULL = re.compile("No space left on device|Out of diskspace|Disk quota exceeded")
+ONE_PIPE = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
 
 def which(program: str) -> str | None:
@@ -68,3 +69,25 @@ def run(
             raise HostError(f"No space left on device, so {failure}")
         raise failure
     return os.fsdecode(stdout)
+
+
+def logged(
+    command: Command,
+    log: Path,
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    on_line: Callable[[str], object] = lambda _: None,
+) -> tuple[int, list[str]]:
+    """Run a command to its end, with all that it prints added to a log. Return status and lines."""
+    lines = []
+    with (
+        log.open("a", buffering=1, encoding="utf-8") as file,
+        spawn(command, cwd=cwd, env=env, **ONE_PIPE) as child,
+    ):
+        print("$", shlex.join(map(str, command)), file=file)
+        for raw in child.stdout or ():
+            lines.append(line := raw.decode(errors="replace").rstrip())
+            print(line, file=file)
+            on_line(line)
+    return child.returncode, lines

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,16 +24,11 @@ class Stopwatch:
 
     def time(self, command: process.Command, cwd: Path, *, until: str = "") -> Lap:
         """To the first line that matches `until`, or else to its end. It must succeed."""
-        pipes = {
-            "stdin": subprocess.DEVNULL,
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.STDOUT,
-        }
         typed, lap = shlex.join(map(str, command)), None
         with self.log.open("a", buffering=1, encoding="utf-8") as log:
             print("$", typed, file=log)
             started = time.monotonic()
-            with process.spawn(command, cwd=cwd, env=self.env, **pipes) as child:
+            with process.spawn(command, cwd=cwd, env=self.env, **process.ONE_PIPE) as child:
                 for raw in child.stdout or ():
                     seconds, line = time.monotonic() - started, raw.decode(errors="replace")
                     if until and not lap and re.search(until, line):

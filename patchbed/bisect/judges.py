@@ -39,7 +39,7 @@ def selftests(rig: Rig, wanted: Sequence[str], builder: Builder) -> Judge:
     """Each commit is judged by its own copy of them."""
 
     def judge(kernel: Kernel, label: str) -> Verdict:
-        catalogue = Catalogue.of(Workshop(kernel, builder.jobs, builder.log, builder.progress))
+        catalogue = Catalogue.of(Workshop.beside(builder, kernel))
         with rig.trial(kernel, label):
             runner = Runner(rig.workspace, rig.settings, rig.workspace.results)
             try:

@@ -28,13 +28,18 @@ def headers(kernel: Kernel) -> Path:
         shutil.copytree(inputs, entry / "bpf")
         (entry / "uapi/linux").mkdir(parents=True)
         shutil.copy(inputs / "bpf.h", entry / "uapi/linux")
-        describe = ["python3", "bpf_doc.py", "--header", "--filename", "bpf.h"]
-        helpers = sandbox.run_script(describe, cwd=inputs, confined=kernel.confined)
+        helpers = declare_helpers(inputs, confined=kernel.confined)
         (entry / "bpf/bpf_helper_defs.h").write_text(helpers)
         types = process.run(["bpftool", "btf", "dump", "file", kernel.vmlinux, "format", "c"])
         (entry / "vmlinux.h").write_text(types)
 
     return cache.entry("bpf-headers", _interface(kernel.path), fill)
+
+
+def declare_helpers(folder: Path, *, confined: bool) -> str:
+    """What the bpf_doc.py in a folder makes of the bpf.h beside it."""
+    command = ["python3", "bpf_doc.py", "--header", "--filename", "bpf.h"]
+    return sandbox.run_script(command, cwd=folder, confined=confined)
 
 
 @functools.cache

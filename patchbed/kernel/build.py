@@ -38,11 +38,13 @@ class Builder:
     farm: Farm = ALONE
 
     @classmethod
-    def of(cls, kernel: Kernel, *, jobs: int, log: Path, progress: Progress) -> "Builder":
+    def of(
+        cls, kernel: Kernel, *, jobs: int, log: Path, progress: Progress, farm: Farm = ALONE
+    ) -> "Builder":
         """One that builds as this kernel was built."""
         inputs = kernel.made_from()
         sandbox = kernel.confined or not inputs.tree.strangers
-        return cls(inputs.config, kernel.toolchain, jobs, log, progress, sandbox)
+        return cls(inputs.config, kernel.toolchain, jobs, log, progress, sandbox, farm)
 
     def quiet(self) -> "Builder":
         return dataclasses.replace(self, progress=SILENT)

@@ -3,14 +3,20 @@
 import os
 from dataclasses import dataclass
 
-from patchbed import process
+from patchbed import doctor, process
 from patchbed.errors import BadInput
+from patchbed.settings import BuildSettings
 
 
 @dataclass(frozen=True)
 class Farm:
     distcc: str = ""
     remote_ccache: str = ""
+
+    @classmethod
+    def of(cls, wanted: BuildSettings) -> "Farm":
+        doctor.require([doctor.DISTCC] * bool(wanted.distcc))
+        return cls(wanted.distcc, wanted.remote_ccache)
 
     @property
     def environment(self) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The tree that one series is applied to: its base, and whatever it stacks on."""
 
 import dataclasses
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from patchbed.errors import BadInput
 from patchbed.kernel import request
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.tree import series
+from patchbed.tree import patch, series
 from patchbed.tree.apply import apply
 from patchbed.tree.series import Series
 from patchbed.tree.source import Tree
@@ -58,5 +57,4 @@ def _at(commit: str, wanted: BuildSettings, progress: Progress) -> Tree | None:
 def _base_commit(one: Series, base: str) -> str:
     """From series.toml, or else where `git format-patch --base` puts it."""
     mails = (path.read_bytes() for path in sorted(one.folder(base).glob("*.patch")))
-    lines = (re.search(rb"(?m)^base-commit: ([0-9a-f]{7,64})\s*$", mail) for mail in mails)
-    return one.base_commit or next((found[1].decode() for found in lines if found), "")
+    return one.base_commit or next(filter(None, map(patch.base_commit, mails)), "")

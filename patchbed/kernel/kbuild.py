@@ -1,9 +1,8 @@
 """Running make in an object tree, and finding the error when it fails."""
 
+import itertools
 import os
 import re
-import shlex
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,27 +73,16 @@ class Kbuild:
         if self.confined:
             write = {self.objects: self.confined}
             command = sandbox.wrap(command, cwd=self.source, read=[ccache()], write=write)
-        pipes = {
-            "stdin": subprocess.DEVNULL,
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.STDOUT,
-        }
+        compiled = itertools.count(1)
 
-        lines, compiled = [], 0
-        with (
-            self.log.open("a", buffering=1, encoding="utf-8") as log,
-            process.spawn(command, cwd=self.source, env=env, **pipes) as make,
-        ):
-            print("$", shlex.join(command), file=log)
-            for raw in make.stdout or ():
-                lines.append(line := raw.decode(errors="replace").rstrip())
-                print(line, file=log)
-                if line.startswith("  CC "):
-                    compiled += 1
-                    progress.count(compiled, max(TYPICAL_OBJECTS, compiled + 20))
-        if make.returncode:
+        def count(line: str) -> None:
+            if line.startswith("  CC "):
+                progress.count(done := next(compiled), max(TYPICAL_OBJECTS, done + 20))
+
+        status, lines = process.logged(command, self.log, cwd=self.source, env=env, on_line=count)
+        if status:
             failure = BuildFailed(first_error(lines), self.log)
-            if make.returncode < 0 or NOT_THE_CODE.search(failure.error):
+            if status < 0 or NOT_THE_CODE.search(failure.error):
                 raise HostError(str(failure))
             if check:
                 raise failure

@@ -69,8 +69,7 @@ def builder_for(
         extra=wanted.config,
     )
     log = workspace.build / "build.log"
-    doctor.require([doctor.DISTCC] * bool(wanted.distcc))
-    farm = Farm(wanted.distcc, wanted.remote_ccache)
+    farm = Farm.of(wanted)
     return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox, farm)
 
 

@@ -7,6 +7,7 @@ from email.utils import parsedate
 
 from patchbed.mail import git
 from patchbed.mail.text import one_line
+from patchbed.tree import patch
 
 LIKE_A_SEPARATOR = re.compile(rb"^From .*\d.\d\d:\d\d", re.MULTILINE)  # to `git mailsplit`
 
@@ -37,9 +38,7 @@ class Letter:
 
     @property
     def base_commit(self) -> str:
-        text = self.diff or self.message.encode()
-        line = re.search(rb"^base-commit: *([0-9a-f]{7,64})\s*$", text, re.MULTILINE | re.I)
-        return line[1].decode().lower() if line else ""
+        return patch.base_commit(self.diff or self.message.encode())
 
     def format(self, version: int, number: int, total: int) -> bytes:
         """As `git format-patch --no-encode-email-headers` would write it."""

@@ -27,11 +27,8 @@ def touched(steps: Sequence[Step]) -> list[str]:
 
 
 def check(steps: Sequence[Step], builder: Builder, lenient: Builder, rig: Rig) -> Check:
-    log = builder.log.with_name("selftests.log")
-    base, patched = (
-        Workshop(kernel, builder.jobs, log, builder.progress)
-        for kernel in (lenient.build(steps[0].before), builder.build(steps[-1].after))
-    )
+    base = Workshop.beside(builder, lenient.build(steps[0].before))
+    patched = Workshop.beside(builder, builder.build(steps[-1].after))
     try:
         suite = Bpf(patched)
         if not (tests := dict.fromkeys(suite.made_of(touched(steps)), ())):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from patchbed import sandbox
+from patchbed.kernel.bpf import declare_helpers
 from patchbed.process import CommandFailed
 from patchbed.review.model import Check, Finding, Status, counted
 from patchbed.review.step import Step
@@ -61,8 +61,7 @@ def _documented(tree: Tree, confined: bool) -> Check:
         for file, text in ("bpf_doc.py", script), ("bpf.h", tree.repo.read(tree.id, HEADER)):
             Path(name, file).write_text(text, errors="surrogateescape")
         try:
-            command = ["python3", "bpf_doc.py", "--header", "--filename", "bpf.h"]
-            sandbox.run_script(command, cwd=Path(name), confined=confined)
+            declare_helpers(Path(name), confined=confined)
         except CommandFailed as error:
             why = Finding(error.stderr.rpartition("\n")[2], HEADER)
             return Check(DOCUMENTATION, Status.FAILED, "bpf_doc.py refuses the header", (why,))

@@ -5,9 +5,7 @@ The files come from git and not from the checkout, which builds switch between t
 
 import dataclasses
 import functools
-import shlex
 import shutil
-import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +14,7 @@ from patchbed import cache, doctor, process, sandbox
 from patchbed.errors import BadInput, HostError
 from patchbed.kernel import kbuild
 from patchbed.kernel.build import Builder
-from patchbed.kernel.farm import ALONE
+from patchbed.kernel.farm import ALONE, Farm
 from patchbed.kernel.image import Kernel
 from patchbed.progress import Progress
 from patchbed.toolchain import llvm_suffix, version
@@ -40,6 +38,12 @@ class Workshop:
     jobs: int
     log: Path
     progress: Progress
+    farm: Farm = ALONE  # for kernels alone: its hosts need not have our clang
+
+    @classmethod
+    def beside(cls, builder: Builder, kernel: Kernel) -> "Workshop":
+        log = builder.log.with_name("selftests.log")
+        return cls(kernel, builder.jobs, log, builder.progress, builder.farm)
 
     @property
     def tree(self) -> Tree:
@@ -47,7 +51,9 @@ class Workshop:
 
     @property
     def builder(self) -> Builder:
-        return Builder.of(self.kernel, jobs=self.jobs, log=self.log, progress=self.progress)
+        return Builder.of(
+            self.kernel, jobs=self.jobs, log=self.log, progress=self.progress, farm=self.farm
+        )
 
     @functools.cached_property
     def kconfigs(self) -> Path:
@@ -112,19 +118,10 @@ class Workshop:
             command = sandbox.wrap(command, cwd=cwd, read=seen, write={scratch: scratch})
 
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
-        lines = []
-        with (
-            self.log.open("a", buffering=1, encoding="utf-8") as log,
-            process.spawn(command, cwd=cwd, env=env, stderr=subprocess.STDOUT, **pipes) as make,
-        ):
-            print("$", shlex.join(command), file=log)
-            for raw in make.stdout or ():
-                lines.append(raw.decode(errors="replace").rstrip())
-                print(lines[-1], file=log)
-        if make.returncode < 0 or any(map(kbuild.NOT_THE_CODE.search, lines)):
+        status, lines = process.logged(command, self.log, cwd=cwd, env=env)
+        if status < 0 or any(map(kbuild.NOT_THE_CODE.search, lines)):
             raise HostError(str(MakeFailed(lines, self.log)))
-        if make.returncode:
+        if status:
             raise MakeFailed(lines, self.log)
         return "\n".join(lines)
 

@@ -104,3 +104,16 @@ def vm_settings(c: Context, **flags: object) -> VmSettings:
 def given(**flags: object) -> dict[str, Any]:
     """The flags that were on the command line, which override the settings."""
     return {name: value for name, value in flags.items() if value}
+
+
+def existing(names: list[str] | None) -> list[Path]:
+    paths = [Path(name) for name in names or []]
+    if missing := [path for path in paths if not path.exists()]:
+        raise BadInput(f"there is no file {missing[0]}")
+    return paths
+
+
+def whole_number(flag: str, text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise BadInput(f"{flag} must be a whole number above 0, not {text!r}")
+    return int(text)

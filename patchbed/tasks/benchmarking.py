@@ -11,8 +11,7 @@ from invoke.context import Context
 from patchbed import cache, doctor
 from patchbed.arch import find
 from patchbed.errors import unknown
-from patchbed.tasks.base import build_settings, task, vm_settings, workspace
-from patchbed.tasks.guests import whole_number
+from patchbed.tasks.base import build_settings, task, vm_settings, whole_number, workspace
 from patchbed.tasks.output import ShownProgress, say, table
 
 RACES = "growth", "cold", "boot", "unchanged", "alone", "edit", "back"
@@ -28,10 +27,8 @@ def bench(c: Context, only: str = "", rounds: str = "3", json: bool = False) -> 
     from patchbed.bench import growth, rows
     from patchbed.bench.races import Track
 
-    chosen, times = (
-        only.lower().replace(",", " ").split() or RACES,
-        whole_number("--rounds", rounds),
-    )
+    chosen = only.lower().replace(",", " ").split() or RACES
+    times = whole_number("--rounds", rounds)
     if strange := [name for name in chosen if name not in RACES]:
         raise unknown("race", strange[0], RACES)
     result, log = (workspace(c).results / f"bench.{suffix}" for suffix in ("json", "log"))

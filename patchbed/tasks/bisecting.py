@@ -9,9 +9,8 @@ from invoke.context import Context
 from patchbed import cache, doctor
 from patchbed.errors import BadInput, CheckFailed, unknown
 from patchbed.files import printable
-from patchbed.tasks.base import build_settings, task, vm_settings, workspace
+from patchbed.tasks.base import build_settings, existing, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
-from patchbed.tasks.guests import existing, whole_number
 from patchbed.tasks.output import ShownProgress, say
 
 

@@ -6,7 +6,6 @@ import os
 import stat
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from invoke.context import Context
@@ -16,7 +15,7 @@ from patchbed import files
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.kernel import image
 from patchbed.settings import VmSettings
-from patchbed.tasks.base import given, task, vm_settings, workspace
+from patchbed.tasks.base import existing, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.vm.console import Console
 from patchbed.vm.machine import Machine
@@ -143,19 +142,6 @@ def settings_for(c: Context, kernel: image.Kernel, **flags: object) -> VmSetting
     if running and running.kernel == str(kernel.image) and (last := files.load(place.vm_settings)):
         flags = {name: last[name] for name in LASTING if name in last} | flags
     return vm_settings(c, **flags)
-
-
-def existing(names: list[str] | None) -> list[Path]:
-    paths = [Path(name) for name in names or []]
-    if missing := [path for path in paths if not path.exists()]:
-        raise BadInput(f"there is no file {missing[0]}")
-    return paths
-
-
-def whole_number(flag: str, text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise BadInput(f"{flag} must be a whole number above 0, not {text!r}")
-    return int(text)
 
 
 def check_log(guest: "Guest") -> None:

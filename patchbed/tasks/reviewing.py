@@ -10,9 +10,8 @@ from invoke.context import Context
 from patchbed import cache, process
 from patchbed.errors import BadInput, CheckFailed, unknown
 from patchbed.progress import Progress
-from patchbed.tasks.base import build_settings, task, vm_settings, workspace
+from patchbed.tasks.base import build_settings, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
-from patchbed.tasks.guests import whole_number
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.workspace import Workspace
 

@@ -12,8 +12,8 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed.errors import BadInput, unknown
-from patchbed.tasks.base import task
-from patchbed.tasks.guests import check_log, connect, existing, outputs, whole_number
+from patchbed.tasks.base import existing, task, whole_number
+from patchbed.tasks.guests import check_log, connect, outputs
 from patchbed.tasks.output import say
 
 

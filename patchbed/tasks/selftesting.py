@@ -11,8 +11,8 @@ from invoke.context import Context
 from patchbed import files
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.kernel import image
-from patchbed.tasks.base import build_settings, task, workspace
-from patchbed.tasks.guests import settings_for, whole_number
+from patchbed.tasks.base import build_settings, task, whole_number, workspace
+from patchbed.tasks.guests import settings_for
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.workspace import PROGRAM
 
@@ -43,6 +43,7 @@ def selftests(
     json: bool = False,
 ) -> None:
     """Build some of the tree's own selftests, and run them in the guest."""
+    from patchbed.kernel.farm import Farm
     from patchbed.selftests import compare as comparing
     from patchbed.selftests import junit, names
     from patchbed.selftests.catalogue import BPF, Catalogue
@@ -58,7 +59,8 @@ def selftests(
     runner = Runner(place, settings_for(c, kernel), folder, whole_number("--guests", guests))
 
     with ShownProgress() as progress:
-        shop = Workshop(kernel, build_settings(c).jobs, place.build / "selftests.log", progress)
+        settings, log = build_settings(c), place.build / "selftests.log"
+        shop = Workshop(kernel, settings.jobs, log, progress, Farm.of(settings))
         catalogue = Catalogue.of(shop, collection)
         if wanted:
             selection = catalogue.named(wanted)

@@ -12,9 +12,9 @@ from invoke.exceptions import Exit
 from patchbed import process
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput, CheckFailed, Error
-from patchbed.tasks.base import task, vm_settings, workspace
+from patchbed.tasks.base import task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import select
-from patchbed.tasks.guests import connect, whole_number
+from patchbed.tasks.guests import connect
 from patchbed.tasks.output import say, table
 from patchbed.vm.machine import Machine
 

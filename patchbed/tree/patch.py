@@ -49,6 +49,12 @@ def has_crlf(diff: bytes) -> bool:
     return bool((header := FILE_HEADER.search(diff)) and header[0].endswith(b"\r"))
 
 
+def base_commit(text: bytes) -> str:
+    """As `git format-patch --base` names it. Empty if it does not."""
+    line = re.search(rb"^base-commit: *([0-9a-f]{7,64})\s*$", text, re.MULTILINE | re.IGNORECASE)
+    return line[1].decode().lower() if line else ""
+
+
 def read(repo: Repo, path: Path) -> list[Patch]:
     """The messages in a file that have a diff."""
     if not (patches := [patch for patch in messages(repo, path) if patch.diff.strip()]):

@@ -96,15 +96,8 @@ def _snapshot(path: Path, progress: Progress) -> Tree:
         since, now = int(repo.recall("snapshot-time") or 0), int(time.time()) - 1
         recent = [name for name in names.split("\0")[:-1] if _changed(f"{path}/{name}") >= since]
         for option, files in ("--force-remove", "\0".join(recent)), ("--remove", names):
-            git(
-                "update-index",
-                "--add",
-                "--replace",
-                option,
-                "-z",
-                "--stdin",
-                stdin=os.fsencode(files),
-            )
+            options = "--add", "--replace", option, "-z", "--stdin"
+            git("update-index", *options, stdin=os.fsencode(files))
         repo.remember("snapshot-time", str(now))
         return _kernel_tree(repo, git("write-tree"), str(path))
 

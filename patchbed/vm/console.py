@@ -75,12 +75,11 @@ class Console:
 
 def ending(log: str, lines: int = 40) -> str:
     """The end of a log, reaching back to the start of its last report."""
-    every = log.splitlines()
+    every = log.splitlines()[-3 * lines :]
     start = max(0, len(every) - lines)
-    if (found := reports("\n".join(every[-3 * lines :]))) and found[-1].lines[0] not in every[
-        start:
-    ]:
-        start = every.index(found[-1].lines[0], max(0, len(every) - 3 * lines))
+    found = reports("\n".join(every))
+    if found and (headline := found[-1].lines[0]) not in every[start:]:
+        start = every.index(headline)
     return "\n".join(every[start:])
 
 
