@@ -62,7 +62,7 @@ def test_a_kernel_that_it_built_is_not_the_base_even_if_the_trees_are_equal(box)
 def test_we_follow_no_link_that_it_lays(box, tmp_path, name):
     (tmp_path / "precious").write_text("mine")
     lay = f"ln -sf {tmp_path}/precious $(O)/{name}"
-    change = ("Makefile", "\nallnoconfig:\n", f"\nallnoconfig:\n\t@{lay}\n")
+    change = ("Makefile", "alldefconfig:\n", f"alldefconfig:\n\t@{lay}\n")
     if name == "System.map":
         change = ("Makefile", "kernel.release\n", f"kernel.release\n\t@{lay}\n")
     box.series("theirs", ["Link", change])
