@@ -1,6 +1,5 @@
 """The `patchbed` command: Invoke, with our tasks built in."""
 
-from importlib import metadata
 from pathlib import Path
 
 from invoke.collection import Collection
@@ -20,6 +19,8 @@ class Patchbed(Program):
         super().parse_collection()
 
     def print_version(self) -> None:
+        from importlib import metadata
+
         print(f"patchbed {metadata.version('patchbed')}")
 
 

@@ -12,12 +12,14 @@ from patchbed.errors import Error, GuestLost, HostError
 from patchbed.kernel.image import Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings
-from patchbed.vm import console, host, launch, payload, shares
+from patchbed.vm import console, host, launch, shares
 from patchbed.vm.console import Console
 from patchbed.vm.guest import Guest
 from patchbed.vm.machine import PAYLOAD, Machine
 from patchbed.vm.snapshot import Snapshot
 from patchbed.workspace import GUEST_TOOLS, PROGRAM, TEMPLATES, Workspace
+
+NOTES = "/sys/kernel/notes"
 
 
 def boot(
@@ -91,6 +93,8 @@ def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Pro
     saving = settings.snapshots and not shares.of(settings)  # QEMU cannot save a mounted share.
     if saving and (guest := _restore(machine, kernel, settings, progress)):
         return guest
+    from patchbed.vm import payload  # Only a cold boot needs Jinja.
+
     arch = ARCHES[kernel.arch]
     doctor.require(doctor.to_boot(arch))
     payload.write(machine.folder / PAYLOAD, kernel, settings)
@@ -104,7 +108,7 @@ def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Pro
         snapshot = None
     guest, probe = Guest(machine, state, kernel, settings), None
     with guest.ssh.deadline(settings.boot_timeout, "checking the guest"):
-        _check_build_id(guest)
+        _check_build_id(guest, guest.read(NOTES))
         if state.accel == "kvm" or arch.tcg_has_pmu:
             probe = json.loads(guest.run("python3 -m pbguest.pmu").stdout)
     if snapshot:
@@ -126,8 +130,8 @@ def _restore(
         snapshot.resume(seconds=settings.hang_timeout)
         guest = Guest(machine, state, kernel, settings)
         with guest.ssh.deadline(settings.hang_timeout, "waking the guest"):
-            guest.tool(f"patchbed-wake {time.time():.6f}", os.urandom(32))
-            _check_build_id(guest)
+            wake = f"patchbed-wake {time.time():.6f} && busybox cat {NOTES}"
+            _check_build_id(guest, guest.tool(wake, os.urandom(32)))
     except Error as error:
         progress.say(f"the saved guest does not start: {str(error).splitlines()[0]}")
         machine.stop()
@@ -144,8 +148,8 @@ def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str
     return Snapshot(machine, key)
 
 
-def _check_build_id(guest: Guest) -> None:
-    if bytes.fromhex(guest.kernel.build_id) not in guest.read("/sys/kernel/notes"):
+def _check_build_id(guest: Guest, notes: bytes) -> None:
+    if bytes.fromhex(guest.kernel.build_id) not in notes:
         raise HostError(f"the guest is not running {guest.kernel.image}: its build ID differs")
 
 

@@ -19,6 +19,7 @@ from patchbed.vm.machine import Machine, State
 from patchbed.vm.ssh import Connection, Disconnected, Sink
 
 MAX_COMMAND_BYTES = 128 * 1024 - 1  # What execve() takes in one argument.
+INLINE_BYTES = 1024  # Quoted, this still fits the 9000 bytes that Dropbear takes in a request.
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,15 @@ class Guest:
             if members.setdefault(f"work/{path.absolute().name}", path) != path:
                 raise BadInput(f"two of the files to copy are named {path.name}")
 
-        folder = self.upload(members)
+        if copy or len(script) > INLINE_BYTES or not command.isprintable():
+            folder, prepare = self.upload(members), ""
+            word = '"$(busybox cat ../command)"'
+        else:
+            folder, word = _new_folder(), shlex.quote(command)
+            prepare = f"busybox mkdir -p {folder}/work && "
         # Not an empty pipe: `perf script`, for one, would read that in place of perf.data.
         redirect = "</dev/null" if stdin is None else ""
-        line = f'cd {folder}/work && sh -c "$(busybox cat ../command)" {redirect}; exit $?'
+        line = f"{prepare}cd {folder}/work && sh -c {word} {redirect}; exit $?"
         status = self.execute(line, out, err, stdin=stdin or ())
         for name in fetch:
             try:
@@ -113,7 +119,7 @@ class Guest:
 
     def upload(self, members: Mapping[str, Path | bytes]) -> str:
         """Put files into a new folder in the guest, and return its path."""
-        folder = f"/tmp/patchbed-{secrets.token_hex(4)}"
+        folder = _new_folder()
         self.tool(f"busybox mkdir -p {folder}/work && tar -xoC {folder}", archive.pack(members))
         return folder
 
@@ -175,6 +181,10 @@ def lost(machine: Machine, kernel: Kernel, cause: str) -> GuestLost:
         cause = f"the guest crashed: {panic[panic.index('Kernel panic') :]}"
     shown = symbols.annotate(end, kernel) if end.strip() else "(empty)"
     return GuestLost(f"{cause}\nThe end of the console:\n{shown}\nConsole log: {machine.console}")
+
+
+def _new_folder() -> str:
+    return f"/tmp/patchbed-{secrets.token_hex(4)}"
 
 
 def _discard(_: bytes) -> None:

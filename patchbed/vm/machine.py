@@ -99,9 +99,8 @@ class Machine:
         line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]
         line = line or command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
         line += ["-S"] * self.paused
-        if memory:
-            line += ["-incoming", f"exec:cat {memory.relative_to(self.folder)}"]
         with (
+            (memory or Path(os.devnull)).open("rb") as saved,
             self._token.open("w+b") as token,
             self.console.open("ab" if memory else "wb") as console,
             self.log.open("ab") as log,
@@ -110,11 +109,12 @@ class Machine:
             for entry in (kernel.path, root.parent):
                 eviction.lease(entry, self._token)
             launcher = subprocess.Popen(
-                line,
+                line + ["-incoming", f"fd:{saved.fileno()}"] * bool(memory),
                 cwd=self.folder,
                 stdin=token,
                 stdout=console,
                 stderr=log,
+                pass_fds=[saved.fileno()] * bool(memory),
                 start_new_session=True,
             )
             state = State(launcher.pid, port, accel)
