@@ -19,6 +19,7 @@ class Arch:
     disks: tuple[str, str]  # what the guest calls the first and second disk on the command line
     tcg_cpu: str
     tcg_has_pmu: bool
+    clock_settime: int = 112  # the system call, which most architectures number alike
 
     @property
     def native(self) -> bool:
@@ -40,6 +41,7 @@ ARCHES = {
             disks=("vda", "vdb"),
             tcg_cpu="max",
             tcg_has_pmu=False,
+            clock_settime=227,
         ),
         Arch(
             name="arm64",

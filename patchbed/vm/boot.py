@@ -1,10 +1,13 @@
 """From a kernel to a guest that has proved that it runs it."""
 
+from __future__ import annotations
+
 import dataclasses
 import json
-import os
+import secrets
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from patchbed import cache, doctor, files, process
 from patchbed.arch import ARCHES
@@ -14,10 +17,12 @@ from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings
 from patchbed.vm import console, host, launch, shares
 from patchbed.vm.console import Console
-from patchbed.vm.guest import Guest
 from patchbed.vm.machine import PAYLOAD, Machine
 from patchbed.vm.snapshot import Snapshot
 from patchbed.workspace import GUEST_TOOLS, PROGRAM, TEMPLATES, Workspace
+
+if TYPE_CHECKING:  # It brings paramiko, which is loaded while QEMU reads a snapshot.
+    from patchbed.vm.guest import Guest
 
 NOTES = "/sys/kernel/notes"
 
@@ -80,6 +85,8 @@ def _keep(
     if clean and console.reports(since_boot):
         progress.say("the running guest has reported trouble, so it is replaced")
         return None
+    from patchbed.vm.guest import Guest
+
     try:
         return Guest(machine, state, kernel, settings)
     except GuestLost as error:
@@ -94,6 +101,7 @@ def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Pro
     if saving and (guest := _restore(machine, kernel, settings, progress)):
         return guest
     from patchbed.vm import payload  # Only a cold boot needs Jinja.
+    from patchbed.vm.guest import Guest
 
     arch = ARCHES[kernel.arch]
     doctor.require(doctor.to_boot(arch))
@@ -127,17 +135,25 @@ def _restore(
         state = launch.start(
             machine, kernel, settings, progress, accel, memory=snapshot.memory, qemu=manifest.qemu
         )
+        from patchbed.vm.guest import Guest
+
         snapshot.resume(seconds=settings.hang_timeout)
         guest = Guest(machine, state, kernel, settings)
         with guest.ssh.deadline(settings.hang_timeout, "waking the guest"):
-            wake = f"patchbed-wake {time.time():.6f} && busybox cat {NOTES}"
-            _check_build_id(guest, guest.tool(wake, os.urandom(32)))
+            _check_build_id(guest, _wake(guest))
     except Error as error:
         progress.say(f"the saved guest does not start: {str(error).splitlines()[0]}")
         machine.stop()
         snapshot.discard()
         return None
     return _accept(guest, manifest.pmu_probe)
+
+
+def _wake(guest: Guest) -> bytes:
+    """Talk to templates/waker.pl.j2, with the shell's built-in commands alone."""
+    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+    request = f"echo {seconds} {nanoseconds} {secrets.token_hex(32)} >/run/wake"
+    return bytes.fromhex(guest.tool(f"{request}; read -r line </run/woken; echo $line").decode())
 
 
 def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str) -> Snapshot:

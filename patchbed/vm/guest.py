@@ -15,6 +15,7 @@ from patchbed.kernel.image import Kernel
 from patchbed.settings import VmSettings
 from patchbed.vm import archive, console
 from patchbed.vm.console import Console
+from patchbed.vm.loss import lost
 from patchbed.vm.machine import Machine, State
 from patchbed.vm.ssh import Connection, Disconnected, Sink
 
@@ -170,17 +171,6 @@ class Guest:
         if self.execute(line, output.extend, errors.extend, stdin=[stdin]):
             raise CheckFailed(f"{line!r} failed in the guest: {errors.decode(errors='replace')}")
         return bytes(output)
-
-
-def lost(machine: Machine, kernel: Kernel, cause: str) -> GuestLost:
-    """End a guest that is past help, and say what became of it."""
-    machine.stop()
-    end = console.ending(Console(machine.console).peek())
-    panic = next((line for line in end.splitlines() if "Kernel panic" in line), None)
-    if panic:
-        cause = f"the guest crashed: {panic[panic.index('Kernel panic') :]}"
-    shown = symbols.annotate(end, kernel) if end.strip() else "(empty)"
-    return GuestLost(f"{cause}\nThe end of the console:\n{shown}\nConsole log: {machine.console}")
 
 
 def _new_folder() -> str:

@@ -7,12 +7,12 @@ import paramiko
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-NAMES = "client_key", "host_key"
+from patchbed.vm.machine import KEYS
 
 
 def generate(folder: Path, guest_root: Path) -> None:
     """Put our halves in a folder, and the guest's under its root."""
-    for name in NAMES:
+    for name in KEYS:
         key = Ed25519PrivateKey.generate()
         encoding, kind = serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH
         with open(folder / name, "wb", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:

@@ -12,7 +12,7 @@ from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 from patchbed.vm import console, host, rootfs
 from patchbed.vm.console import Console
-from patchbed.vm.guest import lost
+from patchbed.vm.loss import lost
 from patchbed.vm.machine import Machine, State
 from patchbed.vm.watch import Watch
 

@@ -21,6 +21,7 @@ from patchbed.settings import VmSettings
 from patchbed.vm import shares
 
 PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
+KEYS = "client_key", "host_key"
 FORWARDED = re.compile(r"(?<=hostfwd=tcp:127\.0\.0\.1:)\d+")
 
 

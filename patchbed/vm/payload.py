@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from patchbed.arch import ARCHES
 from patchbed.kernel import bpf
 from patchbed.kernel.image import Kernel
 from patchbed.render import render
@@ -27,6 +28,7 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
             shutil.copytree(kernel.path / "root", root)
         keys.generate(disk.parent, root)
         shutil.copy(TEMPLATES / "fstab", root / "etc")
+        (root / "etc/waker.pl").write_text(render("waker.pl.j2", arch=ARCHES[kernel.arch]))
         _add_guest_tools(root, kernel)
         for folder in (root, *root.glob("[!r]*/**/")):
             folder.chmod(0o755)
@@ -39,8 +41,6 @@ def _add_guest_tools(root: Path, kernel: Kernel) -> None:
     rootfs.precompile(root, SITE_PACKAGES)
 
     (root / "usr/bin").mkdir()
-    shutil.copy(TEMPLATES / "patchbed-wake", root / "usr/bin")
-    (root / "usr/bin/patchbed-wake").chmod(0o755)
     for module in package.glob("commands/bpf_*.py"):
         command = root / "usr/bin" / module.stem.replace("_", "-")
         command.write_text(

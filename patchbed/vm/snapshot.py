@@ -13,12 +13,11 @@ from typing import Any
 
 from patchbed import files
 from patchbed.errors import HostError
-from patchbed.vm import keys
-from patchbed.vm.machine import MONITOR, PAYLOAD, Machine
+from patchbed.vm.machine import KEYS, MONITOR, PAYLOAD, Machine
 
 KEPT = 4  # for each workspace
 MEMORY, BOOT_LOG = "memory", "boot.log"
-BELONGINGS = PAYLOAD, *keys.NAMES  # what the saved guest expects to find again
+BELONGINGS = PAYLOAD, *KEYS  # what the saved guest expects to find again
 
 
 @dataclass(frozen=True)
