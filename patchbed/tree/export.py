@@ -99,7 +99,8 @@ def _mails(
     mails = {}
     with tempfile.TemporaryDirectory() as folder:
         options = "--zero-commit", "--no-signature", f"--subject-prefix={tag.decode('latin-1')}"
-        tree.git("format-patch", "--quiet", *options, "-o", folder, f"{root}..HEAD")
+        # As long as in a full clone. git would shorten them more here, and so change index lines.
+        tree.git("format-patch", "--quiet", "--abbrev=12", *options, "-o", folder, f"{root}..HEAD")
         for path, same in zip(sorted(Path(folder).iterdir()), kept, strict=True):
             if not same:
                 [new] = patch.read(tree, path)

@@ -1,5 +1,6 @@
 """edit, export and rebase."""
 
+import re
 import shutil
 
 import pytest
@@ -92,6 +93,7 @@ def test_export_rewrites_only_the_changed_patch_and_keeps_its_notes(box, mine):
     assert [name for name in before | after if before.get(name) != after.get(name)] == [second.name]
     assert b"[PATCH 2/3]" in after[second.name]
     assert b"---\nv2: a better number\n" in after[second.name]
+    assert re.search(rb"^index \w{12}\.\.\w{12} ", after[second.name], re.MULTILINE)
     shutil.rmtree(mine.tree)
     assert box.answer("--series", "mine") == 42
 
