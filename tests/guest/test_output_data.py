@@ -2,7 +2,7 @@ import errno
 import struct
 
 import pytest
-from layouts import PERF_MAX_TRACE_SIZE, noise, string_at, with_payload
+from layouts import PERF_MAX_TRACE_SIZE, noise, string_at, with_payload, words
 
 from pbguest.perf import EVERYONE
 from pbguest.workload import POKED
@@ -172,6 +172,37 @@ def test_size_limit_counts_fetched_strings(guest, path_probe, emitter, record):
     assert fits.raw[end:] == data
     assert string_at(too_long.raw, 16) == (path.encode() + b"s\0", end + 1)
     assert too_long.raw[end + 1 :] == with_payload(end + 1, b"")
+
+
+@KINDS
+@pytest.mark.parametrize(
+    ("measured", "fetched", "kept"),
+    [
+        (b"brief", b"much longer", b"much \0"),
+        (b"much longer", b"brief", b"brief\0"),
+        (None, b"brief", b""),
+    ],
+    ids=["grows", "shrinks", "appears"],
+)
+def test_a_string_that_changes_keeps_to_the_room_that_the_helper_left_it(
+    guest, poked, bpf, record, returns, measured, fetched, kept
+):
+    program = bpf("bpf/swap.bpf.c")
+    locator = record(guest.tracefs.Probe(poked), program.program("locate"))
+    guest.workload.poke()
+    locator.close()
+    [strings], [text] = (words(program.read(name)) for name in ("strings_at", "text_at"))
+    program.set(strings=fetched.ljust(32, b"\0") + (measured or b""))
+    program.set(text=strings + 32 if measured else 0, later=strings)
+    probe = guest.tracefs.Probe(poked, f"text=+0(@{text:#x}):string", returns=returns)
+    event = record(probe, program.program("swap"))
+
+    guest.workload.poke()
+
+    [sample] = event.samples()
+    end = probe.fixed_size()
+    assert string_at(sample.raw, end - 4) == (kept, end + len(kept))
+    assert sample.raw[end:] == with_payload(end, kept + b"payload")
 
 
 def test_uprobes_get_einval(guest, poked, emitter, record):
