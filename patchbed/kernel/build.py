@@ -111,7 +111,8 @@ class Builder:
             self._prepare(objects)
             own = self._own_objects(tree, objects) if self.confines(tree) else None
             farm = ALONE if own else self.farm  # The sandbox has no network.
-            kbuild = Kbuild(repo.checkout, objects, toolchain, self.jobs, self.log, own, farm)
+            rust = "CONFIG_RUST=y" in _in_tree(self.config, tree) + _lines(self.config.options)
+            kbuild = Kbuild(repo.checkout, objects, toolchain, self.jobs, self.log, own, farm, rust)
             with recovery.guarded(
                 kbuild.file("."), repo.path / f"under-way{objects.name}{'-confined' * bool(own)}"
             ):
@@ -161,7 +162,7 @@ class Builder:
 def _configure(kbuild: Kbuild, config: Config, tree: Tree) -> None:
     """Work out the config beside .config, and replace that only with a good one that differs."""
     wanted, trial = kbuild.objects / "wanted", kbuild.objects / "trial"
-    own = "\n".join(filter(None, (tree.repo.read(tree.id, path) for path in config.in_tree)))
+    own = _in_tree(config, tree)
     if config.in_tree and not own:
         raise BadInput(f"{tree.origin} has none of the profile's {', '.join(config.in_tree)}")
     minimal = _lines({o.name: o for o in config.minimal}.values())
@@ -176,6 +177,10 @@ def _configure(kbuild: Kbuild, config: Config, tree: Tree) -> None:
     kconfig.check(config.options, fragments.values(result), kbuild.source, kbuild.toolchain.arch)
     if not current.exists() or current.read_bytes() != result.read_bytes():
         current.write_bytes(result.read_bytes())
+
+
+def _in_tree(config: Config, tree: Tree) -> str:
+    return "\n".join(filter(None, (tree.repo.read(tree.id, path) for path in config.in_tree)))
 
 
 def _profiling(objects: Sequence[str]) -> list[str]:

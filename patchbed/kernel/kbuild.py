@@ -52,6 +52,7 @@ class Kbuild:
     log: Path
     confined: Path | None = None  # In a sandbox: the folder that is seen in place of `objects`.
     farm: Farm = ALONE
+    rust: bool = True
 
     def file(self, name: str | Path) -> Path:
         """A file of the object tree, for us to read or write."""
@@ -67,6 +68,8 @@ class Kbuild:
             # With no absolute path in them, ccache shares objects between trees.
             f"KCFLAGS=-fdebug-prefix-map={self.objects}=.",
             "LOCALVERSION=",
+            # Or its version lands in the header that every file includes, and ccache misses all.
+            *["RUSTC=no-rustc"] * (not self.rust),
             *arguments,
         ]
         env = environment(confined=bool(self.confined)) | self.farm.environment

@@ -46,6 +46,18 @@ def test_another_pahole_is_another_kernel(box, tmp_path, monkeypatch):
     assert "CC      kernel/main.o" in (box.root / "build/build.log").read_text()
 
 
+@pytest.mark.parametrize(("wanted", "rustc"), [("y", "rustc"), ("n", "no-rustc")])
+def test_only_a_kernel_with_rust_learns_of_rustc(box, wanted, rustc):
+    with (box.linux / "Kconfig").open("a") as file:
+        file.write('\nconfig RUST\n\tbool "Rust"\n')
+    with (box.linux / "Makefile").open("a") as file:
+        file.write("RUSTC = rustc\n$(info asking $(RUSTC).)\n")
+
+    box.build("--source", box.linux, "--config", f"CONFIG_RUST={wanted}")
+
+    assert f"asking {rustc}." in (box.root / "build/build.log").read_text()
+
+
 def test_the_cache_is_safe_to_delete(box, tmp_path):
     box.build()
     shutil.rmtree(tmp_path / "cache")
