@@ -10,6 +10,8 @@ from patchbed.kernel.image import Kernel
 
 LOCATION = re.compile(r"([\w.]+)\+0x([0-9a-f]+)/0x[0-9a-f]+(?! \[)")
 EXACT = re.compile(r"RIP: |pc : |WARNING: ")  # Any other address is one to return to.
+# Paths are relative to the object tree, which the assembler names in full.
+PLACE = re.compile(r"(?:/.*/\.obj-[^/]*/)?(?:\.+/)*(\S+:[1-9]\d*)")
 
 
 @functools.cache
@@ -39,6 +41,6 @@ def annotate(text: str, kernel: Kernel) -> str:
         return f"{text}\n(no source lines: {error})"
 
     for index, place in zip(addresses, places.splitlines(), strict=True):
-        if known := re.match(r"(?:\.+/)*(\S+:[1-9]\d*)", place):
+        if known := PLACE.match(place):
             lines[index] += f" ({known[1]})"
     return "\n".join(lines)

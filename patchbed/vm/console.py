@@ -74,11 +74,12 @@ class Console:
 
 
 def ending(log: str, lines: int = 40) -> str:
-    """The end of a log, reaching back to the start of its last report."""
-    every = log.splitlines()[-3 * lines :]
+    """The end of a log, reaching back to its last report, or to the one that led to a panic."""
+    every = log.splitlines()[-2 * MAX_REPORT_LINES :]
     start = max(0, len(every) - lines)
     found = reports("\n".join(every))
-    if found and (headline := found[-1].lines[0]) not in every[start:]:
+    causes = [report for report in found if not report.headline.startswith("Kernel panic")] or found
+    if causes and (headline := causes[-1].lines[0]) not in every[start:]:
         start = every.index(headline)
     return "\n".join(every[start:])
 

@@ -7,7 +7,7 @@ from patchbed.vm.console import Console
 
 
 def stored(name):
-    """Consoles of real guests, whose crashes came from LKDTM."""
+    """Consoles of real guests, whose crashes came from LKDTM or from a planted overrun."""
     return Console(Path(__file__).with_name("logs") / f"{name}.log").peek()
 
 
@@ -77,6 +77,12 @@ def test_the_ending_reaches_back_to_the_headline():
     log = stored("boot") + stored("exception")
 
     assert "BUG: kernel NULL" in console.ending(log, lines=30).splitlines()[0]
+
+
+def test_the_ending_reaches_past_a_panic_to_the_oops_behind_it():
+    assert console.ending(stored("boot") + stored("overrun")).splitlines() == (
+        stored("overrun").splitlines()
+    )
 
 
 def test_a_marker_that_has_not_come_takes_nothing(tmp_path):

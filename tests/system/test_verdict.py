@@ -43,7 +43,7 @@ def failures(user):
         pytest.param(
             f"vm.run({PROVOKE.format('EXCEPTION')!r}, check=False)",
             1,
-            r"lkdtm_EXCEPTION\S+ \(drivers/misc/lkdtm/bugs.c:\d+\)",
+            r"(?s)lkdtm_EXCEPTION\S+ \(drivers/misc/lkdtm/bugs.c:\d+\).* \(arch/\S+\.S:\d+\)",
             id="oops",
         ),
         pytest.param(
