@@ -18,6 +18,8 @@ Command = Sequence[str | Path]
 DISK_FULL = re.compile("No space left on device|Out of diskspace|Disk quota exceeded")
 ONE_PIPE = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
+_children: set["subprocess.Popen[bytes]"] = set()
+
 
 def which(program: str) -> str | None:
     """Find a program, also in sbin, which Debian leaves off an ordinary user's PATH."""
@@ -34,6 +36,7 @@ def spawn(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]
     tied = ["setpriv", "--pdeathsig=TERM", "--", program, *command[1:]]
     with subprocess.Popen(tied, **options) as child:
         try:
+            _children.add(child)
             yield child
         except BaseException:
             child.terminate()
@@ -42,6 +45,14 @@ def spawn(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]
             except subprocess.TimeoutExpired:
                 child.kill()
             raise
+        finally:
+            _children.discard(child)
+
+
+def end_children() -> None:
+    """For threads other than the main one, which no interruption reaches."""
+    for child in _children.copy():
+        child.terminate()
 
 
 class CommandFailed(HostError):

@@ -5,11 +5,11 @@ import json
 import queue
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache
+from patchbed import cache, process
 from patchbed.errors import GuestLost
 from patchbed.selftests import names, options
 from patchbed.selftests.catalogue import Catalogue
@@ -133,8 +133,8 @@ def _in_parallel(work: Callable[[_Worker], None], workers: list[_Worker]) -> Non
     """The first works in this thread, which is the one that gets Ctrl-C."""
     first, *others = workers
     with ThreadPoolExecutor(len(workers)) as pool:
+        futures = [pool.submit(work, worker) for worker in others]
         try:
-            futures = [pool.submit(work, worker) for worker in others]
             work(first)
             first.clear()
             for future in futures:
@@ -144,6 +144,8 @@ def _in_parallel(work: Callable[[_Worker], None], workers: list[_Worker]) -> Non
             for worker in others:
                 worker.dismissed = True
                 worker.machine.stop()
+            while wait(futures, timeout=0.1).not_done:
+                process.end_children()  # It may be minutes from the end of a build.
     for worker in others:  # One may have been booting just then.
         worker.machine.stop()
 

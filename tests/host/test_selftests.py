@@ -1,9 +1,14 @@
 """What selftests makes of names, of test_progs' output, and of outcomes on two kernels."""
 
+import signal
+import threading
+from unittest.mock import Mock
+
 import pytest
 
+from patchbed import process
 from patchbed.errors import BadInput
-from patchbed.selftests import compare, names, transcript
+from patchbed.selftests import compare, names, run, transcript
 from patchbed.selftests.compare import Change
 from patchbed.selftests.results import Outcome, Result, Results
 
@@ -80,3 +85,21 @@ def test_the_reason_for_a_kselftest_is_its_case_and_not_the_totals():
     log = "TAP version 13\n1..1\nnot ok 1 a module # UNRESOLVED\n# Totals: pass:0 error:1\n"
 
     assert transcript.reason(Outcome.FAILED, log) == "not ok 1 a module # UNRESOLVED"
+
+
+def test_an_interruption_ends_the_builds_of_the_other_workers():
+    first, other = Mock(), Mock()
+    building, statuses = threading.Event(), []
+
+    def work(worker):
+        if worker is first:
+            building.wait()
+            raise KeyboardInterrupt
+        with process.spawn(["sleep", "30"]) as make:
+            building.set()
+            statuses.append(make.wait())
+
+    with pytest.raises(KeyboardInterrupt):
+        run._in_parallel(work, [first, other])
+
+    assert statuses == [-signal.SIGTERM]
