@@ -10,7 +10,7 @@ from patchbed import cache, process
 from patchbed.arch import Arch
 from patchbed.progress import Progress
 
-RECIPE = 1  # Raise it when the same packages should give a different image.
+RECIPE = 2  # Raise it when the same packages should give a different image.
 SUITE = "bookworm"
 PYTHON = (3, 11)
 PACKAGES = (
@@ -25,20 +25,24 @@ PACKAGES = (
     "python3",
     # The BPF selftests set up their networks with these.
     *("ethtool", "iproute2", "iptables", "iputils-ping", "nftables"),
+    # And their file systems and keys with these.
+    *("e2fsprogs", "keyutils", "openssl", "util-linux"),
 )
 UNWANTED = ("doc", "info", "locale", "man", "perl")  # under /usr/share
 
 # What busybox stands in for. The rest of it is there as `busybox APPLET`.
 APPLETS = (
-    "awk cmp diff dmesg find free grep gzip hexdump hostname insmod kill killall less lsmod "
-    "modprobe mount pidof pivot_root ps reboot rmmod sed strings sysctl tar taskset top umount "
-    "vi which xargs xxd"
+    "awk cmp diff dmesg find free grep gzip hexdump hostname insmod kill killall less losetup "
+    "lsmod modprobe mount nc pidof pivot_root ps reboot rmmod sed strings sysctl tar taskset top "
+    "umount vi which xargs xxd"
 )
 
 # What the packages' install scripts would have made, and the step from this disk to the next.
 FILES = {
     "etc/passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
     "etc/group": "root:x:0:\nnogroup:x:65534:\n",
+    "etc/hostname": "patchbed\n",  # mmdebstrap leaves the host's, and its resolv.conf.
+    "etc/resolv.conf": "",
     "etc/hosts": "127.0.0.1 localhost patchbed\n",
     "sbin/patchbed-init": (
         '#!/bin/busybox sh\nmount -t devtmpfs dev /dev\nmount -rt squashfs "$patchbed_disk" /mnt\n'
@@ -65,8 +69,10 @@ def image(arch: Arch, *, mirror: str, progress: Progress) -> Path:
 def _finish(root: Path) -> None:
     for name in UNWANTED:
         shutil.rmtree(root / "usr/share" / name, ignore_errors=True)
-    for name in ("dev", "mnt", "proc", "root", "run", "sys", "tmp", "var/run", "var/tmp"):
+    for name in ("dev", "mnt", "proc", "root", "run", "sys", "tmp", "var/tmp"):
         (root / name).mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(root / "var/run", ignore_errors=True)
+    (root / "var/run").symlink_to("../run")  # Tests open there what `ip netns` makes in /run.
     for name, text in FILES.items():
         (root / name).write_text(text)
     (root / "sbin/patchbed-init").chmod(0o755)

@@ -48,6 +48,12 @@ def test_the_guest_has_its_tools(user):
     assert "GNU coreutils" in lines[2]
 
 
+def test_the_guest_is_laid_out_as_selftests_expect(user):
+    tools = "ip tc ping ethtool iptables-legacy nft nc losetup blkid mkfs.ext2 keyctl openssl"
+
+    user.invoke("run", f"touch /run/made && test -e /var/run/made && which {tools}")
+
+
 @pytest.mark.parametrize(
     ("command", "record", "count"),
     [
