@@ -19,6 +19,7 @@ from patchbed.selftests.suite import Built
 from patchbed.settings import VmSettings
 from patchbed.testing.testbed import Testbed
 from patchbed.vm import console
+from patchbed.vm.guest import Guest
 from patchbed.vm.machine import Machine
 from patchbed.workspace import Workspace
 
@@ -91,8 +92,7 @@ class _Worker:
         try:
             try:
                 line = f"cd {self._folder(built)} && {suite.command(test, subtests)} 2>&1"
-                with guest.ssh.deadline(guest.settings.test_timeout, test):
-                    status = guest.execute(line, output.extend, output.extend)
+                status = _execute(guest, test, line, output)
             finally:
                 trouble = self.testbed.settle(close=True)
         except GuestLost as error:
@@ -127,6 +127,21 @@ class _Worker:
             self.clear()
             self._uploaded = guest, built, guest.upload(built.files)
         return self._uploaded[2]
+
+
+def _execute(guest: Guest, test: str, line: str, output: bytearray) -> int:
+    """One test may be hundreds of subtests, so it is given more time while it keeps talking."""
+    silence = guest.settings.test_timeout
+    with (
+        guest.ssh.deadline(max(silence, guest.settings.run_timeout), test),
+        guest.ssh.countdown(silence, f"{test} printed nothing for {silence} s") as restart,
+    ):
+
+        def hear(chunk: bytes) -> None:
+            output.extend(chunk)
+            restart()
+
+        return guest.execute(line, hear, hear)
 
 
 def _in_parallel(work: Callable[[_Worker], None], workers: list[_Worker]) -> None:

@@ -34,7 +34,7 @@ class Connection:
         self._hang_timeout = hang_timeout = settings.hang_timeout
         self._watch = Watch(machine, settings)
         self._heard = 0.0
-        self._deadlines: list[tuple[float, str]] = []
+        self._deadlines: dict[object, tuple[float, str]] = {}
         self._cause = ""
         self._closed = threading.Event()
         try:
@@ -58,14 +58,21 @@ class Connection:
         self._closed.set()
         self._transport.close()
 
+    def deadline(self, seconds: float, what: str) -> contextlib.AbstractContextManager[object]:
+        return self.countdown(seconds, f"{what} did not end within {seconds:g} s")
+
     @contextlib.contextmanager
-    def deadline(self, seconds: float, what: str) -> Iterator[None]:
-        entry = self._watch.now() + seconds, f"{what} did not end within {seconds:g} s"
-        self._deadlines.append(entry)
+    def countdown(self, seconds: float, cause: str) -> Iterator[Callable[[], None]]:
+        """The guest is lost if it runs out. What this yields starts it over."""
+
+        def restart() -> None:
+            self._deadlines[restart] = self._watch.now() + seconds, cause
+
+        restart()
         try:
-            yield
+            yield restart
         finally:
-            self._deadlines.remove(entry)
+            del self._deadlines[restart]
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -132,7 +139,8 @@ class Connection:
             elif now - self._heard > self._hang_timeout:
                 self._cause = f"the guest hung: no answer for {self._hang_timeout} s"
             else:
-                self._cause = next((why for end, why in tuple(self._deadlines) if now > end), "")
+                deadlines = self._deadlines.copy().values()
+                self._cause = next((why for end, why in deadlines if now > end), "")
             if self._cause:
                 self.close()
 

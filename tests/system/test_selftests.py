@@ -1,6 +1,10 @@
-"""The real tree's selftests."""
+"""The real tree's selftests, and a collection of tests that misbehave."""
 
 import json
+import shutil
+from pathlib import Path
+
+import pytest
 
 
 def test_the_series_own_selftests_pass(user):
@@ -15,3 +19,29 @@ def test_the_series_own_selftests_pass(user):
 
 def test_an_unknown_name_gets_the_nearest(user):
     assert "Nearest: ringbuf" in user.invoke("selftests", "--only", "rinbguf", status=2).stderr
+
+
+@pytest.fixture
+def rough(other_user):
+    shutil.copytree(Path(__file__).with_name("rough"), other_user.root / "patches/rough")
+    other_user.invoke("build", "--series", "rough", timeout=3600)
+    return other_user
+
+
+def test_a_run_outlives_a_hang_a_panic_and_an_interruption(rough):
+    command = "selftests", "--collection", "rough"
+    with rough.start(*command, settings={"test_timeout": 5}) as interrupted:
+        verdict, log = interrupted.stdout.readline(), interrupted.stdout.readline()
+        interrupted.terminate()
+    assert "hangs printed nothing for 5 s" in verdict
+    assert interrupted.returncode == 130
+
+    resumed = rough.invoke(*command, "--resume", "--json", status=4, test_timeout=5)
+
+    tests = json.loads(resumed.stdout)["tests"]
+    assert [(test["name"], test["outcome"]) for test in tests] == [
+        ("hangs", "hung"),
+        ("panics", "crashed"),
+        ("talks", "passed"),
+    ]
+    assert tests[0]["log"].split() == log.split()[1:]  # A second run would have another UUID.
