@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import stat
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ FIT_FOR_KBUILD = re.compile(r"[\w./+-]+", re.ASCII)
 ELSEWHERE = Path("/var/tmp")
 
 _held: dict[Path, int] = {}
+_swapping = threading.Lock()
 
 
 def root() -> Path:
@@ -76,9 +78,10 @@ def hold(path: Path) -> None:
     with suppress(FileNotFoundError):
         descriptor = os.open(path, os.O_RDONLY)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
-        if previous := _held.get(path):
+        with _swapping:
+            previous, _held[path] = _held.get(path), descriptor
+        if previous:
             os.close(previous)
-        _held[path] = descriptor
         os.utime(path)
 
 
