@@ -96,8 +96,9 @@ def _tools(shop: Workshop) -> Path:
         workshop.copy(source, scratch)
         folder, output = scratch / FOLDER, scratch / "bpftool"
         output.mkdir()
-        targets = (str(folder / tool) for tool in (LIBBPF, RESOLVE_BTFIDS))
-        shop.make(scratch, FOLDER, *targets, *_variables(shop), read=[shop.kernel.vmlinux])
+        _libbpf(shop, scratch)
+        goal = str(folder / RESOLVE_BTFIDS), f"--old-file={folder / LIBBPF}"
+        shop.make(scratch, FOLDER, *goal, *_variables(shop), read=[shop.kernel.vmlinux])
         # The bootstrap version writes skeletons and headers, which is all that is asked of it.
         quickly = "check_feat=0", "EXTRA_CFLAGS=-O0"
         shop.make(scratch, "tools/bpf/bpftool", "bootstrap", f"OUTPUT={output}/", *quickly)
@@ -106,6 +107,16 @@ def _tools(shop: Workshop) -> Path:
             workshop.keep(scratch, path, entry / Path(name).relative_to("tools"))
 
     return shop.made("libbpf and bpftool", source.name, make)
+
+
+def _libbpf(shop: Workshop, scratch: Path) -> None:
+    """Optimised, unlike the selftests' own: it parses the kernel's BTF anew for each subtest."""
+    archive = sandbox.inside(scratch, scratch / FOLDER / LIBBPF)
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    prefix = (scratch / FOLDER / HEADERS).parent
+    places = f"OUTPUT={archive.parent}/", f"prefix={prefix}"
+    goals = str(archive), "install_headers"
+    shop.make(scratch, "tools/lib/bpf", *goals, *places, "CC=ccache gcc", "EXTRA_CFLAGS=-O2")
 
 
 def _variables(shop: Workshop) -> list[str]:
