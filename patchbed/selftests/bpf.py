@@ -10,13 +10,17 @@ from patchbed.errors import HostError
 from patchbed.selftests import objects, progs, transcript
 from patchbed.selftests.names import DENIED
 from patchbed.selftests.needs import Needs, Sources
-from patchbed.selftests.results import Result
+from patchbed.selftests.results import Outcome, Result
 from patchbed.selftests.suite import Built
 from patchbed.selftests.workshop import MakeFailed, Workshop
 
 # test_progs looks for this module whatever it is to run, and says so.
 MODULE_CHATTER = re.compile(r"\A(.*bpf_testmod\.ko.*\n)+")
 NO_LIBRARY = re.compile(r"\A\./test_progs: .*(shared libraries|version `.*' not found).*")
+# Or else each subtest gives back the megabytes of the kernel's BTF, and faults them in again.
+KEEP_MEMORY = "GLIBC_TUNABLES=" + ":".join(
+    f"glibc.malloc.{name}_threshold={32 << 20}" for name in ("mmap", "trim")
+)
 
 
 class Bpf:
@@ -54,8 +58,13 @@ class Bpf:
         allowed = [f"{test}/{glob}" for glob in globs if not glob.startswith(DENIED)] or [test]
         denied = [f"{test}/{glob[1:]}" for glob in globs if glob.startswith(DENIED)]
         choice = ["-a", ",".join(allowed), *["-d", ",".join(denied)] * bool(denied)]
-        # Only -v shows why a test skips. Unbuffered, what came before a crash is not lost.
-        return shlex.join(["stdbuf", "-oL", "./test_progs", "-v", *choice])
+        # Without -v, as in CI: some tests count their system calls, and printing makes more.
+        return shlex.join(["env", KEEP_MEMORY, "stdbuf", "-oL", "./test_progs", *choice])
+
+    def command_for_reasons(self, result: Result) -> str | None:
+        skipped = [case.name for case in result.cases if case.outcome == Outcome.SKIPPED]
+        subtests = [name.partition("/")[2] for name in skipped if name != result.name]
+        return f"{self.command(result.name, subtests)} -v" if skipped else None
 
     def read(self, test: str, output: str, status: int | None) -> Result:
         if lacking := NO_LIBRARY.match(output):

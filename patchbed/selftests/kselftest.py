@@ -43,6 +43,9 @@ class Kselftest:
     def command(self, test: str, subtests: Sequence[str]) -> str:
         return shlex.join(["stdbuf", "-oL", f"./{self._name}/{test}"])
 
+    def command_for_reasons(self, result: Result) -> str | None:
+        return None
+
     def read(self, test: str, output: str, status: int | None) -> Result:
         """The exit status has the last word, as it has for the tree's own runner."""
         subtests = tuple(

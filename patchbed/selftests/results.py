@@ -1,7 +1,7 @@
 """What came of running selftests."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -43,6 +43,19 @@ class Result:
     def cases(self) -> tuple["Result", ...]:
         """What is counted: the subtests, and the test itself if they do not tell it all."""
         return (*self.subtests, self) if self.reason or not self.subtests else self.subtests
+
+    def explained_by(self, rerun: "Result") -> "Result":
+        """With a second run's reasons for what both skipped, and any trouble that it met."""
+        told = {case.name: case for case in rerun.cases if case.outcome == Outcome.SKIPPED}
+
+        def explained(case: Result) -> Result:
+            return told.get(case.name, case) if case.outcome == Outcome.SKIPPED else case
+
+        if rerun.trouble:
+            return replace(self, outcome=rerun.outcome, reason=rerun.reason, trouble=rerun.trouble)
+        if self.subtests:
+            return replace(self, subtests=tuple(map(explained, self.subtests)))
+        return explained(self)
 
 
 @dataclass(frozen=True)

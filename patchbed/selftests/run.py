@@ -1,12 +1,11 @@
 """Running selftests in guests, one test at a time, so that each gets its share of the log."""
 
-import dataclasses
 import json
 import queue
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from patchbed import cache, process
@@ -53,7 +52,7 @@ class Runner:
 
             def note(result: Result) -> None:
                 done[result.name] = result
-                file.write(f"{json.dumps(dataclasses.asdict(result))}\n")
+                file.write(f"{json.dumps(asdict(result))}\n")
                 self.on_result(result)
 
             for result in list(done.values()):
@@ -87,33 +86,41 @@ class _Worker:
     def run(self, built: Built, test: str, subtests: tuple[str, ...]) -> Result:
         if error := built.errors.get(test):
             return Result(test, Outcome.UNBUILT, "it does not compile", error)
-        suite, guest, output = self._catalogue.suite, self.testbed.guest(), bytearray()
-        started, status, lost = time.monotonic(), None, False
+        catalogue, suite, started = self._catalogue, self._catalogue.suite, time.monotonic()
+        result = self._attempt(built, test, suite.command(test, subtests))
+        if not result.trouble and (command := suite.command_for_reasons(result)):
+            result = result.explained_by(self._attempt(built, test, command))
+
+        absent = names.unmatched(subtests, (one.name for one in result.subtests))
+        if absent and not result.trouble:
+            reason = result.reason or f"it has no subtest {absent[0]}"
+            result = replace(result, outcome=Outcome.FAILED, reason=reason)
+        elif any(case.reason for case in result.cases) and not result.trouble:
+            source = suite.source(test)
+            wanted = options.wanted(catalogue.shop, catalogue.collection, result, source)
+            result = replace(result, options=wanted)
+        return replace(result, seconds=time.monotonic() - started)
+
+    def _attempt(self, built: Built, test: str, command: str) -> Result:
+        guest, output, status, lost = self.testbed.guest(), bytearray(), None, False
         try:
             try:
-                line = f"cd {self._folder(built)} && {suite.command(test, subtests)} 2>&1"
+                line = f"cd {self._folder(built)} && {command} 2>&1"
                 status = _execute(guest, test, line, output)
             finally:
                 trouble = self.testbed.settle(close=True)
         except GuestLost as error:
             trouble, lost = str(error), True
 
-        result = suite.read(test, output.decode(errors="replace"), status)
+        result = self._catalogue.suite.read(test, output.decode(errors="replace"), status)
         reports = console.reports(trouble)
         if lost:
             outcome = Outcome.CRASHED if reports else Outcome.HUNG
-            result = dataclasses.replace(result, outcome=outcome, reason=trouble.split("\n")[0])
+            result = replace(result, outcome=outcome, reason=trouble.split("\n")[0])
         elif reports:
             reason = f"the kernel reported {reports[0].headline}"
-            result = dataclasses.replace(result, outcome=Outcome.FAILED, reason=reason)
-        elif absent := names.unmatched(subtests, (one.name for one in result.subtests)):
-            reason = result.reason or f"it has no subtest {absent[0]}"
-            result = dataclasses.replace(result, outcome=Outcome.FAILED, reason=reason)
-        elif any(case.reason for case in result.cases):
-            shop, collection = self._catalogue.shop, self._catalogue.collection
-            wanted = options.wanted(shop, collection, result, suite.source(test))
-            result = dataclasses.replace(result, options=wanted)
-        return dataclasses.replace(result, trouble=trouble, seconds=time.monotonic() - started)
+            result = replace(result, outcome=Outcome.FAILED, reason=reason)
+        return replace(result, trouble=trouble)
 
     def clear(self) -> None:
         guest, (holder, _, folder) = self.testbed.current, self._uploaded
@@ -132,9 +139,10 @@ class _Worker:
 def _execute(guest: Guest, test: str, line: str, output: bytearray) -> int:
     """One test may be hundreds of subtests, so it is given more time while it keeps talking."""
     silence = guest.settings.test_timeout
+    cause = f"{test} printed nothing for {silence} s (vm.test_timeout)"
     with (
         guest.ssh.deadline(max(silence, guest.settings.run_timeout), test),
-        guest.ssh.countdown(silence, f"{test} printed nothing for {silence} s") as restart,
+        guest.ssh.countdown(silence, cause) as restart,
     ):
 
         def hear(chunk: bytes) -> None:

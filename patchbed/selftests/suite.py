@@ -27,6 +27,9 @@ class Suite(Protocol):
     def command(self, test: str, subtests: Sequence[str]) -> str:
         """For a shell in the guest, in the folder with the built files."""
 
+    def command_for_reasons(self, result: Result) -> str | None:
+        """One that makes the skipped cases say why, if they have not."""
+
     def read(self, test: str, output: str, status: int | None) -> Result:
         """What the command's output means. There is no status if the guest was lost."""
 

@@ -1,4 +1,4 @@
-"""Reading what `test_progs -v` printed for one test."""
+"""Reading what test_progs printed for one test."""
 
 import re
 
@@ -12,6 +12,7 @@ TELLING = {
 
 
 def read(test: str, output: str, status: int | None) -> Result:
+    output = output.partition("\nAll error logs:\n")[0]  # There it repeats itself.
     # Not only at the start of a line: a test may leave its last one unfinished.
     verdicts = re.compile(
         rf"#\d+(?:/\d+)? +({re.escape(test)}(?:/.*)?):(OK|SKIP|FAIL)(?: \(SKIP: .*\))?$\n?",
@@ -27,9 +28,10 @@ def read(test: str, output: str, status: int | None) -> Result:
             subtests.append(result)
 
     outcomes = {subtest.outcome for subtest in subtests}
-    if not own or (status and own.outcome != Outcome.FAILED):
+    if not own or status not in (None, 0, int(own.outcome == Outcome.FAILED)):
         why = f"test_progs exited with {status}" + " before a verdict" * (not own)
-        return Result(test, Outcome.FAILED, why, output[start:], tuple(subtests))
+        log = (own.log if own else "") + output[start:]
+        return Result(test, Outcome.FAILED, why, log, tuple(subtests))
     if not subtests:
         return own
     if own.outcome == Outcome.FAILED and Outcome.FAILED not in outcomes:

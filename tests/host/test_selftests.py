@@ -51,12 +51,37 @@ def test_a_number_alone_is_no_name():
         ("unfinished#1/1 t/a:FAIL\n#1 t:FAIL\n", 1, {"t/a": "failed"}),
         ("#1/1 t/a:OK\n#1 t:FAIL\n", 1, {"t/a": "passed", "t": "failed"}),
         ("#1/1 t/a:OK\nCaught signal #11!\n", 139, {"t/a": "passed", "t": "failed"}),
+        ("#1/1 t/a:FAIL\n#1 t:FAIL\nCaught signal #11!\n", 139, {"t/a": "failed", "t": "failed"}),
         ("#1 t:OK\n", 1, {"t": "failed"}),
         ("", 0, {"t": "failed"}),
     ],
 )
 def test_transcripts(output, status, cases):
     assert {case.name: case.outcome for case in transcript.read("t", output, status).cases} == cases
+
+
+def test_a_failure_that_test_progs_repeats_is_counted_once():
+    failure = "a:FAIL:count 4 != 3\n#1/1 t/a:FAIL\n#1 t:FAIL\n"
+
+    result = transcript.read("t", f"{failure}\nAll error logs:\n{failure}", 1)
+
+    assert [(case.name, case.reason) for case in result.cases] == [("t/a", "a:FAIL:count 4 != 3")]
+
+
+def test_a_second_run_gives_reasons_and_changes_no_outcome():
+    first = transcript.read("t", "#1/1 t/a:SKIP\n#1/2 t/b:SKIP\n#1/3 t/c:OK\n#1 t:OK\n", 0)
+    second = transcript.read("t", "SKIP: no PMU\n#1/1 t/a:SKIP\n#1/2 t/b:OK\n#1 t:OK\n", 0)
+
+    cases = first.explained_by(second).cases
+
+    assert [case.outcome for case in cases] == ["skipped", "skipped", "passed"]
+    assert cases[0].reason == "SKIP: no PMU"
+
+
+def test_trouble_in_a_second_run_is_kept():
+    second = Result("t", Outcome.CRASHED, "it panicked", trouble="Kernel panic")
+
+    assert Result("t", Outcome.SKIPPED).explained_by(second) == second
 
 
 @pytest.mark.parametrize(
