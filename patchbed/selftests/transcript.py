@@ -32,7 +32,8 @@ def read(test: str, output: str, status: int | None) -> Result:
         why = f"test_progs exited with {status}" + " before a verdict" * (not own)
         log = (own.log if own else "") + output[start:]
         return Result(test, Outcome.FAILED, why, log, tuple(subtests))
-    if not subtests:
+    # A test of the runner itself fails a subtest on purpose, and then takes that back.
+    if not subtests or (own.outcome != Outcome.FAILED and Outcome.FAILED in outcomes):
         return own
     if own.outcome == Outcome.FAILED and Outcome.FAILED not in outcomes:
         return Result(test, own.outcome, reason(own.outcome, output), output, tuple(subtests))

@@ -52,6 +52,7 @@ def test_a_number_alone_is_no_name():
         ("#1/1 t/a:OK\n#1 t:FAIL\n", 1, {"t/a": "passed", "t": "failed"}),
         ("#1/1 t/a:OK\nCaught signal #11!\n", 139, {"t/a": "passed", "t": "failed"}),
         ("#1/1 t/a:FAIL\n#1 t:FAIL\nCaught signal #11!\n", 139, {"t/a": "failed", "t": "failed"}),
+        ("#1/1 t/on_purpose:FAIL\n#1 t:OK\n", 0, {"t": "passed"}),
         ("#1 t:OK\n", 1, {"t": "failed"}),
         ("", 0, {"t": "failed"}),
     ],
