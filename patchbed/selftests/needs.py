@@ -59,9 +59,10 @@ class Sources:
         """A file is the unit: the tests in one have the same needs."""
         file = self.tests[test]
         code = self._with_includes(self._test(file))
-        strings = " ".join(re.findall(STRING, INCLUDE.sub("", code)))
+        strings = _strings(code)
         words = set(re.findall(r"[\w.-]+", strings))
-        loaded = self._loaded(strings, words)
+        extras = self._extras(words)
+        loaded = self._loaded(strings, words) | self._loaded_by_others(file, extras)
 
         files = self._linked_with(file)
         programs = self._with_included(loaded.union(*map(self._skeletons, files)))
@@ -70,7 +71,7 @@ class Sources:
             tests=frozenset(files),
             programs=frozenset(programs | self._for_linking),
             loaded=frozenset(loaded),
-            extras=frozenset(self._extras(words)),
+            extras=frozenset(extras),
             modules=frozenset(self._modules(code + self._with_includes(*own))),
         )
 
@@ -119,6 +120,15 @@ class Sources:
         if re.search(r'("|%s)\.bpf\.o', strings):  # It puts names together.
             prefixes = tuple(word for word in words if word.endswith("_") and len(word) > 4)
             found |= words | {name for name in self._programs if name.startswith(prefixes)}
+        return found & self._programs
+
+    def _loaded_by_others(self, file: str, extras: set[str]) -> set[str]:
+        """A program may name a file for the runner to open. A tool may name one after itself."""
+        programs = map(self._program, self._skeletons(file))
+        found = set(OBJECT.findall(_strings(self._with_includes(*programs))))
+        for tool in extras:
+            code = self._code(self.folder / f"{tool}.c").replace("%s", tool)
+            found.update(OBJECT.findall(_strings(code)))
         return found & self._programs
 
     def _extras(self, words: set[str]) -> set[str]:
@@ -193,3 +203,7 @@ class Sources:
 
     def _program(self, name: str) -> Path:
         return self.folder / "progs" / f"{name}.c"
+
+
+def _strings(code: str) -> str:
+    return " ".join(re.findall(STRING, INCLUDE.sub("", code)))

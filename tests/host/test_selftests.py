@@ -10,6 +10,7 @@ from patchbed import process
 from patchbed.errors import BadInput
 from patchbed.selftests import compare, names, run, transcript
 from patchbed.selftests.compare import Change
+from patchbed.selftests.needs import FOLDER, Sources
 from patchbed.selftests.results import Outcome, Result, Results
 
 TESTS = "ringbuf", "ringbuf_multi", "perf_buffer"
@@ -129,3 +130,18 @@ def test_an_interruption_ends_the_builds_of_the_other_workers():
         run._in_parallel(work, [first, other])
 
     assert statuses == [-signal.SIGTERM]
+
+
+def test_a_test_needs_the_files_that_its_programs_and_tools_open(tmp_path):
+    files = {
+        "Makefile": "TRUNNER_EXTRA_FILES := $(OUTPUT)/tool",
+        "prog_tests/t.c": '#include "main.skel.h"\nvoid test_t(void) { system("./tool"); }',
+        "progs/main.c": '__btf_path("types.bpf.o")',
+        "tool.c": 'snprintf(name, size, "%s_kern.bpf.o", argv0);',
+        **dict.fromkeys(["progs/types.c", "progs/tool_kern.c", "progs/other.c"], ""),
+    }
+    for name, text in files.items():
+        (path := tmp_path / FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    assert Sources(tmp_path).needs("t").loaded == {"types", "tool_kern"}
