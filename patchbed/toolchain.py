@@ -46,7 +46,7 @@ class Toolchain:
 
     def make_variables(self) -> list[str]:
         choice = f"LLVM={llvm_suffix() or 1}" if self.llvm else f"CROSS_COMPILE={self.cross}"
-        return [f"ARCH={self.arch.srcarch}", choice, f"CC=ccache {self.cc}"]
+        return [f"ARCH={self.arch.srcarch}", choice, f"CC=patchbed-cc {self.cc}"]
 
     def versions(self) -> dict[str, str]:
         """The tools whose output ends up in the kernel."""

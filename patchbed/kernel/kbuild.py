@@ -15,6 +15,9 @@ from patchbed.toolchain import Toolchain
 # For the progress bar: about what the default config compiles. kbuild gives no total.
 TYPICAL_OBJECTS = 1300
 
+# Has patchbed-cc. kbuild records each command, and a path in one would tie its object to our copy.
+BIN = Path(__file__).with_name("bin")
+
 # The rest of the environment could change the kernel behind the cache key's back.
 INHERITED = re.compile(r"PATH|HOME|TMPDIR|LD_LIBRARY_PATH|PKG_CONFIG_PATH|(CCACHE|DISTCC)_\w+")
 REPRODUCIBLE = {
@@ -73,9 +76,10 @@ class Kbuild:
             *arguments,
         ]
         env = environment(confined=bool(self.confined)) | self.farm.environment
+        env["PATH"] = f"{BIN}:{env['PATH']}"
         if self.confined:
             write = {self.objects: self.confined}
-            command = sandbox.wrap(command, cwd=self.source, read=[ccache()], write=write)
+            command = sandbox.wrap(command, cwd=self.source, read=[BIN, ccache()], write=write)
         compiled = itertools.count(1)
 
         def count(line: str) -> None:
