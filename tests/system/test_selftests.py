@@ -33,8 +33,9 @@ def test_a_run_outlives_a_hang_a_panic_and_an_interruption(rough):
     with rough.start(*command, settings={"test_timeout": 5}) as interrupted:
         verdict, log = interrupted.stdout.readline(), interrupted.stdout.readline()
         interrupted.terminate()
+        _, errors = interrupted.communicate(timeout=60)
     assert "hangs printed nothing for 5 s" in verdict
-    assert interrupted.returncode == 130
+    assert interrupted.returncode == 130, errors
 
     resumed = rough.invoke(*command, "--resume", "--json", status=4, test_timeout=5)
 
