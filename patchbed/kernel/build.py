@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +10,10 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.errors import BadInput, HostError
-from patchbed.kernel import fragments, kconfig, recovery
+from patchbed.kernel import fragments, recovery
+from patchbed.kernel.configure import configure, wants_rust
 from patchbed.kernel.farm import ALONE, Farm
-from patchbed.kernel.fragments import Config, Option
+from patchbed.kernel.fragments import Config
 from patchbed.kernel.image import Inputs, Kernel
 from patchbed.kernel.kbuild import Kbuild
 from patchbed.progress import SILENT, Progress
@@ -111,13 +111,13 @@ class Builder:
             self._prepare(objects)
             own = self._own_objects(tree, objects) if self.confines(tree) else None
             farm = ALONE if own else self.farm  # The sandbox has no network.
-            rust = "CONFIG_RUST=y" in _in_tree(self.config, tree) + _lines(self.config.options)
+            rust = wants_rust(self.config, tree)
             kbuild = Kbuild(repo.checkout, objects, toolchain, self.jobs, self.log, own, farm, rust)
             with recovery.guarded(
                 kbuild.file("."), repo.path / f"under-way{objects.name}{'-confined' * bool(own)}"
             ):
                 self.progress.say("configuring")
-                _configure(kbuild, self.config, tree)
+                configure(kbuild, self.config, tree)
                 yield kbuild
 
     def check_out(self, tree: Tree) -> None:
@@ -159,30 +159,6 @@ class Builder:
         return own
 
 
-def _configure(kbuild: Kbuild, config: Config, tree: Tree) -> None:
-    """Work out the config beside .config, and replace that only with a good one that differs."""
-    wanted, trial = kbuild.objects / "wanted", kbuild.objects / "trial"
-    own = _in_tree(config, tree)
-    if config.in_tree and not own:
-        raise BadInput(f"{tree.origin} has none of the profile's {', '.join(config.in_tree)}")
-    minimal = _lines({o.name: o for o in config.minimal}.values())
-    kbuild.file("wanted").write_bytes(os.fsencode(f"{own}\n{minimal}"))
-    start = "alldefconfig" if own else "allnoconfig"
-    kbuild.make(f"KCONFIG_ALLCONFIG={wanted}", f"KCONFIG_CONFIG={trial}", start)
-    if config.extra:
-        with kbuild.file("trial").open("a") as file:
-            file.write(_lines(config.extra))
-        kbuild.make(f"KCONFIG_CONFIG={trial}", "olddefconfig")
-    result, current = kbuild.file("trial"), kbuild.file(".config")
-    kconfig.check(config.options, fragments.values(result), kbuild.source, kbuild.toolchain.arch)
-    if not current.exists() or current.read_bytes() != result.read_bytes():
-        current.write_bytes(result.read_bytes())
-
-
-def _in_tree(config: Config, tree: Tree) -> str:
-    return "\n".join(filter(None, (tree.repo.read(tree.id, path) for path in config.in_tree)))
-
-
 def _profiling(objects: Sequence[str]) -> list[str]:
     """Variables that kbuild expands for each object, after the Makefiles' own exceptions."""
     # gcc would fold `return -EINVAL;` away before it counts, and the line would look like no code.
@@ -190,10 +166,6 @@ def _profiling(objects: Sequence[str]) -> list[str]:
     values = {"CONFIG_GCOV_PROFILE_ALL": "y", "CFLAGS_KERNEL": unfolded, "CFLAGS_MODULE": unfolded}
     chosen = f"$(filter {' '.join(objects)},$@)"
     return [f"{name}=$(if {chosen},{value})" for name, value in values.items() if objects]
-
-
-def _lines(options: Iterable[Option]) -> str:
-    return "".join(f"{option}\n" for option in options)
 
 
 def _has_modules(kbuild: Kbuild) -> bool:

@@ -48,7 +48,9 @@ def select(
             edited[name] = editing[name].diff()
         else:
             progress.say(f"taking {name} from patches/: {editing[name].path} is on {base}")
-    tree = apply(tree, stack, progress, edited)
+    # What lies under an edit was applied before, and is remembered.
+    first = next((index for index, one in enumerate(stack) if one.name in edited), 0)
+    tree = apply(apply(tree, stack[:first], progress), stack[first:], progress, edited)
 
     doctor.require(doctor.to_build(builder.toolchain))
     kernel = dataclasses.replace(builder.build(tree), flags=_flags(wanted))

@@ -69,3 +69,24 @@ def test_a_file_that_only_the_assembler_reads(tmp_path, compiled, where):
         (tmp_path / "blob").write_bytes(text)
 
         assert text in compiled()[0]
+
+
+@pytest.mark.parametrize(
+    ("file", "asked"),
+    [("kernel/main.c", False), ("scripts/probe.c", True), ("Kconfig", True), ("Makefile", True)],
+)
+def test_kconfig_is_asked_again_unless_only_code_changed(box, file, asked):
+    box.build("--source", box.linux)
+    box.replace(box.linux / file, "", "\n")
+
+    assert "CONFIG_PRINTK=y" in box.config("--source", box.linux)
+    assert ("allnoconfig" in (box.root / "build/build.log").read_text()) == asked
+
+
+def test_a_config_that_was_refused_does_not_stay(box):
+    box.build("--source", box.linux)
+    box.write("bad.config", "CONFIG_PRINTK=n\nCONFIG_FPROBE=y\n")
+    box.refuses("build", "--source", box.linux, "--config", "bad.config")
+    box.replace(box.linux / "kernel/main.c", "", "\n")
+
+    assert "CONFIG_PRINTK=y" in box.config("--source", box.linux)
