@@ -19,6 +19,7 @@ from patchbed.tree.apply import apply
 from patchbed.workspace import Workspace
 
 EDITED = "kernel/trace/bpf_trace.c"
+UNUSUAL = "INVOKE_", "CCACHE_", "PYTHONDONTWRITEBYTECODE"  # in the environment
 TEST = "test_payload_follows_the_fetched_arguments"
 
 
@@ -34,7 +35,7 @@ class Track:
             cpus=vm.cpus, memory=vm.memory, accel=vm.accel, debian_mirror=vm.debian_mirror
         )
         self._rounds, self.folder = rounds, cache.root() / "bench" / build.base
-        env = {k: v for k, v in os.environ.items() if not k.startswith(("INVOKE_", "CCACHE_"))}
+        env = {k: v for k, v in os.environ.items() if not k.startswith(UNUSUAL)}
         env["XDG_CACHE_HOME"] = str(self.folder / "cache")
         env["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), env["PATH"]])  # for vng
         stopwatch = Stopwatch(log, env)
