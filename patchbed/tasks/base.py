@@ -39,7 +39,9 @@ class Task(invoke.tasks.Task[Body]):
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
         """Invoke uses up the help as it reads it, which leaves none for a second reading."""
-        return invoke.tasks.Task.get_arguments(copy.deepcopy(self), ignore_unknown_help)
+        spare = copy.copy(self)
+        spare.help = dict(self.help)
+        return invoke.tasks.Task.get_arguments(spare, ignore_unknown_help)
 
 
 def task(*, repeatable: Sequence[str] = (), **flags: str) -> Callable[[Body], Task]:

@@ -75,7 +75,7 @@ def run(
     paths = existing(copy)
 
     with connect(c, **given(run_timeout=timeout and whole_number("--timeout", timeout))) as guest:
-        guest.new_log()
+        guest.console.skip()
         with guest.ssh.deadline(guest.settings.run_timeout, "the command"):
             status = guest.stream(
                 command,

@@ -90,7 +90,7 @@ def record(
             interval_ms=milliseconds,
             emulated_pmu=guest.state.pmu == "emulated",
         )
-        guest.new_log()
+        guest.console.skip()
         if cmd:
             stack.enter_context(guest.ssh.deadline(guest.settings.run_timeout, "the recording"))
         status = recording.record(

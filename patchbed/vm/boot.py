@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import secrets
+import struct
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,8 +24,6 @@ from patchbed.workspace import GUEST_TOOLS, PROGRAM, TEMPLATES, Workspace
 
 if TYPE_CHECKING:  # It brings paramiko, which is loaded while QEMU reads a snapshot.
     from patchbed.vm.guest import Guest
-
-NOTES = "/sys/kernel/notes"
 
 
 def boot(
@@ -116,7 +115,7 @@ def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Pro
         snapshot = None
     guest, probe = Guest(machine, state, kernel, settings), None
     with guest.ssh.deadline(settings.boot_timeout, "checking the guest"):
-        _check_build_id(guest, guest.read(NOTES))
+        _wake(guest)
         if state.accel == "kvm" or arch.tcg_has_pmu:
             probe = json.loads(guest.run("python3 -m pbguest.pmu").stdout)
     if snapshot:
@@ -137,10 +136,10 @@ def _restore(
         )
         from patchbed.vm.guest import Guest
 
-        snapshot.resume(seconds=settings.hang_timeout)
+        snapshot.resume(manifest, seconds=settings.hang_timeout)
         guest = Guest(machine, state, kernel, settings)
         with guest.ssh.deadline(settings.hang_timeout, "waking the guest"):
-            _check_build_id(guest, _wake(guest))
+            _wake(guest)
     except Error as error:
         progress.say(f"the saved guest does not start: {str(error).splitlines()[0]}")
         machine.stop()
@@ -149,11 +148,13 @@ def _restore(
     return _accept(guest, manifest.pmu_probe)
 
 
-def _wake(guest: Guest) -> bytes:
-    """Talk to templates/waker.pl.j2, with the shell's built-in commands alone."""
-    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-    request = f"echo {seconds} {nanoseconds} {secrets.token_hex(32)} >/run/wake"
-    return bytes.fromhex(guest.tool(f"{request}; read -r line </run/woken; echo $line").decode())
+def _wake(guest: Guest) -> None:
+    """Give it the time and entropy, and check its build ID, through templates/waker.pl.j2."""
+    timespec = struct.pack("<2q", *divmod(time.time_ns(), 10**9))
+    request = f"echo {timespec.hex()}{secrets.token_hex(32)} >/run/wake"
+    notes = guest.tool(f"{request}; read -r line </run/woken; echo $line")  # Built-ins, all.
+    if guest.kernel.build_id.encode() not in notes:
+        raise HostError(f"the guest is not running {guest.kernel.image}: its build ID differs")
 
 
 def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str) -> Snapshot:
@@ -162,11 +163,6 @@ def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str
     host_side = qemu and Path(qemu).stat().st_mtime_ns, cache.digest_files(Path(__file__).parent)
     key = cache.digest(_identity(kernel, settings), accel, host_side, host.boot_id())
     return Snapshot(machine, key)
-
-
-def _check_build_id(guest: Guest, notes: bytes) -> None:
-    if bytes.fromhex(guest.kernel.build_id) not in notes:
-        raise HostError(f"the guest is not running {guest.kernel.image}: its build ID differs")
 
 
 def _accept(guest: Guest, probe: dict[str, bool] | None) -> Guest:

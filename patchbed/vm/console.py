@@ -59,6 +59,10 @@ class Console:
         """All that came after our place."""
         return _text(self._unread())
 
+    def skip(self) -> None:
+        """Move on to the end of what has come."""
+        self.offset = self.path.stat().st_size
+
     def take(self, marker: str) -> str | None:
         """Move on to the end of a marker, if it has come, and return what we passed."""
         before, found, _ = self._unread().partition(marker.encode())

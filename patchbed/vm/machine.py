@@ -170,11 +170,12 @@ def command(
         "rcupdate.rcu_expedited=1",
         # Code at a new address is translated anew, which makes each exec three times as slow.
         *["norandmaps"] * (accel == "tcg"),
+        # The check waits for ticks, and panics if a busy host is late with them.
+        *["no_timer_check"] * (arch.name == "x86_64"),
         # On AMD, KVM leaves the counters in reach whatever QEMU is told.
         *["initcall_blacklist=init_hw_perf_events"] * (settings.pmu == "off"),
         "rootfstype=squashfs",
         f"patchbed_disk=/dev/{arch.disks[1]}",
-        f"patchbed_time={int(time.time())}",
         # virtme-ng names its own init last. After "--" that is a mere argument to ours.
         # A tab, since argparse eats a lone "--" and virtme-ng quotes a space.
         "init=/sbin/patchbed-init\t--",

@@ -16,6 +16,7 @@ from patchbed.errors import HostError
 from patchbed.vm.machine import KEYS, MONITOR, PAYLOAD, Machine
 
 KEPT = 4  # for each workspace
+POLL_SECONDS = 0.002
 MEMORY, BOOT_LOG = "memory", "boot.log"
 BELONGINGS = PAYLOAD, *KEYS  # what the saved guest expects to find again
 
@@ -51,7 +52,7 @@ class Snapshot:
                 ask("migrate-set-parameters", **{"max-bandwidth": 1 << 40})
                 ask("migrate", uri=f"exec:cat >{self.memory.relative_to(self.machine.folder)}")
                 while (report := ask("query-migrate"))["status"] not in ("completed", "failed"):
-                    time.sleep(0.01)
+                    time.sleep(POLL_SECONDS)
             finally:
                 ask("cont")
         if report["status"] == "failed":
@@ -67,10 +68,10 @@ class Snapshot:
             shutil.rmtree(old)
 
     def lay_out(self) -> Manifest | None:
-        """If it is there and whole, put its files where the machine will look for them."""
+        """If it is there, put its files where the machine will look for them."""
         saved = files.load(self.folder / "manifest.json")
         with contextlib.suppress(FileNotFoundError):
-            if saved and saved["checksum"] == self._checksum():
+            if saved and self.memory.exists():
                 for name in BELONGINGS:
                     shutil.copy(self.folder / name, self.machine.folder)
                 shutil.copy(self.folder / BOOT_LOG, self.machine.console)
@@ -78,11 +79,13 @@ class Snapshot:
                 return Manifest(**saved)
         return None
 
-    def resume(self, *, seconds: int) -> None:
-        """Wait until the machine has read it, and let the guest run."""
+    def resume(self, manifest: Manifest, *, seconds: int) -> None:
+        """Check it while the machine reads it, and then let the guest run."""
+        if manifest.checksum != self._checksum():
+            raise HostError(f"{self.folder} is damaged")
         with _monitor(self.machine, seconds) as ask:
             while ask("query-status")["status"] == "inmigrate":
-                time.sleep(0.01)
+                time.sleep(POLL_SECONDS)
             ask("cont")
 
     def discard(self) -> None:
@@ -120,7 +123,7 @@ def _monitor(machine: Machine, seconds: int) -> Iterator[Callable[..., Any]]:
         connection = stack.enter_context(socket.socket(socket.AF_UNIX))
         while connection.connect_ex(f"/proc/self/fd/{folder}/{MONITOR}"):
             check()
-            time.sleep(0.01)
+            time.sleep(POLL_SECONDS)
         try:
             monitor = stack.enter_context(QEMUMonitorProtocol(connection))
             monitor.settimeout(seconds)

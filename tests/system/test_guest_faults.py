@@ -92,10 +92,17 @@ def test_a_guest_that_floods_its_console(user):
     assert user.vm_processes() == []
 
 
-def test_a_damaged_snapshot_means_a_cold_boot(user):
+def lengthen(path):
+    """QEMU would not notice."""
+    with path.open("ab") as file:
+        file.write(b"\0")
+
+
+@pytest.mark.parametrize("damage", [lambda path: os.truncate(path, 1 << 20), os.remove, lengthen])
+def test_a_damaged_snapshot_means_a_cold_boot(user, damage):
     user.invoke("boot", "stop")
     for memory in user.root.glob("build/vm/snapshots/*/memory"):
-        os.truncate(memory, 1 << 20)
+        damage(memory)
 
     assert "booting" in user.invoke("run", "true").stderr
 
