@@ -29,13 +29,15 @@ def measure(rounds: int) -> Iterator[Row]:
         ("the ring reader on {} records", _ring, 10_000),
     ):
         with tempfile.TemporaryDirectory() as folder:
-            small, large = (
-                tuple(
-                    timeit.repeat(prepare(size, Path(folder)), gc.enable, number=1, repeat=rounds)
-                )
-                for size in (usual, FACTOR * usual)
-            )
+            few, many = (prepare(size, Path(folder)) for size in (usual, FACTOR * usual))
+            # In turns, and for equally long, so that the machine's moods strike both alike.
+            laps = [(_time(few, FACTOR), _time(many, 1)) for _ in range(rounds)]
+        small, large = zip(*laps, strict=True)
         yield Row(f"{title.format(FACTOR * usual)}, against {usual}", TARGET, large, small)
+
+
+def _time(work: Work, times: int) -> float:
+    return timeit.timeit(work, gc.enable, number=times) / times
 
 
 def _import(patches: int, folder: Path) -> Work:
