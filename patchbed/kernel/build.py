@@ -113,9 +113,7 @@ class Builder:
             farm = ALONE if own else self.farm  # The sandbox has no network.
             rust = wants_rust(self.config, tree)
             kbuild = Kbuild(repo.checkout, objects, toolchain, self.jobs, self.log, own, farm, rust)
-            with recovery.guarded(
-                kbuild.file("."), repo.path / f"under-way{objects.name}{'-confined' * bool(own)}"
-            ):
+            with recovery.guarded(kbuild.file("."), repo.path / f"under-way{kbuild.name}"):
                 self.progress.say("configuring")
                 configure(kbuild, self.config, tree)
                 yield kbuild

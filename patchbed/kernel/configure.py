@@ -29,10 +29,9 @@ def configure(kbuild: Kbuild, config: Config, tree: Tree) -> None:
         trial = kbuild.file("trial")
         return cache.digest(own, minimal, extra, trial.exists() and trial.read_bytes())
 
-    note = f"configured{kbuild.objects.name}{'-confined' * bool(kbuild.confined)}"
+    note = f"configured{kbuild.name}"
     earlier, _, then = (tree.repo.recall(note) or "").partition(" ")
     if then != fingerprint() or not _only_code_differs(tree, earlier):
-        tree.repo.remember(note, "")
         _ask_kconfig(kbuild, own, minimal, extra)
     trial, current = kbuild.file("trial"), kbuild.file(".config")
     kconfig.check(config.options, fragments.values(trial), kbuild.source, kbuild.toolchain.arch)

@@ -57,6 +57,11 @@ class Kbuild:
     farm: Farm = ALONE
     rust: bool = True
 
+    @property
+    def name(self) -> str:
+        """Tells it from the other object trees of its source."""
+        return self.objects.name + "-confined" * bool(self.confined)
+
     def file(self, name: str | Path) -> Path:
         """A file of the object tree, for us to read or write."""
         return sandbox.inside(self.confined or self.objects, name)
