@@ -29,10 +29,11 @@ def printable(text: str) -> str:
 
 
 def save(path: Path, state: Any) -> None:
-    """Write a dataclass as JSON. A reader sees the old file or the new one."""
+    """Write a dataclass or a dict as JSON. A reader sees the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}")
-    partial.write_text(json.dumps(dataclasses.asdict(state), indent=2, default=str) + "\n")
+    values = state if isinstance(state, dict) else dataclasses.asdict(state)
+    partial.write_text(json.dumps(values, indent=2, default=str) + "\n")
     partial.replace(path)
 
 

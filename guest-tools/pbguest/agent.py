@@ -1,4 +1,4 @@
-"""Serves the host's calls, one JSON line each way. patchbed.vm.remote is the other end."""
+"""Serves the host's calls, one JSON line each way. patchbed.guest.remote is the other end."""
 
 import contextlib
 import dataclasses

@@ -18,8 +18,8 @@ from invoke.util import yaml  # type: ignore[attr-defined]
 from patchbed import settings
 from patchbed.errors import BadInput, Error, HostError
 from patchbed.files import printable, read_text
+from patchbed.guest.machine import Machine
 from patchbed.settings import BuildSettings, VmSettings
-from patchbed.vm.machine import Machine
 from patchbed.workspace import Workspace
 
 INTERRUPTED = 130

@@ -24,8 +24,8 @@ RACES = "growth", "cold", "boot", "unchanged", "alone", "edit", "back"
 )
 def bench(c: Context, only: str = "", rounds: str = "3", json: bool = False) -> None:
     """Time patchbed beside plain virtme-ng, and compare with the targets."""
-    from patchbed.bench import growth, rows
-    from patchbed.bench.races import Track
+    from patchbed.workflows.bench import growth, rows
+    from patchbed.workflows.bench.races import Track
 
     chosen = only.lower().replace(",", " ").split() or RACES
     times = whole_number("--rounds", rounds)

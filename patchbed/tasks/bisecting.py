@@ -48,11 +48,11 @@ def bisect(
     json: bool = False,
 ) -> None:
     """Find the first patch of a series, or the first commit of a range, that breaks a test."""
-    from patchbed.bisect import history, judges, search
-    from patchbed.kernel import ground, request
-    from patchbed.selftests import names
-    from patchbed.testing.rig import Rig
-    from patchbed.tree.series import available
+    from patchbed.build import request, series_base
+    from patchbed.source.series import available
+    from patchbed.suites.guest_tests.rig import Rig
+    from patchbed.suites.selftests import names
+    from patchbed.workflows.bisect import history, judges, search
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     wanted, paths = build_settings(c, **flags, series=series), existing(copy)
@@ -76,11 +76,11 @@ def bisect(
             raise unknown("series", series, known)
         else:
             first = whole_number("--good-patch", good_patch) if good_patch else 0
-            below = ground.under(place, known[series], wanted, progress, declared=True)
+            below = series_base.find(place, known[series], wanted, progress, declared=True)
             stack, span = below.stack, history.of_series(below, first, progress)
         builder = request.builder_for(place, wanted, stack, progress)
         if not good:  # An option that the series asks for may come with a later patch.
-            builder = builder.without_insisting(on=stack[-1].fragments)
+            builder = builder.with_optional(on=stack[-1].fragments)
         doctor.require(doctor.to_build(builder.toolchain))
         shutil.rmtree(rig.evidence, ignore_errors=True)
         if selftest:

@@ -67,7 +67,7 @@ def kernel_flags(
 
 
 def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
-    from patchbed.kernel import request
+    from patchbed.build import request
 
     started = time.monotonic()
     with ShownProgress() as progress:

@@ -10,11 +10,12 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import cache, doctor, process
-from patchbed.kernel import fragments, image
+from patchbed.build import fragments, selection
+from patchbed.build.kernel import Build
+from patchbed.guest.machine import DEBUGGER, Machine
 from patchbed.tasks.base import build_settings, task, workspace
 from patchbed.tasks.guests import connect, settings_for
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.vm.machine import DEBUGGER, Machine
 
 
 @task(
@@ -25,11 +26,11 @@ from patchbed.vm.machine import DEBUGGER, Machine
 )
 def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: bool = False) -> None:
     """Attach gdb to the guest. No deadline runs meanwhile."""
-    from patchbed.kernel import debugging
-    from patchbed.kernel.build import Builder
+    from patchbed.build import debugging
+    from patchbed.build.builder import Builder
 
     place = workspace(c)
-    kernel, machine = image.selected(place), Machine(place.vm)
+    kernel, machine = selection.selected(place), Machine(place.vm)
     doctor.require([program := doctor.gdb(kernel.toolchain.arch)])
     with ShownProgress() as progress:
         jobs, log = build_settings(c).jobs, place.build / "build.log"
@@ -52,11 +53,11 @@ def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: boo
 
 
 @contextlib.contextmanager
-def _paused_guest(c: Context, kernel: image.Kernel) -> Iterator[None]:
+def _paused_guest(c: Context, kernel: Build) -> Iterator[None]:
     """Another thread waits for it to boot, and then makes it the workspace's guest."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from patchbed.vm.boot import boot
+    from patchbed.guest.boot import boot
 
     place = workspace(c)
     settings = dataclasses.replace(settings_for(c, kernel), snapshots=False)

@@ -14,8 +14,8 @@ from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
     from patchbed.settings import BuildSettings
-    from patchbed.tree.series import Series
-    from patchbed.tree.worktree import Worktree
+    from patchbed.source.series import Series
+    from patchbed.source.worktree import Worktree
 
 SERIES = "the series (default: the one being edited)"
 
@@ -56,15 +56,15 @@ def rebase(
     force: bool = False,
 ) -> None:
     """Move a series onto another base, and export it. A conflict stops in trees/."""
-    from patchbed.kernel import ground
-    from patchbed.tree.worktree import Footing, digest
+    from patchbed.build import series_base
+    from patchbed.source.worktree import Footing, digest
 
     one, tree = _find(c, series)
     if not (flags := tree_flags(base, source, ref)):
         raise BadInput("rebase needs the new base: --base, or --source and --ref")
     wanted = build_settings(c, **flags)
     with ShownProgress() as progress:
-        new = ground.under(workspace(c), one, wanted, progress, declared=False)
+        new = series_base.find(workspace(c), one, wanted, progress, declared=False)
         if not tree.exists():
             _start(c, one, tree, _home(c, one, wanted, new.tree.base))
         elif not tree.unexported():  # patches/ may have moved on.
@@ -82,7 +82,7 @@ def rebase(
 
 
 def _find(c: Context, name: str) -> "tuple[Series, Worktree]":
-    from patchbed.tree import series, worktree
+    from patchbed.source import series, worktree
 
     place = workspace(c)
     if not name:
@@ -101,10 +101,10 @@ def _find(c: Context, name: str) -> "tuple[Series, Worktree]":
 
 
 def _start(c: Context, one: "Series", tree: "Worktree", wanted: "BuildSettings") -> None:
-    from patchbed.kernel import ground
+    from patchbed.build import series_base
 
     with ShownProgress() as progress:
-        below = ground.under(workspace(c), one, wanted, progress, declared=True)
+        below = series_base.find(workspace(c), one, wanted, progress, declared=True)
         tree.start(one, below.tree, below.source, below.ref, progress)
 
 
@@ -120,7 +120,7 @@ def _home(c: Context, one: "Series", target: "BuildSettings", version: str) -> "
 
 
 def _export(one: "Series", tree: "Worktree", *, force: bool, renumber: bool) -> None:
-    from patchbed.tree.export import export
+    from patchbed.source.export import export
 
     tree.state()
     done = export(tree, one, force=force, renumber=renumber)

@@ -12,18 +12,19 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import files
+from patchbed.build import selection
+from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, CheckFailed
-from patchbed.kernel import image
+from patchbed.guest.console import Console
+from patchbed.guest.machine import Machine
 from patchbed.settings import VmSettings
 from patchbed.tasks.base import existing, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.vm.console import Console
-from patchbed.vm.machine import Machine
 from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
-    from patchbed.vm.guest import Guest
-    from patchbed.vm.ssh import Sink
+    from patchbed.guest.guest import Guest
+    from patchbed.guest.ssh import Sink
 
 LASTING = "pmu", "network", "share", "share_rw"  # the settings that `boot` has flags for
 PIPE_OR_FILE = stat.S_IFIFO, stat.S_IFREG
@@ -44,7 +45,7 @@ def boot(
     share_rw: list[str] | None = None,
 ) -> None:
     """Start the guest in the background, or keep the one that runs this very kernel."""
-    from patchbed.vm.boot import why_no_pmu
+    from patchbed.guest.boot import why_no_pmu
 
     flags = {name: c.config.vm[name] for name in LASTING} | given(pmu=pmu, network=network)
     for name, folders in given(share=share, share_rw=share_rw).items():
@@ -125,17 +126,17 @@ def stop(c: Context) -> None:
 
 def connect(c: Context, *, clean: bool = False, **flags: object) -> "contextlib.closing[Guest]":
     """The guest for the selected kernel."""
-    from patchbed.vm.boot import boot
+    from patchbed.guest.boot import boot
 
     place = workspace(c)
-    kernel = image.selected(place)
+    kernel = selection.selected(place)
     guest = boot(place, kernel, settings_for(c, kernel, **flags), ShownProgress(), clean=clean)
     state = guest.state
     say(f"the guest runs {guest.kernel} ({state.accel}, PMU: {state.pmu})")
     return contextlib.closing(guest)
 
 
-def settings_for(c: Context, kernel: image.Kernel, **flags: object) -> VmSettings:
+def settings_for(c: Context, kernel: Build, **flags: object) -> VmSettings:
     """The flags of the last `boot` hold for as long as its guest runs."""
     place = workspace(c)
     running = Machine(place.vm).state()

@@ -10,14 +10,14 @@ from invoke.context import Context
 
 from patchbed import arch, process
 from patchbed import doctor as needs
+from patchbed.build import selection
 from patchbed.cache import root as cache_root
 from patchbed.errors import HostError
-from patchbed.kernel import image
+from patchbed.guest import host
+from patchbed.guest.machine import Machine
 from patchbed.tasks.base import build_settings, task, workspace
 from patchbed.tasks.output import say, table
 from patchbed.toolchain import Toolchain
-from patchbed.vm import host
-from patchbed.vm.machine import Machine
 from patchbed.workspace import PROGRAM
 
 
@@ -27,7 +27,7 @@ from patchbed.workspace import PROGRAM
 )
 def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
     """Check the host's tools, KVM and PMU, and say what to install."""
-    from patchbed.kernel.request import bases
+    from patchbed.build.request import bases
 
     wanted = build_settings(c)
     target = arch.find(wanted.arch)
@@ -73,7 +73,7 @@ def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
 @task(json="print one JSON object")
 def status(c: Context, json: bool = False) -> None:
     """Show the selected kernel and the state of the guest."""
-    kernel, state = image.last_built(workspace(c)), Machine(workspace(c).vm).state()
+    kernel, state = selection.last_built(workspace(c)), Machine(workspace(c).vm).state()
     values = {
         "base": kernel and kernel.base,
         "arch": kernel and kernel.arch,

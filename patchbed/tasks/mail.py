@@ -13,7 +13,7 @@ from patchbed.tasks.output import ShownProgress, say
 from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
-    from patchbed.mail.posting import Posting
+    from patchbed.source.mail.posting import Posting
 
 
 @task(
@@ -34,8 +34,8 @@ def import_(
     force: bool = False,
 ) -> None:
     """Store a mailed series under patches/, with the trailers from its replies."""
-    from patchbed.mail import store
-    from patchbed.mail.posting import from_msgid, from_path
+    from patchbed.source.mail import store
+    from patchbed.source.mail.posting import from_msgid, from_path
 
     if bool(mail) == bool(msgid):
         raise BadInput("give either --mail PATH or --msgid ID")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from invoke.context import Context
 
-from patchbed import cache, process
+from patchbed import cache
 from patchbed.errors import BadInput, CheckFailed, unknown
 from patchbed.progress import Progress
 from patchbed.tasks.base import build_settings, task, vm_settings, whole_number, workspace
@@ -16,7 +16,7 @@ from patchbed.tasks.output import ShownProgress, say
 from patchbed.workspace import Workspace
 
 if TYPE_CHECKING:
-    from patchbed.tree.series import Series
+    from patchbed.source.series import Series
 
 
 @task(
@@ -49,9 +49,10 @@ def review(
     json: bool = False,
 ) -> None:
     """Check each patch of a series, and whether its tests prove anything."""
-    from patchbed.kernel import ground, request
-    from patchbed.review import report, run
-    from patchbed.testing.rig import Rig
+    from patchbed.build import request, series_base
+    from patchbed.source.repo import user_identity
+    from patchbed.suites.guest_tests.rig import Rig
+    from patchbed.workflows.review import report, run
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
@@ -60,12 +61,12 @@ def review(
 
     with ShownProgress() as progress, cache.locked(place.build, progress):
         one = _series(place, series, mail, msgid, progress)
-        below = ground.under(place, one, wanted, progress, declared=base_commit)
+        below = series_base.find(place, one, wanted, progress, declared=base_commit)
         builder = request.builder_for(place, wanted, below.stack, progress)
         shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
         rig = Rig(place, vm_settings(c), folder, (f"--series={one.name}",))
         result = run.review(below, builder, rig, mutate_for=seconds * mutate)
-        report.write(result, folder, reviewer=_reviewer())
+        report.write(result, folder, reviewer=user_identity())
 
     print(report.as_json(result) if json else report.summary(result), end="", flush=True)
     if result.verdict == "failed":
@@ -74,7 +75,7 @@ def review(
 
 
 def _series(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> "Series":
-    from patchbed.tree import series, worktree
+    from patchbed.source import series, worktree
 
     available = series.available(place)
     if mail or msgid:
@@ -92,7 +93,7 @@ def _series(place: Workspace, name: str, mail: str, msgid: str, progress: Progre
 
 def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> "Series":
     """Import it under build/, over a copy of what patches/ has by that name."""
-    from patchbed.mail import posting, store
+    from patchbed.source.mail import posting, store
 
     if mail and msgid:
         raise BadInput("--mail and --msgid both name a series. Give one of them.")
@@ -105,11 +106,3 @@ def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Pro
         shutil.copytree(stored, folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     return store.store(found, folder, force=True)
-
-
-def _reviewer() -> str:
-    name, email = (
-        process.run(["git", "config", f"--default={default}", key]).strip()
-        for key, default in (("user.name", "YOUR NAME"), ("user.email", "YOUR ADDRESS"))
-    )
-    return f"{name} <{email}>"

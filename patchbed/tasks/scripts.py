@@ -44,7 +44,7 @@ def record(
     fetch: list[str] | None = None,
 ) -> None:
     """Run a BPF script around a command in the guest, and print what it records."""
-    from patchbed.script import recording
+    from patchbed.suites.script import recording
     from pbguest.perf import NAMED
     from pbguest.record.plan import Options
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from invoke.context import Context
 
 from patchbed import files
+from patchbed.build import selection
 from patchbed.errors import BadInput, CheckFailed
-from patchbed.kernel import image
 from patchbed.tasks.base import build_settings, task, whole_number, workspace
 from patchbed.tasks.guests import settings_for
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
-    from patchbed.selftests.compare import Comparison
-    from patchbed.selftests.results import Result, Results
+    from patchbed.suites.selftests.compare import Comparison
+    from patchbed.suites.selftests.results import Result, Results
 
 LOG_LINES = 12  # of a test that failed. junit.xml has them all.
 
@@ -43,43 +43,43 @@ def selftests(
     json: bool = False,
 ) -> None:
     """Build some of the tree's own selftests, and run them in the guest."""
-    from patchbed.kernel.farm import Farm
-    from patchbed.selftests import compare as comparing
-    from patchbed.selftests import junit, names
-    from patchbed.selftests.catalogue import BPF, Catalogue
-    from patchbed.selftests.run import Runner
-    from patchbed.selftests.workshop import Workshop
+    from patchbed.build.remote import RemoteCompilers
+    from patchbed.suites.selftests import compare as comparing
+    from patchbed.suites.selftests import junit, names
+    from patchbed.suites.selftests.builder import SelftestBuilder
+    from patchbed.suites.selftests.catalogue import BPF, Catalogue
+    from patchbed.suites.selftests.run import Runner
 
     place, wanted = workspace(c), names.parse(only)
     if (only and (all or not wanted)) or (compare and resume):
         raise BadInput("give either --only A,B or --all, and either --compare or --resume")
-    kernel, folder = image.selected(place), place.results / "selftests"
+    kernel, folder = selection.selected(place), place.results / "selftests"
     if compare and not kernel.series:
         raise BadInput(f"there is nothing to compare: {kernel}")
     runner = Runner(place, settings_for(c, kernel), folder, whole_number("--guests", guests))
 
     with ShownProgress() as progress:
         settings, log = build_settings(c), place.build / "selftests.log"
-        shop = Workshop(kernel, settings.jobs, log, progress, Farm.of(settings))
+        shop = SelftestBuilder(kernel, settings.jobs, log, progress, RemoteCompilers.of(settings))
         catalogue = Catalogue.of(shop, collection)
         if wanted:
-            selection = catalogue.named(wanted)
+            chosen = catalogue.named(wanted)
         elif all or collection != BPF:
-            selection = catalogue.everything()
+            chosen = catalogue.everything()
         else:
             default = files.read_text(place.find("tests/selftests.txt"))
-            selection = catalogue.those_of(names.parse_list(default))
+            chosen = catalogue.those_of(names.parse_list(default))
         shutil.rmtree(folder, ignore_errors=True)
         shop.log.write_text("")
-        say(f"{len(selection)} of the {collection} selftests, on {kernel}")
+        say(f"{len(chosen)} of the {collection} selftests, on {kernel}")
         if compare:
             base = Catalogue.of(shop.without_series(), collection)
-            comparison = comparing.compare(runner, base, catalogue, selection)
+            comparison = comparing.compare(runner, base, catalogue, chosen)
             junit.write(comparison.before, folder / "base/junit.xml")
             results = comparison.after
         else:
             runner = runner if json else dataclasses.replace(runner, on_result=_show)
-            results = runner.run(catalogue, selection, resume=resume)
+            results = runner.run(catalogue, chosen, resume=resume)
     junit.write(results, folder / "junit.xml")
 
     if json:
@@ -110,7 +110,7 @@ def _show(test: "Result") -> None:
 
 
 def _show_changes(comparison: "Comparison") -> None:
-    from patchbed.selftests.compare import Change
+    from patchbed.suites.selftests.compare import Change
 
     for row in comparison.rows:
         if row.change != Change.SAME:

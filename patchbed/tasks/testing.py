@@ -12,14 +12,14 @@ from invoke.exceptions import Exit
 from patchbed import process
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput, CheckFailed, Error
+from patchbed.guest.machine import Machine
 from patchbed.tasks.base import task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import select
 from patchbed.tasks.guests import connect
 from patchbed.tasks.output import say, table
-from patchbed.vm.machine import Machine
 
 if TYPE_CHECKING:
-    from patchbed.testing.results import Results
+    from patchbed.suites.guest_tests.results import Results
 
 
 @task(
@@ -61,7 +61,7 @@ def check(c: Context) -> None:
 @task(llvm="build with clang and lld")
 def matrix(c: Context, llvm: bool = False) -> None:
     """Build and test every base on every architecture, and print one table."""
-    from patchbed.kernel import request
+    from patchbed.build import request
 
     place = workspace(c)
     errors: list[Error] = []
@@ -94,7 +94,7 @@ def matrix(c: Context, llvm: bool = False) -> None:
 
 
 def _run(c: Context, arguments: list[str], *, guests: int = 1) -> "Results":
-    from patchbed.testing import provenance, results
+    from patchbed.suites.guest_tests import provenance, results
 
     for stale in ("junit.xml", "console.log", *provenance.FILES):
         (workspace(c).results / stale).unlink(missing_ok=True)

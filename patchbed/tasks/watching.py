@@ -6,7 +6,7 @@ from pathlib import Path
 from invoke.context import Context
 
 from patchbed import process
-from patchbed.kernel import image
+from patchbed.build import selection
 from patchbed.tasks.base import task, workspace
 from patchbed.tasks.output import say
 from patchbed.workspace import GUEST_TOOLS
@@ -18,7 +18,7 @@ def watch(c: Context, k: str = "") -> None:
     import watchfiles
 
     place = workspace(c)
-    kernel = image.selected(place)
+    kernel = selection.selected(place)
     folders = [place.patches, place.trees, place.guest_tests, place.root / "kernel-config"]
     folders = [*filter(Path.is_dir, [*folders, GUEST_TOOLS, Path(kernel.origin)])]
     # In a process of its own, which reads the settings anew and whose failure is not ours.

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from patchbed.errors import BadInput
-from patchbed.script import recording
+from patchbed.suites.script import recording
 from patchbed.workspace import GUEST_TOOLS
 from pbguest.record.plan import Options
 

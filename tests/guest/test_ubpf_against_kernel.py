@@ -19,7 +19,7 @@ from random_programs import (
     insn,
 )
 
-from patchbed.tree.series import version
+from patchbed.source.series import version
 from pbguest.ubpf import machine
 from pbguest.ubpf.memory import Memory
 

@@ -3,7 +3,7 @@ import io
 import pytest
 
 from patchbed.errors import BadInput
-from patchbed.vm import archive
+from patchbed.guest import archive
 
 
 @pytest.mark.parametrize("name", ["../escaped", "/tmp/escaped", "wanted/../../escaped", "tasks.py"])

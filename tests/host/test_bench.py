@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from patchbed.bench.contenders import ANSWER, QUESTION
-from patchbed.bench.rows import Row
-from patchbed.bench.stopwatch import Stopwatch
 from patchbed.errors import HostError
+from patchbed.workflows.bench.contenders import ANSWER, QUESTION
+from patchbed.workflows.bench.rows import Row
+from patchbed.workflows.bench.stopwatch import Stopwatch
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import subprocess
 
 import pytest
 
-from patchbed.bisect import history, search
-from patchbed.bisect.search import Mark
+from patchbed.build import request, series_base
 from patchbed.errors import BadInput, CheckFailed
-from patchbed.kernel import ground, request
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
-from patchbed.tree import series
+from patchbed.source import series
+from patchbed.source.bisection import Mark
+from patchbed.workflows.bisect import history, search
 from patchbed.workspace import Workspace
 
 CHANGES = {
@@ -34,7 +34,9 @@ def run(box, span):
 def of_series(box, kinds, good_patch=0):
     folder = box.series("mine", *([kind, CHANGES[kind]] for kind in kinds.split()))
     wanted = BuildSettings(tarballs=str(box.linux.parent))
-    below = ground.under(Workspace(box.root), series.load(folder), wanted, SILENT, declared=True)
+    below = series_base.find(
+        Workspace(box.root), series.load(folder), wanted, SILENT, declared=True
+    )
     return history.of_series(below, good_patch, SILENT)
 
 

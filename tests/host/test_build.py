@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from patchbed.kernel.kbuild import first_error
+from patchbed.build.kbuild import first_error
 
 
 def test_status_before_and_after_a_build(box):

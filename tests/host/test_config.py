@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from patchbed.arch import ARCHES
+from patchbed.build import kconfig
+from patchbed.build.fragments import Option
 from patchbed.errors import BadInput
-from patchbed.kernel import kconfig
-from patchbed.kernel.fragments import Option
 
 
 def test_later_fragments_win(box):

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from patchbed.vm import console
-from patchbed.vm.console import Console
+from patchbed.guest import console
+from patchbed.guest.console import Console
 
 
 def stored(name):

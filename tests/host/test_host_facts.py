@@ -7,9 +7,9 @@ import pytest
 
 from patchbed import doctor
 from patchbed.arch import ARCHES
-from patchbed.kernel.image import Kernel
+from patchbed.build.kernel import Kernel
+from patchbed.guest import host, machine
 from patchbed.settings import VmSettings
-from patchbed.vm import host, machine
 
 PMUS = "sys/bus/event_source/devices"
 ENABLE_PMU = "sys/module/kvm/parameters/enable_pmu"
@@ -100,7 +100,7 @@ def test_what_a_boot_showed_of_kvm_is_remembered(facts):
 )
 def test_the_cpu_on_the_command_line(arch, accel, host_pmu, pmu, cpu, monkeypatch):
     monkeypatch.setattr(doctor, "version", lambda _: "QEMU emulator version 9.0.0")
-    kernel = Kernel(Path("/k"), "6.12.0", "ab", arch, False, "6.12", (), "", "")
+    kernel = Kernel(Path("/k"), "6.12.0", "ab", arch)
     settings = VmSettings(pmu=pmu)
 
     command = machine.command(kernel, Path("/r"), settings, accel=accel, host_pmu=host_pmu, port=1)
@@ -117,7 +117,7 @@ def test_the_cpu_on_the_command_line(arch, accel, host_pmu, pmu, cpu, monkeypatc
 )
 def test_cpus_take_turns_in_a_qemu_that_races_with_code_patching(qemu, accel, monkeypatch):
     monkeypatch.setattr(doctor, "version", lambda _: f"QEMU emulator version {qemu} (Debian 1:9)")
-    kernel = Kernel(Path("/k"), "6.12.0", "ab", "x86_64", False, "6.12", (), "", "")
+    kernel = Kernel(Path("/k"), "6.12.0", "ab", "x86_64")
 
     command = machine.command(kernel, Path("/r"), VmSettings(), accel="tcg", host_pmu=False, port=1)
 

@@ -9,7 +9,7 @@ import mails
 import pytest
 from mails import REVIEWER, files, mbox, series
 
-from patchbed.mail import mailbox
+from patchbed.source.mail import mailbox
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -8,9 +8,9 @@ import mails
 import pytest
 from mails import files, mbox, patch, refusal
 
-from patchbed.mail import mailbox, posting, store
 from patchbed.progress import SILENT
-from patchbed.tree import series
+from patchbed.source import series
+from patchbed.source.mail import mailbox, posting, store
 
 V1, V2 = mails.shipped(1), mails.shipped(2)
 OLDER = [mail.but(body=mail.body.replace("payload", "data")) for mail in V1]

@@ -8,7 +8,7 @@ import mails
 import pytest
 from mails import REVIEWER, files, patch, refusal, store
 
-from patchbed.tree.series import load
+from patchbed.source.series import load
 
 
 def test_git_makes_the_authors_commits_of_it(box):

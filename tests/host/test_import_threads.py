@@ -6,7 +6,7 @@ import mails
 import pytest
 from mails import AUTHOR, REVIEWER, Mail, patch, refusal, series
 
-from patchbed.mail.subject import Subject
+from patchbed.source.mail.subject import Subject
 
 TESTER = "A Tëster <tester@example.org>"
 

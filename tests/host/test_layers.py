@@ -2,11 +2,12 @@
 
 import ast
 import graphlib
+import re
 from collections import defaultdict
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "patchbed"
-STAGES = ["tree", "kernel", "vm", "testing", "selftests", "review", "tasks"]
+STAGES = ["source", "build", "guest", "suites", "workflows", "tasks"]
 
 
 def imported(file):
@@ -24,3 +25,10 @@ def test_no_part_imports_one_that_imports_it():
     order = graphlib.TopologicalSorter(needs).static_order()
 
     assert [part for part in order if part in STAGES] == STAGES
+
+
+def test_only_the_source_package_runs_git():
+    speaks_git = re.compile(r'\.git\(|\["git",|origin\.ask\(')
+    files = [file for file in PACKAGE.rglob("*.py") if speaks_git.search(file.read_text())]
+
+    assert {file.relative_to(PACKAGE).parts[0] for file in files} == {"source"}

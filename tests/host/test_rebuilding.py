@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from patchbed.kernel import kbuild
+from patchbed.build import kbuild
 
 
 def test_a_changed_fragment(box):

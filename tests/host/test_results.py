@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbed.testing import results
+from patchbed.suites.guest_tests import results
 from patchbed.workspace import Workspace
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from patchbed.review import faults, style
+from patchbed.workflows.review import faults, style
 
 HEADER, COPY = "include/uapi/linux/bpf.h", "tools/include/uapi/linux/bpf.h"
 HELPERS = "/* one\n * two\n */\n\tFN(unspec)\n\tFN(one)\n\tFN(two)\n\t/* */\n"

@@ -7,12 +7,13 @@ import subprocess
 
 import pytest
 
+from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, CheckFailed
-from patchbed.kernel.image import Kernel
-from patchbed.script import source
-from patchbed.script.convert import convert
-from patchbed.script.elf import Elf
-from patchbed.script.functions import TRACE_EVENT, Functions
+from patchbed.source.tree import Tree
+from patchbed.suites.script import source
+from patchbed.suites.script.convert import convert
+from patchbed.suites.script.elf import Elf
+from patchbed.suites.script.functions import TRACE_EVENT, Functions
 from patchbed.toolchain import llvm_suffix
 from pbguest.tracefs import CONVENTIONS
 from pbguest.ubpf import machine
@@ -63,10 +64,13 @@ def read_in_guest(path):
     return TICK
 
 
+TREE = Tree(repo=None, id="", origin="", base="6.12")
+
+
 class Scripts:
     def __init__(self, folder, arch="x86_64"):
         self.file = folder / "script.c"
-        self.kernel = Kernel(folder / "kernel", "6.12.300", "", arch, False, "6.12", (), "", "")
+        self.kernel = Build(folder / "kernel", "6.12.300", "", arch, TREE, config=None)
         self.functions = Functions(self.kernel, read_in_guest)
 
     def compile(self, text):

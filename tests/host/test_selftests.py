@@ -8,10 +8,10 @@ import pytest
 
 from patchbed import process
 from patchbed.errors import BadInput
-from patchbed.selftests import compare, names, run, transcript
-from patchbed.selftests.compare import Change
-from patchbed.selftests.needs import FOLDER, Sources
-from patchbed.selftests.results import Outcome, Result, Results
+from patchbed.suites.selftests import compare, names, run, transcript
+from patchbed.suites.selftests.compare import Change
+from patchbed.suites.selftests.needs import FOLDER, Sources
+from patchbed.suites.selftests.results import Outcome, Result, Results
 
 TESTS = "ringbuf", "ringbuf_multi", "perf_buffer"
 

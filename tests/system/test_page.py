@@ -5,8 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from patchbed.review import report
-from patchbed.review.model import Check, Finding, PatchReview, Review, Status, TestRow
+from patchbed.workflows.review import report
+from patchbed.workflows.review.model import Check, Finding, PatchReview, Review, Status, TestRow
 
 MARKUP = '</pre></title><img src="x.png" onerror="document.title=1"><script>alert(1)</script>'
 DIFF = f"""\

@@ -3,12 +3,12 @@ from pathlib import Path
 
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
-from patchbed.tree import source, tarball
+from patchbed.source import origin, tarball
 
 
 def test_checkpatch_finds_no_error(user):
     where = {"tarballs": Path(BuildSettings.tarballs), "mirror": BuildSettings.mirror}
-    tree = source.from_tarball(tarball.find("6.12", **where, progress=SILENT), SILENT)
+    tree = origin.from_tarball(tarball.find("6.12", **where, progress=SILENT), SILENT)
     patches = sorted(user.root.glob("patches/*/6.*/000[1-9]-*.patch"))
 
     command = ["perl", "scripts/checkpatch.pl", "--strict", "--no-signoff", "--terse", *patches]

@@ -1,0 +1,99 @@
+"""What boots (a Kernel), and a kernel together with what it was built from (a Build)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import cache
+from patchbed.arch import ARCHES
+from patchbed.build.fragments import Config
+from patchbed.errors import BadInput
+from patchbed.source.tree import Tree
+from patchbed.toolchain import Toolchain
+from patchbed.workspace import PROGRAM
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """An image and its modules. It knows nothing of how they were made."""
+
+    path: Path  # its cache entry
+    release: str
+    build_id: str
+    arch: str
+
+    @property
+    def image(self) -> Path:
+        return self.path / ARCHES[self.arch].image
+
+    @property
+    def modules(self) -> Path:
+        """The folder that has lib/modules/. It is missing if there are no modules."""
+        return self.path / "root"
+
+    @property
+    def properties(self) -> dict[str, str]:
+        """What identifies it in a run's results."""
+        return {"release": self.release, "build_id": self.build_id, "arch": self.arch}
+
+    def __str__(self) -> str:
+        return f"Linux {self.release} {self.arch}"
+
+
+@dataclass(frozen=True)
+class Build(Kernel):
+    """A kernel that patchbed built: it also has a tree, a config, vmlinux and headers."""
+
+    tree: Tree
+    config: Config
+    llvm: bool = False
+    confined: bool = False  # Whatever reads or runs files of its tree does so in the sandbox.
+    flags: tuple[str, ...] = ()  # of the `build` command that selected it, if one did
+    tools: tuple[tuple[str, str], ...] = ()  # the programs that made it, with their versions
+
+    @classmethod
+    def of(cls, kernel: Kernel, *, needed_by: str) -> "Build":
+        if not isinstance(kernel, Build):
+            raise BadInput(f"{needed_by} needs a kernel that patchbed built, and {kernel} is none")
+        return kernel
+
+    def require_tree(self) -> Tree:
+        """Its tree, which is then kept in the cache until this process ends."""
+        if not self.tree.repo.git_dir.exists():
+            raise BadInput(
+                f"the source of {self} is no longer in the cache. Run `{PROGRAM} build` again."
+            )
+        cache.hold(self.tree.repo.path)
+        return self.tree
+
+    @property
+    def base(self) -> str:
+        return self.tree.base
+
+    @property
+    def series(self) -> tuple[str, ...]:
+        return self.tree.series
+
+    @property
+    def origin(self) -> str:
+        return self.tree.origin
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return Toolchain(ARCHES[self.arch], self.llvm)
+
+    @property
+    def vmlinux(self) -> Path:
+        return self.path / "vmlinux"
+
+    @property
+    def dot_config(self) -> Path:
+        return self.path / "config"
+
+    @property
+    def properties(self) -> dict[str, str]:
+        source = {"origin": self.origin, "tree": self.tree.id, "series": ",".join(self.series)}
+        return super().properties | source
+
+    def __str__(self) -> str:
+        compiler = " (llvm)" if self.llvm else ""
+        return f"{super().__str__()}{compiler} with {', '.join(self.series) or 'no series'}"

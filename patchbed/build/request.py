@@ -1,0 +1,125 @@
+"""From what the user asked for to a kernel. All that can be checked early is."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from patchbed import arch, doctor, eviction
+from patchbed.build import fragments, selection
+from patchbed.build.builder import Builder
+from patchbed.build.kernel import Build
+from patchbed.build.remote import RemoteCompilers
+from patchbed.errors import BadInput, unknown
+from patchbed.progress import Progress
+from patchbed.settings import BuildSettings
+from patchbed.source import origin, series, tarball, worktree
+from patchbed.source.apply import apply
+from patchbed.source.series import Series
+from patchbed.source.tree import Tree
+from patchbed.source.worktree import Worktree
+from patchbed.toolchain import Toolchain
+from patchbed.workspace import Workspace
+
+
+def bases(workspace: Workspace) -> list[str]:
+    """The bases that some series has patches for, newest first."""
+    found = {base for one in series.available(workspace).values() for base in one.bases}
+    return sorted({BuildSettings.base, *found}, key=series.version, reverse=True)
+
+
+def select(
+    workspace: Workspace, wanted: BuildSettings, progress: Progress, *, bare: bool = False
+) -> Build:
+    """Build a kernel, or find it in the cache, and make it the workspace's selection.
+
+    A `bare` request names neither a tree nor a series, and so gets what is being edited.
+    """
+    editing = worktree.in_use(workspace.trees)
+    if bare and editing:
+        wanted = _as_edited(wanted, editing)
+    stack = stack_for(workspace, wanted)
+    builder = builder_for(workspace, wanted, stack, progress)
+    tree = base_tree(wanted, progress, known=bases(workspace) + _bases_of(editing))
+
+    edited = {}
+    for name in (one.name for one in stack if one.name in editing):
+        if (base := editing[name].footing()[1].base) == tree.base:
+            progress.say(f"taking {name} from {editing[name].path}, as it stands")
+            edited[name] = editing[name].changes()
+        else:
+            progress.say(f"taking {name} from patches/: {editing[name].path} is on {base}")
+    # What lies under an edit was applied before, and is remembered.
+    first = next((index for index, one in enumerate(stack) if one.name in edited), 0)
+    tree = apply(apply(tree, stack[:first], progress), stack[first:], progress, edited)
+
+    doctor.require(doctor.to_build(builder.toolchain))
+    kernel = dataclasses.replace(builder.build(tree), flags=_flags(wanted))
+    selection.save(workspace, kernel)
+    eviction.trim(wanted.cache_limit * eviction.GIB, progress)
+    return kernel
+
+
+def builder_for(
+    workspace: Workspace, wanted: BuildSettings, stack: Sequence[Series], progress: Progress
+) -> Builder:
+    toolchain = Toolchain(arch.find(wanted.arch), wanted.llvm)
+    config = fragments.gather(
+        workspace,
+        toolchain.arch,
+        series=[path for one in stack for path in one.fragments],
+        profile=wanted.profile,
+        extra=wanted.config,
+    )
+    log = workspace.build / "build.log"
+    remote = RemoteCompilers.of(wanted)
+    return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox, remote)
+
+
+def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str] = ()) -> Tree:
+    """The tree before any series. Beyond the `known` bases, any with a tarball at hand will do."""
+    if wanted.source:
+        return origin.from_user(wanted.source, wanted.ref, progress)
+    if wanted.ref:
+        raise BadInput("--ref needs --source")
+    tarballs = Path(wanted.tarballs)
+    if wanted.base not in (choices := {*known, *tarball.at_hand(tarballs)}):
+        raise unknown("base", wanted.base, choices)
+    path = tarball.find(wanted.base, tarballs=tarballs, mirror=wanted.mirror, progress=progress)
+    return origin.from_tarball(path, progress)
+
+
+def _flags(wanted: BuildSettings) -> tuple[str, ...]:
+    values = [
+        ("--source", wanted.source) if wanted.source else ("--base", wanted.base),
+        ("--ref", wanted.ref),
+        ("--arch", "" if arch.find(wanted.arch).native else wanted.arch),
+        ("--series", wanted.series),
+        ("--profile", wanted.profile),
+        *(("--config", item) for item in wanted.config),
+    ]
+    return (*(word for pair in values if pair[1] for word in pair), *["--llvm"] * wanted.llvm)
+
+
+def stack_for(workspace: Workspace, wanted: BuildSettings) -> list[Series]:
+    available = series.available(workspace)
+    names = wanted.series.replace(",", " ").split()
+    if not names and not wanted.source:
+        names = [name for name, one in available.items() if one.default]
+    elif [name.lower() for name in names] == ["none"]:
+        names = []
+    return series.select(available, names)
+
+
+def _bases_of(editing: Mapping[str, Worktree]) -> list[str]:
+    return [footing.base for tree in editing.values() for footing in tree.state().footings.values()]
+
+
+def _as_edited(wanted: BuildSettings, editing: Mapping[str, Worktree]) -> BuildSettings:
+    footings = [tree.footing()[1] for tree in editing.values()]
+    (base, source, ref), *others = {(one.base, one.source, one.ref) for one in footings}
+    if others:
+        raise BadInput(
+            f"{' and '.join(editing)} are being edited on different trees. "
+            "Say what to build, with --series and --base or --source."
+        )
+    return dataclasses.replace(wanted, series=",".join(editing), base=base, source=source, ref=ref)

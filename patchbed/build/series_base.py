@@ -1,0 +1,60 @@
+"""The tree that one series is applied to: its base, and whatever it stacks on."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed.build import request
+from patchbed.errors import BadInput
+from patchbed.progress import Progress
+from patchbed.settings import BuildSettings
+from patchbed.source import patch, series
+from patchbed.source.apply import apply
+from patchbed.source.series import Series
+from patchbed.source.tree import Tree
+from patchbed.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class SeriesBase:
+    tree: Tree
+    stack: list[Series]  # what is in the tree, and then the series itself
+    source: str  # With `ref`, what finds this base again from any folder. Empty for a tarball.
+    ref: str
+    remark: str  # on the series' base-commit, if it has one
+
+
+def find(
+    workspace: Workspace, one: Series, wanted: BuildSettings, progress: Progress, *, declared: bool
+) -> SeriesBase:
+    """With `declared`, prefer the series' base-commit, if the source has it."""
+    available = series.available(workspace) | {one.name: one}
+    stack = series.select(available, [one.name])
+    base, remark = None, ""
+    if declared and (commit := _base_commit(one, wanted.base)):
+        base = _at(commit, wanted, progress)
+        remark = f"on its base-commit {commit[:12]}"
+        if not base:
+            lacking = wanted.source or f"the tarball of {wanted.base}"
+            remark = f"not on its base-commit {commit[:12]}, which {lacking} does not have"
+        progress.say(f"taking {one.name} {remark}")
+    base = base or request.base_tree(wanted, progress, known=request.bases(workspace))
+
+    folder = Path(wanted.source).expanduser()
+    source = str(folder.resolve()) if wanted.source and folder.exists() else wanted.source
+    return SeriesBase(apply(base, stack[:-1], progress), stack, source, base.commit, remark)
+
+
+def _at(commit: str, wanted: BuildSettings, progress: Progress) -> Tree | None:
+    if not wanted.source:
+        return None
+    try:
+        return request.base_tree(dataclasses.replace(wanted, ref=commit), progress)
+    except BadInput:
+        return None
+
+
+def _base_commit(one: Series, base: str) -> str:
+    """From series.toml, or else where `git format-patch --base` puts it."""
+    mails = (path.read_bytes() for path in sorted(one.folder(base).glob("*.patch")))
+    return one.base_commit or next(filter(None, map(patch.base_commit, mails)), "")

@@ -1,0 +1,48 @@
+"""A kernel's symbols, and source lines for the addresses in its reports."""
+
+import functools
+import re
+from collections import Counter
+
+from patchbed import process
+from patchbed.build.kernel import Build, Kernel
+from patchbed.errors import HostError
+
+LOCATION = re.compile(r"([\w.]+)\+0x([0-9a-f]+)/0x[0-9a-f]+(?! \[)")
+EXACT = re.compile(r"RIP: |pc : |WARNING: ")  # Any other address is one to return to.
+# Paths are relative to the object tree, which the assembler names in full.
+PLACE = re.compile(r"(?:/.*/\.obj-[^/]*/)?(?:\.+/)*(\S+:[1-9]\d*)")
+
+
+@functools.cache
+def table(kernel: Build) -> list[tuple[int, str]]:
+    """The address and name of each symbol."""
+    rows = map(str.split, (kernel.path / "System.map").read_text().splitlines())
+    return [(int(address, 16), name) for address, _, name in rows]
+
+
+def annotate(text: str, kernel: Kernel) -> str:
+    """Append file and line to each line that has a `function+0x1c/0x40` of vmlinux."""
+    if not isinstance(kernel, Build):
+        return text
+    try:
+        uses = Counter(name for _, name in table(kernel))
+        start = {name: address for address, name in table(kernel) if uses[name] == 1}
+
+        lines = text.split("\n")
+        addresses = {
+            index: start[found[1]] + int(found[2], 16) - (not EXACT.search(line))
+            for index, line in enumerate(lines)
+            if (found := LOCATION.search(line)) and found[1] in start and " ? " not in line
+        }
+        places = process.run(
+            [kernel.toolchain.binutil("addr2line"), "-e", kernel.vmlinux],
+            stdin="".join(f"{address:#x}\n" for address in addresses.values()).encode(),
+        )
+    except (OSError, HostError) as error:  # The report matters more than its decoration.
+        return f"{text}\n(no source lines: {error})"
+
+    for index, place in zip(addresses, places.splitlines(), strict=True):
+        if known := PLACE.match(place):
+            lines[index] += f" ({known[1]})"
+    return "\n".join(lines)

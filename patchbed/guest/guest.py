@@ -1,0 +1,181 @@
+"""A running guest: its commands, its files and its kernel log."""
+
+import contextlib
+import secrets
+import shlex
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from patchbed.build import symbols
+from patchbed.build.kernel import Kernel
+from patchbed.errors import BadInput, CheckFailed, GuestLost
+from patchbed.guest import archive, console
+from patchbed.guest.console import Console
+from patchbed.guest.loss import lost
+from patchbed.guest.machine import Machine, State
+from patchbed.guest.ssh import Connection, Disconnected, Sink
+from patchbed.settings import VmSettings
+
+MAX_COMMAND_BYTES = 128 * 1024 - 1  # What execve() takes in one argument.
+INLINE_BYTES = 1024  # Quoted, this still fits the 9000 bytes that Dropbear takes in a request.
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Guest:
+    """Whatever finds the guest dead ends its QEMU and raises GuestLost.
+
+    Our own errands go to busybox: under emulation, each further program is slow the first time.
+    """
+
+    def __init__(
+        self, machine: Machine, state: State, kernel: Kernel, settings: VmSettings
+    ) -> None:
+        self.machine = machine
+        self.state = state
+        self.kernel = kernel
+        self.settings = settings
+        self.console = Console(machine.console)
+        self.lost: GuestLost | None = None
+        with self.watched():
+            self.ssh = Connection(machine, state.port, settings)
+
+    def close(self) -> None:
+        self.ssh.close()
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        try:
+            yield
+        except Disconnected as error:
+            self.lost = self.lost or lost(self.machine, self.kernel, str(error))
+            raise self.lost from None
+
+    def run(
+        self,
+        command: str,
+        *,
+        copy: Sequence[Path] = (),
+        fetch: Sequence[str] = (),
+        into: Path = Path(),
+        check: bool = True,
+    ) -> Result:
+        """Like stream(), but collect the output, and by default insist on success."""
+        stdout, stderr = bytearray(), bytearray()
+        status = self.stream(
+            command, stdout.extend, stderr.extend, copy=copy, fetch=fetch, into=into
+        )
+        result = Result(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+        if check and status:
+            raise CheckFailed(f"{command!r} exited with {status} in the guest\n{result.stderr}")
+        return result
+
+    def stream(
+        self,
+        command: str,
+        out: Sink,
+        err: Sink,
+        *,
+        stdin: Iterable[bytes] | None = None,
+        copy: Sequence[Path] = (),
+        fetch: Sequence[str] = (),
+        into: Path = Path(),
+    ) -> int:
+        """Run a command line with `sh -c`, in a new folder that holds the copied files."""
+        script = command.encode(errors="surrogateescape")
+        if len(script) > MAX_COMMAND_BYTES:
+            raise BadInput("the command is over 128 KiB long. Put it in a file, and --copy that.")
+        members: dict[str, Path | bytes] = {"command": script}
+        for path in copy:
+            if members.setdefault(f"work/{path.absolute().name}", path) != path:
+                raise BadInput(f"two of the files to copy are named {path.name}")
+
+        if copy or len(script) > INLINE_BYTES or not command.isprintable():
+            folder, prepare = self.upload(members), ""
+            word = '"$(busybox cat ../command)"'
+        else:
+            folder, word = _new_folder(), shlex.quote(command)
+            prepare = f"busybox mkdir -p {folder}/work && "
+        # Not an empty pipe: `perf script`, for one, would read that in place of perf.data.
+        redirect = "</dev/null" if stdin is None else ""
+        line = f"{prepare}cd {folder}/work && sh -c {word} {redirect}; exit $?"
+        status = self.execute(line, out, err, stdin=stdin or ())
+        for name in fetch:
+            try:
+                self._fetch(PurePosixPath(folder, "work", name), into)
+            except BadInput as error:
+                if not status:
+                    raise
+                err(f"{error}\n".encode())  # The command's own failure is the news.
+        self.tool(f"busybox rm -rf {folder}")
+        return status
+
+    def upload(self, members: Mapping[str, Path | bytes]) -> str:
+        """Put files into a new folder in the guest, and return its path."""
+        folder = _new_folder()
+        self.tool(f"busybox mkdir -p {folder}/work && tar -xoC {folder}", archive.pack(members))
+        return folder
+
+    def execute(self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()) -> int:
+        """One SSH command, as it is."""
+        with self.watched():
+            return self.ssh.pump(self.ssh.open(line), stdin, out, err)
+
+    def read(self, path: str) -> bytes:
+        return self.tool(f"busybox cat -- {shlex.quote(path)}")
+
+    def new_log(self) -> str:
+        """What the kernel logged since the last call, or since it started.
+
+        A marker goes in at the guest's end and must come out at ours. So the
+        log is complete, and a console that has gone quiet is never a clean one.
+        """
+        marker = f"patchbed: mark {secrets.token_hex(4)}"
+        self.execute(f"echo {marker} >/dev/kmsg; : >/run/used", _discard, _discard)
+        with (
+            self.watched(),
+            self.ssh.deadline(self.settings.hang_timeout, "reading the kernel log"),
+        ):
+            while (log := self.console.take(marker)) is None:
+                self.ssh.check()
+                time.sleep(0.005)
+        return log
+
+    def new_reports(self) -> str:
+        """The WARNs, oopses and the like in new_log(), with file and line. Empty if none."""
+        text = "\n\n".join(map(str, console.reports(self.new_log())))
+        return text and symbols.annotate(text, self.kernel)
+
+    def _fetch(self, path: PurePosixPath, into: Path) -> None:
+        errors = bytearray()
+        line = shlex.join(["tar", "-chC", str(path.parent), f"./{path.name}"])
+        with tempfile.TemporaryFile() as stream:
+            if self.execute(line, stream.write, errors.extend):
+                raise BadInput(
+                    f"cannot fetch {path.name}: {errors.decode(errors='replace').strip()}"
+                )
+            stream.seek(0)
+            archive.unpack(stream, path.name, into)
+
+    def tool(self, line: str, stdin: bytes = b"") -> bytes:
+        """One SSH command, which must succeed."""
+        output, errors = bytearray(), bytearray()
+        if self.execute(line, output.extend, errors.extend, stdin=[stdin]):
+            raise CheckFailed(f"{line!r} failed in the guest: {errors.decode(errors='replace')}")
+        return bytes(output)
+
+
+def _new_folder() -> str:
+    return f"/tmp/patchbed-{secrets.token_hex(4)}"
+
+
+def _discard(_: bytes) -> None:
+    pass

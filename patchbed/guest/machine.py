@@ -1,0 +1,218 @@
+"""The QEMU process of a workspace: starting it through virtme-ng, finding it, ending it."""
+
+import contextlib
+import fcntl
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import cache, doctor, eviction, files
+from patchbed.arch import ARCHES, Arch
+from patchbed.build.kernel import Kernel
+from patchbed.errors import HostError
+from patchbed.guest import shares
+from patchbed.settings import VmSettings
+
+PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
+KEYS = "client_key", "host_key"
+FORWARDED = re.compile(r"(?<=hostfwd=tcp:127\.0\.0\.1:)\d+")
+
+
+@dataclass(frozen=True)
+class State:
+    group: int  # the process group of virtme-run and QEMU
+    port: int
+    accel: str
+    identity: str = ""  # Of all that the guest was made from. Empty until it has proved itself.
+    kernel: str = ""
+    pmu: str = "none"
+    pmu_probe: dict[str, bool] | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    folder: Path
+    paused: bool = False  # whether it starts so, for a debugger
+
+    @property
+    def console(self) -> Path:
+        return self.folder / "console.log"
+
+    @property
+    def log(self) -> Path:
+        """QEMU's and virtme-ng's own complaints."""
+        return self.folder / "qemu.log"
+
+    @property
+    def _token(self) -> Path:
+        """A file that the VM's processes inherit locked.
+
+        The lock goes when the last of them does. While it is held, their process
+        group's id cannot be anybody else's, which a saved id alone never shows.
+        """
+        return self.folder / "alive"
+
+    def running(self) -> bool:
+        return cache.is_locked(self._token)
+
+    @property
+    def debugger(self) -> Path:
+        """The socket for gdb. Whoever attaches holds its lock."""
+        return self.folder / DEBUGGER
+
+    def debugged(self) -> bool:
+        return cache.is_locked(self.folder / f"{DEBUGGER}.lock")
+
+    def state(self) -> State | None:
+        saved = files.load(self.folder / "state.json") if self.running() else None
+        return State(**saved) if saved else None
+
+    def save(self, state: State) -> None:
+        files.save(self.folder / "state.json", state)
+
+    def start(
+        self,
+        kernel: Kernel,
+        root: Path,
+        settings: VmSettings,
+        *,
+        accel: str,
+        host_pmu: bool,
+        memory: Path | None = None,
+        qemu: Sequence[str] = (),
+    ) -> State:
+        """With `memory`, from a snapshot: the guest is left paused, and its console goes on.
+
+        `qemu` is what virtme-ng made of the same arguments before, which spares asking it again.
+        """
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        (self.folder / "state.json").unlink(missing_ok=True)
+        (self.folder / MONITOR).unlink(missing_ok=True)
+        self.log.write_text("")
+        line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]
+        line = line or command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
+        line += ["-S"] * self.paused
+        with (
+            (memory or Path(os.devnull)).open("rb") as saved,
+            self._token.open("w+b") as token,
+            self.console.open("ab" if memory else "wb") as console,
+            self.log.open("ab") as log,
+        ):
+            fcntl.flock(token, fcntl.LOCK_EX)
+            for entry in (kernel.path, root.parent):
+                eviction.lease(entry, self._token)
+            launcher = subprocess.Popen(
+                line + ["-incoming", f"fd:{saved.fileno()}"] * bool(memory),
+                cwd=self.folder,
+                stdin=token,
+                stdout=console,
+                stderr=log,
+                pass_fds=[saved.fileno()] * bool(memory),
+                start_new_session=True,
+            )
+            state = State(launcher.pid, port, accel)
+            self.save(state)
+        launcher.returncode = 0  # It is meant to outlive us: keep Popen from warning of that.
+        return state
+
+    def qemu_command(self) -> list[str]:
+        """As virtme-ng has put it together."""
+        if state := self.state():
+            for process in Path("/proc").glob("[0-9]*"):
+                with contextlib.suppress(OSError):
+                    if os.getpgid(int(process.name)) == state.group:
+                        line = os.fsdecode((process / "cmdline").read_bytes()).split("\0")[:-1]
+                        if "-kernel" in line:
+                            return line
+        return []
+
+    def stop(self) -> bool:
+        """End the VM, whose disks are read-only, and say whether there was one."""
+        if not (state := self.state()):
+            return False
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(state.group, signal.SIGKILL)
+        deadline = time.monotonic() + 30
+        while self.running():
+            if time.monotonic() > deadline:
+                raise HostError(f"QEMU, in process group {state.group}, does not end")
+            time.sleep(0.01)
+        return True
+
+
+def command(
+    kernel: Kernel, root: Path, settings: VmSettings, *, accel: str, host_pmu: bool, port: int
+) -> list[str]:
+    arch = ARCHES[kernel.arch]
+    cpu = "host" if accel == "kvm" else arch.tcg_cpu
+    if host_pmu if accel == "kvm" else arch.tcg_has_pmu:  # Else arm64 has no such property.
+        cpu += ",pmu=off" if settings.pmu == "off" else ",pmu=on"
+
+    kernel_options = [
+        # The console is the evidence, so nothing may be kept from it.
+        "ignore_loglevel",
+        f"console={arch.console}",
+        arch.early_console,
+        "printk.time=1",
+        "printk.devkmsg=on",
+        # With -no-reboot, these turn a dead kernel into QEMU's exit.
+        "panic=-1",
+        "softlockup_panic=1",
+        # Closing a probe waits for several grace periods.
+        "rcupdate.rcu_expedited=1",
+        # Code at a new address is translated anew, which makes each exec three times as slow.
+        *["norandmaps"] * (accel == "tcg"),
+        # The check waits for ticks, and panics if a busy host is late with them.
+        *["no_timer_check"] * (arch.name == "x86_64"),
+        # On AMD, KVM leaves the counters in reach whatever QEMU is told.
+        *["initcall_blacklist=init_hw_perf_events"] * (settings.pmu == "off"),
+        "rootfstype=squashfs",
+        f"patchbed_disk=/dev/{arch.disks[1]}",
+        # virtme-ng names its own init last. After "--" that is a mere argument to ours.
+        # A tab, since argparse eats a lone "--" and virtme-ng quotes a space.
+        "init=/sbin/patchbed-init\t--",
+    ]
+    restrict = "off" if settings.network else "on"
+    qemu_options = [
+        # virtme-ng would let KVM fall back unannounced.
+        *(("-machine", "accel=kvm") if accel == "kvm" else ("-accel", _tcg(arch))),
+        *("-cpu", cpu),
+        "-no-reboot",
+        *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
+        *("-gdb", f"unix:{DEBUGGER},server=on,wait=off"),
+        *("-netdev", f"user,id=ssh,restrict={restrict},hostfwd=tcp:127.0.0.1:{port}-:22"),
+        *("-device", f"virtio-net-{arch.virtio_bus},netdev=ssh"),
+        *("-drive", f"if=none,id=payload,file={PAYLOAD},format=raw,readonly=on"),
+        *("-device", f"virtio-blk-{arch.virtio_bus},drive=payload"),
+        *(option for share in shares.of(settings) for option in share.qemu_options(arch)),
+    ]
+    return [
+        *(sys.executable, "-m", "virtme.commands.run"),
+        f"--arch={arch.machine}",
+        f"--kimg={kernel.image}",
+        f"--root-disk={root}",
+        f"--root-dev=/dev/{arch.disks[0]}",
+        f"--cpus={settings.cpus}",
+        f"--memory={settings.memory}M",
+        *("--mods=none", "--force-9p", "--disable-microvm", "--disable-monitor"),
+        *["--disable-kvm"] * (accel != "kvm"),
+        *(f"--kopt={option}" for option in kernel_options),
+        "--qemu-opts",
+        *qemu_options,
+    ]
+
+
+def _tcg(arch: Arch) -> str:
+    """Before QEMU 8.1 (deba78709a), a CPU can translate code while another one patches it.
+
+    It then keeps a breakpoint that the kernel has taken out again, and the guest panics.
+    """
+    return "tcg" if doctor.qemu(arch).version() >= (8, 1) else "tcg,thread=single"

@@ -1,0 +1,62 @@
+"""The guest's second disk: all that depends on the kernel, the workspace or this boot."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from patchbed.arch import ARCHES
+from patchbed.build import bpf
+from patchbed.build.kernel import Build, Kernel
+from patchbed.guest import keys, rootfs, shares
+from patchbed.guest.console import READY
+from patchbed.render import render
+from patchbed.settings import VmSettings
+from patchbed.workspace import GUEST_TOOLS, TEMPLATES
+
+SITE_PACKAGES = "usr/lib/python3/dist-packages"
+
+
+def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        init, root = Path(name, "init"), Path(name, "root")
+        idle = settings.idle_timeout
+        values = {"idle_timeout": idle, "tick": min(idle, 10), "network": settings.network}
+        init.write_text(render("init.sh.j2", ready=READY, shares=shares.of(settings), **values))
+        init.chmod(0o755)
+
+        if kernel.modules.exists():
+            shutil.copytree(kernel.modules, root)
+        keys.generate(disk.parent, root)
+        shutil.copy(TEMPLATES / "fstab", root / "etc")
+        (root / "etc/waker.pl").write_text(render("waker.pl.j2", arch=ARCHES[kernel.arch]))
+        _add_guest_tools(root, kernel)
+        for folder in (root, *root.glob("[!r]*/**/")):
+            folder.chmod(0o755)
+        rootfs.squash(Path(name), disk)
+
+
+def _add_guest_tools(root: Path, kernel: Kernel) -> None:
+    package = root / SITE_PACKAGES / "pbguest"
+    shutil.copytree(GUEST_TOOLS / "pbguest", package, ignore=shutil.ignore_patterns("__pycache__"))
+    rootfs.precompile(root, SITE_PACKAGES)
+
+    (root / "usr/bin").mkdir()
+    for module in package.glob("commands/bpf_*.py"):
+        command = root / "usr/bin" / module.stem.replace("_", "-")
+        command.write_text(
+            f"#!/usr/bin/python3\nfrom pbguest.commands.{module.stem} import main\nmain()\n"
+        )
+        command.chmod(0o755)
+
+    if isinstance(kernel, Build):
+        _add_programs(package, kernel)
+
+
+def _add_programs(package: Path, kernel: Build) -> None:
+    # A kernel need not have every helper. The command then shows why it has no program.
+    for source in GUEST_TOOLS.glob("bpf/*.bpf.c"):
+        target = package / "commands" / source.name
+        try:
+            shutil.copy(bpf.compile_object(kernel, source), target.with_suffix(".o"))
+        except bpf.CompileError as error:
+            target.with_suffix(".error").write_text(str(error))

@@ -1,0 +1,133 @@
+"""A guest saved as it finished booting, so that the next one need not boot."""
+
+import contextlib
+import os
+import shutil
+import socket
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from patchbed import files
+from patchbed.errors import HostError
+from patchbed.guest.machine import KEYS, MONITOR, PAYLOAD, Machine
+
+KEPT = 4  # for each workspace
+POLL_SECONDS = 0.002
+MEMORY, BOOT_LOG = "memory", "boot.log"
+BELONGINGS = PAYLOAD, *KEYS  # what the saved guest expects to find again
+
+
+@dataclass(frozen=True)
+class Manifest:
+    checksum: int  # QEMU would take damaged memory without a word.
+    pmu_probe: dict[str, bool] | None
+    qemu: list[str]  # the command line
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    machine: Machine
+    key: str
+
+    @property
+    def folder(self) -> Path:
+        return self.machine.folder / "snapshots" / self.key
+
+    @property
+    def memory(self) -> Path:
+        return self.folder / MEMORY
+
+    def take(self, *, seconds: int) -> None:
+        """Save the running guest, which goes on. It counts only once it is sealed."""
+        self.discard()
+        self.folder.mkdir(parents=True)
+        with _monitor(self.machine, seconds) as ask:
+            ask("stop")
+            try:
+                shutil.copy(self.machine.console, self.folder / BOOT_LOG)
+                ask("migrate-set-parameters", **{"max-bandwidth": 1 << 40})
+                ask("migrate", uri=f"exec:cat >{self.memory.relative_to(self.machine.folder)}")
+                while (report := ask("query-migrate"))["status"] not in ("completed", "failed"):
+                    time.sleep(POLL_SECONDS)
+            finally:
+                ask("cont")
+        if report["status"] == "failed":
+            raise HostError(report.get("error-desc", f"see {self.machine.log}"))
+        for name in BELONGINGS:
+            shutil.copy(self.machine.folder / name, self.folder)
+
+    def seal(self, pmu_probe: dict[str, bool] | None) -> None:
+        manifest = Manifest(self._checksum(), pmu_probe, self.machine.qemu_command())
+        files.save(self.folder / "manifest.json", manifest)
+        newest_first = sorted(self.folder.parent.iterdir(), key=os.path.getmtime, reverse=True)
+        for old in newest_first[KEPT:]:
+            shutil.rmtree(old)
+
+    def lay_out(self) -> Manifest | None:
+        """If it is there, put its files where the machine will look for them."""
+        saved = files.load(self.folder / "manifest.json")
+        with contextlib.suppress(FileNotFoundError):
+            if saved and self.memory.exists():
+                for name in BELONGINGS:
+                    shutil.copy(self.folder / name, self.machine.folder)
+                shutil.copy(self.folder / BOOT_LOG, self.machine.console)
+                self.folder.touch()
+                return Manifest(**saved)
+        return None
+
+    def resume(self, manifest: Manifest, *, seconds: int) -> None:
+        """Check it while the machine reads it, and then let the guest run."""
+        if manifest.checksum != self._checksum():
+            raise HostError(f"{self.folder} is damaged")
+        with _monitor(self.machine, seconds) as ask:
+            while ask("query-status")["status"] == "inmigrate":
+                time.sleep(POLL_SECONDS)
+            ask("cont")
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _checksum(self) -> int:
+        checksum = 0
+        for name in (MEMORY, BOOT_LOG, *BELONGINGS):
+            with (self.folder / name).open("rb") as file:
+                while chunk := file.read(1 << 20):
+                    checksum = zlib.crc32(chunk, checksum)
+        return checksum
+
+
+@contextlib.contextmanager
+def _monitor(machine: Machine, seconds: int) -> Iterator[Callable[..., Any]]:
+    """QEMU's monitor, for so long and no longer."""
+    from qemu.qmp import QMPError
+    from qemu.qmp.legacy import QEMUMonitorProtocol
+
+    deadline = time.monotonic() + seconds
+
+    def check() -> None:
+        if not machine.running() or time.monotonic() > deadline:
+            raise HostError(f"QEMU's monitor did not answer. Log: {machine.log}")
+
+    def ask(command: str, **arguments: object) -> Any:
+        check()
+        return monitor.cmd(command, **arguments)
+
+    with contextlib.ExitStack() as stack:
+        # By way of its folder, since the path of a socket can have only 107 bytes.
+        folder = os.open(machine.folder, os.O_PATH)
+        stack.callback(os.close, folder)
+        connection = stack.enter_context(socket.socket(socket.AF_UNIX))
+        while connection.connect_ex(f"/proc/self/fd/{folder}/{MONITOR}"):
+            check()
+            time.sleep(POLL_SECONDS)
+        try:
+            monitor = stack.enter_context(QEMUMonitorProtocol(connection))
+            monitor.settimeout(seconds)
+            monitor.connect()
+            yield ask
+        except (QMPError, EOFError, TimeoutError) as error:
+            raise HostError(f"QEMU's monitor failed: {error}. Log: {machine.log}") from None

@@ -1,0 +1,76 @@
+"""`git bisect`, in a repository of its own that only borrows another one's history."""
+
+import contextlib
+import enum
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from patchbed.errors import BadInput, CheckFailed
+from patchbed.process import CommandFailed
+from patchbed.source import origin
+from patchbed.source.repo import Repo
+
+ONLY_SKIPPED_LEFT = 2  # git bisect's exit status
+
+
+class Mark(enum.StrEnum):
+    """As git has them."""
+
+    GOOD = "good"
+    BAD = "bad"
+    SKIP = "skip"
+
+
+class Bisection:
+    def __init__(self, repo: Repo, good: str, bad: str) -> None:
+        self._repo, self._tried = repo, {good, bad}
+        repo.git("update-ref", "HEAD", bad)  # git wants somewhere to come back to.
+        repo.git("bisect", "start", "--no-checkout", bad, good, "--")
+
+    def next_commit(self) -> str | None:
+        commit = self._repo.git("rev-parse", "BISECT_HEAD")
+        return None if commit in self._tried else commit
+
+    def mark(self, commit: str, mark: Mark) -> None:
+        self._tried.add(commit)
+        try:
+            self._repo.git("bisect", mark, commit)
+        except CommandFailed as error:
+            if error.returncode != ONLY_SKIPPED_LEFT:
+                raise CheckFailed(f"git bisect gave up: {error.stderr}") from None
+
+    def suspects(self) -> list[str]:
+        """The commits that may be the first bad one, oldest first."""
+        good = "--glob=refs/bisect/good-*"
+        return self._repo.git("rev-list", "--reverse", "bisect/bad", "--not", good).split()
+
+    def subject(self, commit: str) -> str:
+        return self._repo.git("log", "-1", "--format=%s", commit)
+
+
+@contextlib.contextmanager
+def start(git_dir: Path, good: str, bad: str) -> Iterator[Bisection]:
+    """Search the commits of `git_dir`, which is only read."""
+    with tempfile.TemporaryDirectory() as folder:
+        repo = Repo(Path(folder))
+        repo.checkout.mkdir()
+        repo.git("init", "--quiet", "--template=")
+        (repo.git_dir / "objects/info/alternates").write_text(f"{git_dir / 'objects'}\n")
+        if (git_dir / "shallow").exists():
+            shutil.copy(git_dir / "shallow", repo.git_dir)
+        yield Bisection(repo, good, bad)
+
+
+def resolve_range(clone: Path, good: str, bad: str) -> tuple[Path, str, str]:
+    """A clone's git folder, and the commits that two of its refs name."""
+    first, last = origin.resolve(clone, good), origin.resolve(clone, bad)
+    try:
+        origin.ask(clone, "merge-base", "--is-ancestor", first, last)
+    except CommandFailed:
+        raise BadInput(f"--good {good} is no ancestor of --bad {bad}") from None
+    if first == last:
+        raise BadInput(f"--good {good} and --bad {bad} are the same commit")
+    git_dir = clone / origin.ask(clone, "rev-parse", "--git-common-dir").removesuffix("\n")
+    return git_dir, first, last

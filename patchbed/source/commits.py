@@ -1,0 +1,72 @@
+"""A series as git commits. The same patches on the same tree always give the same ids."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from patchbed.errors import BadInput
+from patchbed.process import CommandFailed
+from patchbed.source import patch
+from patchbed.source.patch import Patch
+from patchbed.source.repo import Repo
+from patchbed.source.series import Series
+
+OURS = {"NAME": "patchbed", "EMAIL": "patchbed@invalid", "DATE": "@0 +0000"}
+COMMITTER = {f"GIT_COMMITTER_{key}": value for key, value in OURS.items()}
+
+
+def patches(repo: Repo, series: Series, base: str) -> list[Patch]:
+    return [one for path in series.patches(base) for one in patch.read(repo, path)]
+
+
+def root(repo: Repo, tree: str, message: str) -> str:
+    """A commit with no parent, for a series to stand on."""
+    author = {f"GIT_AUTHOR_{key}": value for key, value in OURS.items()}
+    return repo.git("commit-tree", "-m", message, tree, env=author | COMMITTER)
+
+
+def chain(repo: Repo, parent: str, series: Iterable[Patch], *, onto: str) -> Iterator[str]:
+    """A commit for each patch, until one raises Conflict. This takes the scratch index."""
+    repo.git("read-tree", parent, index="scratch")
+    for one in series:
+        patch.apply(repo, one.diff, name=one.path, onto=onto)
+        tree = repo.git("write-tree", index="scratch")
+        author = {"NAME": one.author, "EMAIL": one.email, "DATE": one.date}
+        env = {f"GIT_AUTHOR_{key}": value for key, value in author.items()} | COMMITTER
+        try:
+            parent = repo.git("commit-tree", "-p", parent, tree, stdin=one.message, env=env)
+        except CommandFailed as error:
+            raise BadInput(f"{one.path} cannot be made a commit: {error.stderr}") from None
+        yield parent
+
+
+def tree_of(repo: Repo, commit: str) -> str:
+    return repo.git("rev-parse", f"{commit}^{{tree}}")
+
+
+def diff(repo: Repo, commit: str) -> str:
+    """What a commit changes, with renames shown as such."""
+    return repo.git("diff", f"{commit}^", commit, strip=False)
+
+
+def as_mail(repo: Repo, commit: str) -> str:
+    return repo.git("format-patch", "-1", "--stdout", commit, strip=False)
+
+
+def range_diff(repo: Repo, base: str, old: str, new: str) -> str:
+    # A short patch that was reworked would otherwise count as another patch.
+    return repo.git("range-diff", "--no-color", "--creation-factor=999", base, old, new)
+
+
+@dataclass(frozen=True)
+class BlamedLine:
+    line: int
+    commit: str  # the one that wrote it
+    original_file: str  # where that commit has it
+    original_line: int
+
+
+def blame(repo: Repo, commit: str, file: str) -> list[BlamedLine]:
+    report = repo.git("blame", "--line-porcelain", commit, "--", file)
+    rows = re.findall(r"(?ms)^([0-9a-f]{40}) (\d+) (\d+).*?^filename ([^\n]*)", report)
+    return [BlamedLine(int(line), author, name, int(old)) for author, old, line, name in rows]

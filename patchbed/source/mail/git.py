@@ -1,0 +1,81 @@
+"""The parts of `git am` that need no repository. The user's configuration has no say in them."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import process
+from patchbed.source.mail.text import one_line, paragraphs
+from patchbed.source.patch import FILE_HEADER, has_crlf
+
+ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
+
+
+@dataclass(frozen=True)
+class MailInfo:
+    headers: dict[str, str]  # Author, Email, Subject and Date. Those in the body count first.
+    message: str
+    diff: bytes  # from the line of three dashes on
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Of a diff."""
+
+    damage: str = ""  # what makes it unfit for any tree, if anything does
+    files_short: int = 0  # how many more files its diffstat counts than it changes
+
+
+def mailinfo(mail: bytes) -> MailInfo:
+    info = _mailinfo(mail, "--quoted-cr=nowarn")
+    return _mailinfo(mail, "--quoted-cr=strip") if has_crlf(info.diff) else info
+
+
+def examine(diff: bytes) -> Condition:
+    if re.search(rb"^index \w+\.\.\w+(?: \d+)? +$", diff, re.MULTILINE):
+        return Condition(damage="spaces were added at the ends of its lines")
+    try:
+        changed = _git("apply", "--numstat", stdin=diff).splitlines()
+    except process.CommandFailed as error:
+        complaint = error.stderr.rpartition("\n")[2]
+        return Condition(damage=complaint.removeprefix("error: ").removeprefix("fatal: "))
+    stated = re.search(rb"^ (\d{1,6}) files? changed", FILE_HEADER.split(diff, 1)[0], re.MULTILINE)
+    return Condition(files_short=max(int(stated[1]) - len(changed), 0) if stated else 0)
+
+
+def trailers(message: str) -> list[str]:
+    return _interpret_trailers(message, "--parse").splitlines()
+
+
+def add_trailers(message: str, new: Iterable[str]) -> str:
+    options = [os.fsdecode(f"--trailer={trailer}".encode()) for trailer in new]
+    if not options:
+        return message
+    added = _interpret_trailers(message, "--if-exists=addIfDifferent", *options)
+    return added.partition("\n\n")[2].strip("\n")
+
+
+def _interpret_trailers(message: str, *options: str) -> str:
+    commit = f"git looks for trailers below a subject\n\n{message}\n"
+    return _git("interpret-trailers", "--no-divider", *options, stdin=commit.encode())
+
+
+def _mailinfo(mail: bytes, option: str) -> MailInfo:
+    with tempfile.TemporaryDirectory() as folder:
+        message, diff = Path(folder, "message"), Path(folder, "diff")
+        output = _git("mailinfo", "-k", "--scissors", option, message, diff, stdin=mail)
+        headers: dict[str, str] = {}
+        for key, value in re.findall(r"^(\w+): (.*)", output, re.MULTILINE):
+            # A subject from the body comes as one header for each of its lines.
+            headers[key] = one_line(f"{headers.get(key, '')} {value}")
+        text = paragraphs(message.read_bytes().decode(errors="replace"))
+        return MailInfo(headers, text, diff.read_bytes())
+
+
+def _git(*arguments: str | Path, stdin: bytes) -> str:
+    """git speaks UTF-8 here, whatever the locale."""
+    output = process.run(["git", *arguments], stdin=stdin, env=ENVIRONMENT)
+    return os.fsencode(output).decode(errors="replace")

@@ -1,0 +1,117 @@
+"""One patch, decoded as `git am` would, and applying it to an index."""
+
+import codecs
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed.errors import BadInput
+from patchbed.process import CommandFailed
+from patchbed.source.repo import Repo
+
+MAX_PATCH_BYTES = 64 << 20
+FILE_HEADER = re.compile(rb"^(?:diff --git|\+\+\+) .*", re.MULTILINE)
+
+
+class Conflict(BadInput):
+    """A patch does not apply."""
+
+
+@dataclass(frozen=True)
+class Patch:
+    path: Path
+    mail: bytes  # the whole file, unless that holds several patches
+    subject: str
+    body: bytes
+    author: str
+    email: str
+    date: str
+    diff: bytes  # from the "---" line on
+
+    @property
+    def message(self) -> bytes:
+        return (self.subject.encode(errors="surrogateescape") + b"\n\n" + self.body).strip() + b"\n"
+
+
+def content(path: Path) -> bytes:
+    if path.stat().st_size > MAX_PATCH_BYTES:
+        raise BadInput(f"{path} is larger than the limit of {MAX_PATCH_BYTES >> 20} MiB")
+    mail = path.read_bytes().removeprefix(codecs.BOM_UTF8).lstrip()
+    return mail if mail.endswith(b"\n") else mail + b"\n"
+
+
+def has_crlf(diff: bytes) -> bool:
+    """A CR after a file's name was added on the way, and so was one on each line.
+
+    Any other CR belongs to the file that is patched.
+    """
+    return bool((header := FILE_HEADER.search(diff)) and header[0].endswith(b"\r"))
+
+
+def base_commit(text: bytes) -> str:
+    """As `git format-patch --base` names it. Empty if it does not."""
+    line = re.search(rb"^base-commit: *([0-9a-f]{7,64})\s*$", text, re.MULTILINE | re.IGNORECASE)
+    return line[1].decode().lower() if line else ""
+
+
+def read(repo: Repo, path: Path) -> list[Patch]:
+    """The messages in a file that have a diff."""
+    if not (patches := [patch for patch in messages(repo, path) if patch.diff.strip()]):
+        raise BadInput(f"{path} holds no diff. Is it `git format-patch` output, saved as UTF-8?")
+    return patches
+
+
+def messages(repo: Repo, path: Path) -> list[Patch]:
+    """A bare diff gets its file's name as a subject."""
+    patches, saved = [], content(path)
+    keep_cr = ["--keep-cr"] * (not saved.partition(b"\n")[0].endswith(b"\r"))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        body, diff = folder / "body", folder / "diff"
+        try:
+            repo.git("mailsplit", "-b", *keep_cr, f"-o{folder}", stdin=saved)
+            parts = sorted(folder.iterdir())
+            for message in parts:
+                mail = message.read_bytes()
+                info = repo.git("mailinfo", "--quoted-cr=nowarn", body, diff, stdin=mail)
+                change = diff.read_bytes()
+                headers = dict(re.findall(r"^(\w+): (.*)", info, re.MULTILINE))
+                patches.append(
+                    Patch(
+                        path,
+                        mail=mail if len(parts) > 1 else path.read_bytes(),
+                        subject=headers.get("Subject") or path.stem,
+                        body=body.read_bytes().replace(b"\r\n", b"\n"),
+                        author=headers.get("Author") or "Unknown",
+                        email=headers.get("Email") or "unknown@invalid",
+                        date=headers.get("Date") or "@0 +0000",
+                        diff=change.replace(b"\r\n", b"\n") if has_crlf(change) else change,
+                    )
+                )
+        except CommandFailed as error:
+            raise BadInput(f"{path} cannot be read as a patch: {error.stderr}") from None
+    return patches
+
+
+def apply(repo: Repo, diff: bytes, *, name: object, onto: str) -> None:
+    """Apply a diff to the scratch index. git refuses paths that lead out of the tree."""
+    try:
+        repo.git("apply", "--cached", "--whitespace=nowarn", stdin=diff, index="scratch")
+    except CommandFailed as error:
+        hunks = _conflicts(diff.decode(errors="replace"), error.stderr)
+        raise Conflict(f"{name} does not apply to {onto}\n{hunks}") from None
+
+
+def _conflicts(diff: str, complaint: str) -> str:
+    """Name the hunks that git knows only by their first line."""
+    failed = re.findall(r"patch failed: (.+):(\d+)$", complaint, re.MULTILINE)
+    lines, file, number = [], "", 0
+    for line in diff.splitlines():
+        if header := re.match(r"--- [^/]+/([^\t]+)", line):
+            file, number = header[1], 0
+        elif hunk := re.match(r"@@ -(\d+)", line):
+            number += 1
+            if (file, hunk[1]) in failed:
+                lines.append(f"  {file}, hunk #{number}: {line}")
+    return "\n".join(lines or (f"  {line}" for line in complaint.splitlines()))

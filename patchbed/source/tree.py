@@ -1,0 +1,17 @@
+"""A kernel's source at one state, with or without series."""
+
+from dataclasses import dataclass
+
+from patchbed.source.repo import Repo
+
+
+@dataclass(frozen=True)
+class Tree:
+    repo: Repo
+    id: str  # git's name for the content
+    origin: str
+    base: str  # VERSION.PATCHLEVEL
+    series: tuple[str, ...] = ()
+    untrusted_series: tuple[str, ...] = ()  # a digest of each imported series in it
+    commit: str = ""  # of the source, if it was given a ref
+    unpatched: str = ""  # the id before any series, if it has one

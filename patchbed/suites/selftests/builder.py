@@ -1,0 +1,121 @@
+"""Files out of a kernel's tree, and running their Makefiles.
+
+The files come from git and not from the checkout, which builds switch between trees.
+"""
+
+import dataclasses
+import functools
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import cache, doctor, process, sandbox
+from patchbed.build import kbuild
+from patchbed.build.builder import Builder
+from patchbed.build.kernel import Build
+from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
+from patchbed.errors import BadInput, HostError
+from patchbed.progress import Progress
+from patchbed.source import apply
+from patchbed.source.tree import Tree
+from patchbed.toolchain import llvm_suffix, version
+
+RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
+SELFTESTS = "tools/testing/selftests"
+SHARED = ("tools/arch", "tools/build", "tools/include", "tools/lib", "tools/scripts")
+
+
+class MakeFailed(HostError):
+    def __init__(self, lines: list[str], log: Path) -> None:
+        self.lines = lines
+        super().__init__(f"the selftests do not build\n{kbuild.first_error(lines)}\nLog: {log}")
+
+
+@dataclass(frozen=True)
+class SelftestBuilder:
+    kernel: Build
+    jobs: int
+    log: Path
+    progress: Progress
+    remote: RemoteCompilers = LOCAL_ONLY  # for kernels alone: its hosts need not have our clang
+
+    @classmethod
+    def beside(cls, builder: Builder, kernel: Build) -> "SelftestBuilder":
+        log = builder.log.with_name("selftests.log")
+        return cls(kernel, builder.jobs, log, builder.progress, builder.remote)
+
+    @property
+    def tree(self) -> Tree:
+        return self.kernel.require_tree()
+
+    @property
+    def builder(self) -> Builder:
+        return Builder.of(
+            self.kernel, jobs=self.jobs, log=self.log, progress=self.progress, remote=self.remote
+        )
+
+    @functools.cached_property
+    def kconfigs(self) -> Path:
+        """A folder with all the tree's Kconfig files."""
+        files = self.tree.repo.list_files(self.tree.id)
+        return self.export(file for file in files if "/Kconfig" in f"/{file}")
+
+    def without_series(self) -> "SelftestBuilder":
+        """For the kernel that the tree gave before any series, built now if need be."""
+        builder = self.builder.with_optional()
+        return dataclasses.replace(self, kernel=builder.build(apply.without_series(self.tree)))
+
+    def export(self, paths: Iterable[str]) -> Path:
+        """A folder, only to be read, with those of the paths that the tree has."""
+        repo = self.tree.repo
+        entries = repo.entries(self.tree.id, paths)
+
+        def fill(entry: Path) -> None:
+            repo.extract(self.tree.id, list(entries), entry)
+
+        return cache.entry("selftest-sources", cache.digest(entries), fill, self.progress)
+
+    def made(self, what: str, key: object, make: Callable[[Path, Path], None]) -> Path:
+        """A cache entry, which make(scratch, entry) fills. A stranger's serves that one alone."""
+        if not self.kernel.toolchain.arch.native:
+            raise BadInput(f"{what} cannot be built for {self.kernel.arch} on this host")
+        doctor.require(doctor.to_build_selftests())
+
+        def fill(entry: Path) -> None:
+            if self.kernel.confined:
+                sandbox.require()
+            self.progress.say(f"building {what} (log: {self.log})")
+            (scratch := entry / ".scratch").mkdir()
+            try:
+                make(scratch, entry)
+            finally:
+                process.run(["chmod", "-R", "u+rwX", scratch])
+                shutil.rmtree(scratch)
+
+        compilers = version("gcc"), version(f"clang{llvm_suffix()}")
+        digest = cache.digest(RECIPE, key, compilers, self.tree.untrusted_series)
+        return cache.entry("selftests", digest, fill, self.progress)
+
+    def make(self, scratch: Path, folder: str, *arguments: str, read: Sequence[Path] = ()) -> str:
+        """Run make in a folder of a scratch tree, and return what it printed."""
+        jobs = self.jobs or LOCAL_ONLY.jobs()
+        command = ["make", f"-j{jobs}", "--output-sync=target", *arguments]
+        cwd = sandbox.inside(scratch, folder)
+        # No scratch tree lasts. ccache shares their objects, if their paths are kept out of it.
+        env = kbuild.environment(confined=self.kernel.confined) | {
+            "CCACHE_BASEDIR": str(scratch),
+            "CCACHE_NOHASHDIR": "1",
+            "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
+        }
+        if self.kernel.confined:
+            seen = [kbuild.ccache(), *read]
+            command = sandbox.wrap(command, cwd=cwd, read=seen, write={scratch: scratch})
+
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        status, lines = process.logged(command, self.log, cwd=cwd, env=env)
+        if status < 0 or any(map(kbuild.NOT_THE_CODE.search, lines)):
+            raise HostError(str(MakeFailed(lines, self.log)))
+        if status:
+            raise MakeFailed(lines, self.log)
+        return "\n".join(lines)

@@ -1,0 +1,210 @@
+"""What each test of test_progs needs, as read from its source and the Makefile."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed.suites.selftests import treefiles
+from patchbed.suites.selftests.builder import SELFTESTS
+
+FOLDER = f"{SELFTESTS}/bpf"
+
+STRING = r'"(?:[^"\\\n]|\\.)*"'
+COMMENT = re.compile(rf"({STRING}|'\\?.')|//[^\n]*|/\*.*?\*/", re.DOTALL)
+INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)', re.MULTILINE)
+TEST = re.compile(r"^void (?:serial_)?test_(\w+)\((?:void)?\)", re.MULTILINE)
+SKELETON = re.compile(r"([\w-]+)\.(?:l|sub)?skel\.h")
+OBJECT = re.compile(r"([\w-]+)\.bpf\.o")
+DECLARED = re.compile(r"^(?!static|typedef)\w[\w *]*[ *](\w+)\([^(){};]*\);", re.MULTILINE)
+ASSIGNMENT = re.compile(r"^([\w.-]+)[ \t]*[:+]?=(.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Files by their names without a suffix, but for the extras."""
+
+    tests: frozenset[str] = frozenset()  # under prog_tests/
+    programs: frozenset[str] = frozenset()  # under progs/, to be compiled
+    loaded: frozenset[str] = frozenset()  # those programs whose files are opened in the guest
+    extras: frozenset[str] = frozenset()  # whatever else is run or opened there
+    modules: frozenset[str] = frozenset()  # as FOLDER/NAME
+
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(**{name: mine | vars(other)[name] for name, mine in vars(self).items()})
+
+
+class Sources:
+    """The BPF selftests of an exported tree."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = root / FOLDER
+        self.makefile = treefiles.text(root, self.folder / "Makefile").replace("\\\n", " ")
+        # The first value of each. Later ones are for other runners than test_progs.
+        assignments = reversed(ASSIGNMENT.findall(self.makefile))
+        self.variables = {name: value.split() for name, value in assignments}
+        self._code = functools.cache(self._without_comments)
+        self._files = {
+            path.stem: treefiles.text(root, path)
+            for path in sorted(self.folder.glob("prog_tests/*.c"))
+        }
+        self._programs = {path.stem for path in self.folder.glob("progs/*.c")}
+        self.tests = {
+            test: file for file, text in self._files.items() for test in TEST.findall(text)
+        }
+
+    def needs(self, test: str) -> Needs:
+        """A file is the unit: the tests in one have the same needs."""
+        file = self.tests[test]
+        code = self._with_includes(self._test(file))
+        strings = _strings(code)
+        words = set(re.findall(r"[\w.-]+", strings))
+        extras = self._extras(words)
+        loaded = self._loaded(strings, words) | self._loaded_by_others(file, extras)
+
+        files = self._linked_with(file)
+        programs = self._with_included(loaded.union(*map(self._skeletons, files)))
+        own = (self._program(name) for name in loaded | self._skeletons(file))
+        return Needs(
+            tests=frozenset(files),
+            programs=frozenset(programs | self._for_linking),
+            loaded=frozenset(loaded),
+            extras=frozenset(extras),
+            modules=frozenset(self._modules(code + self._with_includes(*own))),
+        )
+
+    def code(self, test: str) -> str:
+        """That of a test and its programs."""
+        return "\n".join(map(self._code, self.files(test)))
+
+    def files(self, test: str) -> list[Path]:
+        """A test's own file, its programs, and the headers that are not the runner's."""
+        programs = map(self._program, self.needs(test).programs - self._for_linking)
+        paths = self._closure([self._test(self.tests[test]), *programs])
+        return [path for path in paths if path not in self._runner]
+
+    def parts(self, skeleton: str) -> set[str]:
+        """The programs that a skeleton is made from."""
+        if f"{skeleton}.skel.h" not in self.variables.get("LINKED_SKELS", []):
+            return {skeleton}
+        return set(OBJECT.findall(" ".join(self.variables.get(f"{skeleton}.skel.h-deps", []))))
+
+    def lists(self, needs: Needs) -> dict[str, list[str]]:
+        """The Makefile's lists of skeletons, cut down to what there are programs for."""
+        return {
+            name: [item for item in items if self.parts(item.partition(".")[0]) <= needs.programs]
+            for name, items in self.variables.items()
+            if re.fullmatch(r"LSKELS\w*|LINKED_SKELS", name)
+        }
+
+    @functools.cached_property
+    def targets(self) -> set[str]:
+        """The files beside test_progs that the Makefile can make for it."""
+        listed = self.variables.get("TRUNNER_EXTRA_FILES", [])
+        made = (word.removeprefix("$(OUTPUT)/") for word in listed if word.startswith("$(OUTPUT)/"))
+        return {name for name in made if not name.endswith(".ko")}
+
+    @functools.cached_property
+    def _for_linking(self) -> set[str]:
+        """Programs that the rule for test_progs itself reads."""
+        return set(re.findall(r"\$\(TRUNNER_OUTPUT\)/(\w+)\.bpf\.o", self.makefile))
+
+    def _skeletons(self, file: str) -> set[str]:
+        names = SKELETON.findall(self._with_includes(self._test(file)))
+        return {part for name in names for part in self.parts(name)} & self._programs
+
+    def _loaded(self, strings: str, words: set[str]) -> set[str]:
+        found = set(OBJECT.findall(strings))
+        if re.search(r'("|%s)\.bpf\.o', strings):  # It puts names together.
+            prefixes = tuple(word for word in words if word.endswith("_") and len(word) > 4)
+            found |= words | {name for name in self._programs if name.startswith(prefixes)}
+        return found & self._programs
+
+    def _loaded_by_others(self, file: str, extras: set[str]) -> set[str]:
+        """A program may name a file for the runner to open. A tool may name one after itself."""
+        programs = map(self._program, self._skeletons(file))
+        found = set(OBJECT.findall(_strings(self._with_includes(*programs))))
+        for tool in extras:
+            code = self._code(self.folder / f"{tool}.c").replace("%s", tool)
+            found.update(OBJECT.findall(_strings(code)))
+        return found & self._programs
+
+    def _extras(self, words: set[str]) -> set[str]:
+        listed = " ".join(self.variables.get("TRUNNER_EXTRA_FILES", []))
+        globs = re.findall(r"(?:^|(?<= ))\w[\w.*/-]*", listed)
+        plain = [p.relative_to(self.folder) for glob in globs for p in self.folder.glob(glob)]
+        named = {str(path) for path in plain if {path.name, path.stem} & words}
+        return named | (words & {*self.targets, "bpftool"})
+
+    def _modules(self, code: str) -> set[str]:
+        words = set(re.findall(r"\w+", code))
+        return {
+            module
+            for module, (name, kfuncs) in self._all_modules.items()
+            if words & kfuncs or any(name in word.lower() for word in words)
+        }
+
+    @functools.cached_property
+    def _all_modules(self) -> dict[str, tuple[str, set[str]]]:
+        """For each, what gives away its use: its short name, and the functions that it offers."""
+        folders = (path.parent for path in self.folder.glob("*/Makefile"))
+        return {
+            f"{path.parent.name}/{path.stem}": (
+                path.stem.removeprefix("bpf_"),
+                set(re.findall(r"BTF_ID_FLAGS\(func, (\w+)", self._code(path))),
+            )
+            for folder in folders
+            for path in folder.glob("*.c")
+            if "MODULE_LICENSE" in self._code(path)
+        }
+
+    def _linked_with(self, file: str) -> set[str]:
+        """It, and the files that define the functions that it only declares."""
+        found = [file]
+        for one in found:
+            for function in DECLARED.findall(self._code(self._test(one))):
+                definition = re.compile(rf"^(?!static)\w[\w *]*[ *]{function}\([^;]*?\{{", re.M)
+                homes = [
+                    f for f, t in self._files.items() if function in t and definition.search(t)
+                ]
+                if not set(homes) & set(found):
+                    found += homes[:1]
+        return set(found)
+
+    def _with_included(self, programs: set[str]) -> set[str]:
+        paths = self._closure(map(self._program, programs))
+        return {path.stem for path in paths if path == self._program(path.stem)}
+
+    def _with_includes(self, *paths: Path) -> str:
+        """Their code, with that of the headers that are not the runner's own."""
+        return "\n".join(self._code(p) for p in self._closure(paths) if p not in self._runner)
+
+    @functools.cached_property
+    def _runner(self) -> set[Path]:
+        return set(self._closure([self.folder / "test_progs.c"]))
+
+    def _closure(self, paths: Iterable[Path]) -> list[Path]:
+        found = sorted(paths)
+        for path in found:
+            for name in INCLUDE.findall(self._code(path)):
+                places = (Path(os.path.normpath(at / name)) for at in (path.parent, self.folder))
+                local = (p for p in places if p.is_relative_to(self.folder) and p.is_file())
+                if (header := next(local, None)) and header not in found:
+                    found.append(header)
+        return found
+
+    def _without_comments(self, path: Path) -> str:
+        return COMMENT.sub(lambda found: found[1] or " ", treefiles.text(self.root, path))
+
+    def _test(self, name: str) -> Path:
+        return self.folder / "prog_tests" / f"{name}.c"
+
+    def _program(self, name: str) -> Path:
+        return self.folder / "progs" / f"{name}.c"
+
+
+def _strings(code: str) -> str:
+    return " ".join(re.findall(STRING, INCLUDE.sub("", code)))

@@ -1,0 +1,48 @@
+"""What selftests need from a kernel's object tree: their modules, and its UAPI headers."""
+
+import shutil
+from pathlib import Path
+
+from patchbed import cache
+from patchbed.build.builder import build_id
+from patchbed.errors import HostError
+from patchbed.suites.selftests import treefiles
+from patchbed.suites.selftests.builder import RECIPE, SelftestBuilder
+from patchbed.workspace import PROGRAM
+
+PLACE = "selftest-modules"  # in the object tree, the one folder that a sandbox can write to
+
+
+def modules(shop: SelftestBuilder, source: Path) -> Path:
+    """A folder with the modules that an exported folder's Makefile makes."""
+    builder, kernel = shop.builder, shop.kernel
+
+    def fill(entry: Path) -> None:
+        shop.progress.say(f"building {source.name}, in the kernel's object tree")
+        with builder.configured_tree(shop.tree) as kbuild:
+            # The objects may be another tree's by now, and a module's BTF is relative to vmlinux's.
+            builder.compile(kbuild, "modules")
+            if build_id(kbuild.file("vmlinux")) != kernel.build_id:
+                raise HostError(
+                    f"building {kernel} again gave another build ID, so no module would match it. "
+                    f"Delete {kernel.path}, and run `{PROGRAM} build` for it again."
+                )
+            folder = kbuild.file(PLACE)
+            shutil.rmtree(folder, ignore_errors=True)
+            treefiles.copy(source, folder)
+            kbuild.make(f"M={kbuild.objects / PLACE}", "modules")
+            for module in kbuild.file(PLACE).glob("*.ko"):
+                treefiles.keep(folder, module, entry / module.name)
+
+    key = cache.digest(RECIPE, kernel.path.name, kernel.build_id, source.name)
+    return cache.entry("selftests", key, fill, shop.progress)
+
+
+def headers(shop: SelftestBuilder) -> Path:
+    def fill(entry: Path) -> None:
+        shop.progress.say("installing the kernel's headers")
+        with shop.builder.configured_tree(shop.tree) as kbuild:
+            kbuild.make("headers")
+            treefiles.keep(kbuild.file("."), kbuild.file("usr/include"), entry)
+
+    return cache.entry("selftests", shop.builder.key(shop.tree, "headers"), fill, shop.progress)

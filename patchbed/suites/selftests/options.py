@@ -1,0 +1,31 @@
+"""Guessing which options a test wanted, when it failed or skipped."""
+
+import re
+
+from patchbed.build import fragments, kconfig
+from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
+from patchbed.suites.selftests.results import Result
+
+NAMED = re.compile(r"\bCONFIG_(\w+)")
+
+
+def wanted(shop: SelftestBuilder, collection: str, result: Result, source: str) -> tuple[str, ...]:
+    """Those that its output names, or else those of the collection's config that its code does.
+
+    Each comes after what it depends on, so that Kconfig will grant it.
+    """
+    kernel, tree = shop.kernel, shop.tree
+    final = fragments.values(kernel.dot_config)
+    log = "".join(case.log for case in result.cases if case.reason)
+    if not (names := [name for name in NAMED.findall(log) if final.get(name, "n") == "n"]):
+        asked = tree.repo.read(tree.id, f"{SELFTESTS}/{collection}/config")
+        words = f"_{re.sub(r'[^A-Z0-9]+', '_', (source + log).upper())}_"
+        names = [
+            name
+            for name in re.findall(r"^CONFIG_(\w+)=[ym]", asked, re.MULTILINE)
+            if final.get(name, "n") == "n" and f"_{name.removeprefix('BPF_')}_" in words
+        ]
+    if not names:
+        return ()
+    steps = kconfig.to_enable(names, final, shop.kconfigs, kernel.toolchain.arch)
+    return tuple(dict.fromkeys(f"CONFIG_{step}=y" for path in steps.values() for step in path))

@@ -1,0 +1,30 @@
+"""Copying and reading a tree's files, without following its links to the host's."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from patchbed import sandbox
+
+
+def copy(source: Path, scratch: Path, *, without: Callable[[Path], bool] | None = None) -> None:
+    """Lay out exported files for make, with their links as links."""
+
+    def ignore(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if without and without(Path(folder, name))]
+
+    shutil.copytree(source, scratch, symlinks=True, ignore=ignore, dirs_exist_ok=True)
+
+
+def keep(root: Path, path: Path, target: Path) -> None:
+    """Take a file or folder out of a tree, but nothing that its links reach outside that."""
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file():
+            kept = target / file.relative_to(path)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(sandbox.inside(root, file), kept)
+
+
+def text(root: Path, path: Path) -> str:
+    """A file of a tree, or nothing if there is none."""
+    return sandbox.inside(root, path).read_text(errors="replace") if path.is_file() else ""

@@ -1,0 +1,1 @@
+"""Workflows choose kernels and suites, and read the reports."""

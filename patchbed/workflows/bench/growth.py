@@ -1,0 +1,81 @@
+"""How three readers of other people's data grow with their input."""
+
+import functools
+import gc
+import struct
+import tempfile
+import timeit
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from patchbed.progress import SILENT
+from patchbed.source.mail import posting, store
+from patchbed.workflows.bench.rows import Row
+from patchbed.workflows.review import report
+from patchbed.workflows.review.model import Check, Finding, PatchReview, Review, Status
+from pbguest.records import HEADER, RECORD_SAMPLE, Decoder, Field
+
+FACTOR = 10
+TARGET = FACTOR * 1.2  # Work in step with its input would miss a bare 10 every other time.
+LINES = 100  # that each patch adds
+
+Work = Callable[[], object]
+
+
+def measure(rounds: int) -> Iterator[Row]:
+    for title, prepare, usual in (
+        ("import of {} patches", _import, 15),
+        ("review's report on {} patches", _report, 15),
+        ("the ring reader on {} records", _ring, 10_000),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            few, many = (prepare(size, Path(folder)) for size in (usual, FACTOR * usual))
+            # In turns, and for equally long, so that the machine's moods strike both alike.
+            laps = [(_time(few, FACTOR), _time(many, 1)) for _ in range(rounds)]
+        small, large = zip(*laps, strict=True)
+        yield Row(f"{title.format(FACTOR * usual)}, against {usual}", TARGET, large, small)
+
+
+def _time(work: Work, times: int) -> float:
+    return timeit.timeit(work, gc.enable, number=times) / times
+
+
+def _import(patches: int, folder: Path) -> Work:
+    mbox = folder / f"{patches}.mbox"
+    mbox.write_text("".join(_mail(number + 1, patches) for number in range(patches)))
+    return lambda: store.store(posting.from_path(mbox, SILENT), mbox.with_suffix(""), force=True)
+
+
+def _report(patches: int, folder: Path) -> Work:
+    def patch(number: int) -> PatchReview:
+        file, lines = f"{number}.c", range(1, LINES + 1)
+        findings = tuple(Finding("no test runs this", file, line) for line in lines[::10])
+        checks = [Check("coverage", Status.WARNED, "", findings)]
+        coverage = {file: dict.fromkeys(lines, 1)}
+        return PatchReview(number, f"Add {file}", "", "", _diff(file), checks, coverage)
+
+    review = Review("growth", 1, "", "", "", "", [patch(n + 1) for n in range(patches)])
+    return functools.partial(report.write, review, folder, reviewer="")
+
+
+def _ring(records: int, _: Path) -> Work:
+    body = struct.pack("=QI60x", 0, 60)
+    record = HEADER.pack(RECORD_SAMPLE, 0, HEADER.size + len(body)) + body
+    return functools.partial(Decoder(Field.TIME | Field.RAW).decode, record * records)
+
+
+def _mail(number: int, total: int) -> str:
+    return (
+        "From patchbed Thu Jan  1 00:00:00 1970\n"
+        "From: The patchbed project <patchbed@patchbed.invalid>\n"
+        f"Subject: [PATCH {number}/{total}] Add {number}.c\n"
+        f"Message-Id: <{number}@patchbed.invalid>\n"
+        + "In-Reply-To: <1@patchbed.invalid>\n" * (number > 1)
+        + f"\nWhy.\n---\n{_diff(f'{number}.c')}\n"
+    )
+
+
+def _diff(file: str) -> str:
+    header = f"diff --git a/{file} b/{file}\nnew file mode 100644\n--- /dev/null\n+++ b/{file}\n"
+    lines = "".join(f"+int line_{number};\n" for number in range(LINES))
+    return f"{header}@@ -0,0 +1,{LINES} @@\n{lines}"

@@ -1,0 +1,108 @@
+"""What a review finds. review.json is this, field for field."""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+
+class Status(enum.StrEnum):
+    """From the worst to the best."""
+
+    FAILED = "failed"
+    NOT_RUN = "not run"
+    WARNED = "warned"
+    PASSED = "passed"
+
+
+class Culprit(enum.StrEnum):
+    """Whose fault it is that a check failed or could not be run."""
+
+    HOST = "host"
+    BASE = "base"
+    SERIES = "series"
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    file: str = ""
+    line: int = 0  # in the file as the patch leaves it
+
+    def __str__(self) -> str:
+        place = ":".join(map(str, filter(None, [self.file, self.line])))
+        return f"{place}: {self.text}" if place else self.text
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    reason: str
+    findings: tuple[Finding, ...] = ()
+    at_fault: Culprit | None = None
+
+
+@dataclass
+class PatchReview:
+    """A check that has nothing to do with a patch is not among its checks."""
+
+    number: int
+    subject: str
+    author: str
+    message: str
+    diff: str
+    checks: list[Check] = field(default_factory=list)
+    coverage: dict[str, dict[int, int]] = field(default_factory=dict)  # file, added line, runs
+
+
+@dataclass(frozen=True)
+class TestRow:
+    __test__ = False
+
+    name: str
+    before: str  # passed, failed, skipped or not run
+    after: str
+    guard: bool
+    meaning: str
+
+
+@dataclass
+class Review:
+    series: str
+    version: int
+    subject: str
+    message_id: str
+    base: str  # the tree, in words
+    remark: str
+    patches: list[PatchReview]
+    checks: list[Check] = field(default_factory=list)  # of the series as a whole
+    tests: list[TestRow] = field(default_factory=list)
+    tested_on: str = ""
+    range_diff: str = ""
+    previous_version: int | None = None
+
+    def all_checks(self) -> Iterator[tuple[str, Check]]:
+        """Each check, with what it is about."""
+        for patch in self.patches:
+            for check in patch.checks:
+                yield f"{patch.number}/{len(self.patches)}", check
+        for check in self.checks:
+            yield "series", check
+
+    def count(self, status: Status) -> int:
+        return sum(check.status == status for _, check in self.all_checks())
+
+    @property
+    def verdict(self) -> str:
+        worst = next(status for status in Status if self.count(status))
+        return "incomplete" if worst == Status.NOT_RUN else worst.value
+
+    @property
+    def tested(self) -> bool:
+        """Whether a Tested-by would be true."""
+        ran = any(test.after == "passed" for test in self.tests)
+        return ran and not self.count(Status.FAILED)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,52 @@
+"""One patch that has applied: the trees on either side of it, and the lines that it owns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from patchbed.source import commits
+from patchbed.source.tree import Tree
+from patchbed.workflows.review.model import PatchReview
+
+# These are not built into a kernel, whatever its config.
+NOT_THE_KERNEL = ("Documentation/", "samples/", "scripts/", "tools/")
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    review: PatchReview
+    commit: str
+    before: Tree
+    after: Tree
+
+    def files(self, *suffixes: str) -> list[str]:
+        """The kernel's sources that it adds or changes."""
+        names = self.after.repo.changed_files(self.before.id, self.after.id, deleted=False)
+        return [
+            name
+            for name in names
+            # make would take any other name for an option, a variable or several targets.
+            if re.fullmatch(r"\w[\w./+,-]*", name)
+            and name.endswith(suffixes)
+            and not name.startswith(NOT_THE_KERNEL)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class AddedLine:
+    """A line of the final tree, and where the patch that wrote it has it."""
+
+    file: str
+    line: int
+    step: Step
+    own_file: str
+    own_line: int
+
+
+def added_lines(steps: Sequence[Step]) -> Iterator[AddedLine]:
+    last, by_commit = steps[-1], {step.commit: step for step in steps}
+    whole = Step(last.review, last.commit, steps[0].before, last.after)
+    for file in whole.files(".c", ".h"):
+        for found in commits.blame(last.after.repo, last.commit, file):
+            if step := by_commit.get(found.commit):
+                yield AddedLine(file, found.line, step, found.original_file, found.original_line)
