@@ -2,21 +2,14 @@
 
 import dataclasses
 import shutil
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from invoke.context import Context
 
 from patchbed import cache
-from patchbed.errors import BadInput, CheckFailed, unknown
-from patchbed.progress import Progress
+from patchbed.errors import CheckFailed
 from patchbed.tasks.base import build_settings, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.workspace import Workspace
-
-if TYPE_CHECKING:
-    from patchbed.source.series import Series
 
 
 @task(
@@ -52,7 +45,7 @@ def review(
     from patchbed.build import request, series_base
     from patchbed.source.repo import user_identity
     from patchbed.suites.guest_tests.rig import Rig
-    from patchbed.workflows.review import report, run
+    from patchbed.workflows.review import report, run, subject
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
@@ -60,7 +53,7 @@ def review(
     folder = workspace(c).results / "review"
 
     with ShownProgress() as progress, cache.locked(place.build, progress):
-        one = _series(place, series, mail, msgid, progress)
+        one = subject.find(place, progress, name=series, mail=mail, msgid=msgid)
         below = series_base.find(place, one, wanted, progress, declared=base_commit)
         builder = request.builder_for(place, wanted, below.stack, progress)
         shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
@@ -72,37 +65,3 @@ def review(
     if result.verdict == "failed":
         raise CheckFailed(f"the review failed. Report: {folder / 'index.html'}")
     say(f"report: {folder / 'index.html'}")
-
-
-def _series(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> "Series":
-    from patchbed.source import series, worktree
-
-    available = series.available(place)
-    if mail or msgid:
-        return _from_mail(place, name, mail, msgid, progress)
-    if not name:
-        raise BadInput("say what to review, with --series NAME, --mail PATH or --msgid ID")
-    if name not in available:
-        raise unknown("series", name, available)
-    for stacked in series.select(available, [name]):
-        tree = worktree.Worktree(place.trees / stacked.name)
-        if tree.exists() and (work := tree.unexported()):
-            progress.say(f"reviewing what patches/ has, though {tree.path} has {work}")
-    return available[name]
-
-
-def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> "Series":
-    """Import it under build/, over a copy of what patches/ has by that name."""
-    from patchbed.source.mail import posting, store
-
-    if mail and msgid:
-        raise BadInput("--mail and --msgid both name a series. Give one of them.")
-    found = posting.from_path(Path(mail), progress) if mail else posting.from_msgid(msgid, progress)
-    if (name and not (place.patches / name).is_dir()) or "/" in name or name.startswith("."):
-        raise BadInput(f"there is no series {name!r} under patches/")
-    folder = place.build / "mail" / (name or found.name)
-    if (stored := place.patches / folder.name).is_dir():
-        shutil.rmtree(folder, ignore_errors=True)
-        shutil.copytree(stored, folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    return store.store(found, folder, force=True)

@@ -1,0 +1,43 @@
+"""The series to review: one under patches/, or one from mail."""
+
+import shutil
+from pathlib import Path
+
+from patchbed.errors import BadInput, unknown
+from patchbed.progress import Progress
+from patchbed.source import series, worktree
+from patchbed.source.series import Series
+from patchbed.workspace import Workspace
+
+
+def find(place: Workspace, progress: Progress, *, name: str, mail: str, msgid: str) -> Series:
+    """The series that --series, --mail and --msgid select. The caller must lock place.build."""
+    if mail or msgid:
+        return _from_mail(place, name, mail, msgid, progress)
+    if not name:
+        raise BadInput("say what to review, with --series NAME, --mail PATH or --msgid ID")
+    available = series.available(place)
+    if name not in available:
+        raise unknown("series", name, available)
+    for stacked in series.select(available, [name]):
+        tree = worktree.Worktree(place.trees / stacked.name)
+        if tree.exists() and (work := tree.unexported()):
+            progress.say(f"reviewing what patches/ has, though {tree.path} has {work}")
+    return available[name]
+
+
+def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> Series:
+    """Import the mail under build/, as a new revision of the series of that name in patches/."""
+    from patchbed.source.mail import posting, store  # b4 is slow to import.
+
+    if mail and msgid:
+        raise BadInput("--mail and --msgid both name a series. Give one of them.")
+    found = posting.from_path(Path(mail), progress) if mail else posting.from_msgid(msgid, progress)
+    if (name and not (place.patches / name).is_dir()) or "/" in name or name.startswith("."):
+        raise BadInput(f"there is no series {name!r} under patches/")
+    folder = place.build / "mail" / (name or found.name)
+    if (stored := place.patches / folder.name).is_dir():
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(stored, folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return store.store(found, folder, force=True)
