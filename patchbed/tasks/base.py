@@ -26,6 +26,24 @@ INTERRUPTED = 130
 Body = Callable[..., None]
 
 
+class ThreeStateFlag(Argument):
+    """True for `--flag`, False for `--no-flag`, and None if neither is given."""
+
+    def __init__(self, plain: Argument) -> None:
+        # Invoke offers --no-flag only where the default is True. `value` ignores that default.
+        super().__init__(
+            names=plain.names, attr_name=plain.attr_name, help=plain.help, kind=bool, default=True
+        )
+
+    @property
+    def value(self) -> Any:
+        return self.raw_value
+
+    @value.setter
+    def value(self, arg: str) -> None:
+        self.set_value(arg)
+
+
 class Task(invoke.tasks.Task[Body]):
     def __eq__(self, other: object) -> bool:
         """Invoke drops a task that equals an earlier one, and with it a second `test`.
@@ -38,10 +56,15 @@ class Task(invoke.tasks.Task[Body]):
         return id(self)
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
-        """Invoke uses up the help as it reads it, which leaves none for a second reading."""
+        """The task's flags. A parameter of type `bool | None` becomes a ThreeStateFlag."""
+        # Invoke empties `help` as it reads it, so let it read a copy.
         spare = copy.copy(self)
         spare.help = dict(self.help)
-        return invoke.tasks.Task.get_arguments(spare, ignore_unknown_help)
+        types = self.body.__annotations__
+        return [
+            ThreeStateFlag(flag) if types.get(flag.name or "") == bool | None else flag
+            for flag in invoke.tasks.Task.get_arguments(spare, ignore_unknown_help)
+        ]
 
 
 def task(*, repeatable: Sequence[str] = (), **flags: str) -> Callable[[Body], Task]:
@@ -104,8 +127,11 @@ def vm_settings(c: Context, **flags: object) -> VmSettings:
 
 
 def given(**flags: object) -> dict[str, Any]:
-    """The flags that were on the command line, which override the settings."""
-    return {name: value for name, value in flags.items() if value}
+    """The flags that were on the command line, which override the settings.
+
+    False counts as given, so declare a boolean flag as `bool | None = None`.
+    """
+    return {name: value for name, value in flags.items() if value or value is False}
 
 
 def existing(names: list[str] | None) -> list[Path]:

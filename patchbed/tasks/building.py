@@ -36,7 +36,7 @@ def build(
     series: str = "",
     profile: str = "",
     config: list[str] | None = None,
-    llvm: bool = False,
+    llvm: bool | None = None,
     source: str = "",
     ref: str = "",
     sandbox: bool = True,

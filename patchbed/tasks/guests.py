@@ -40,7 +40,7 @@ PIPE_OR_FILE = stat.S_IFIFO, stat.S_IFREG
 def boot(
     c: Context,
     pmu: str = "",
-    network: bool = False,
+    network: bool | None = None,
     share: list[str] | None = None,
     share_rw: list[str] | None = None,
 ) -> None:

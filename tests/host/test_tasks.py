@@ -2,10 +2,13 @@ import subprocess
 import sys
 
 import pytest
+from invoke.collection import Collection
+from invoke.parser import Parser
 
 from patchbed import doctor
 from patchbed.errors import HostError
 from patchbed.tasks import collection
+from patchbed.tasks.base import given, task
 
 
 def test_a_repeated_task_runs_again(box):
@@ -111,3 +114,23 @@ def test_a_missing_tool_comes_with_the_line_that_installs_it(monkeypatch, releas
 
 def test_a_tool_that_is_too_old():
     assert doctor.Need("git", "git", minimum=(99, 1)).problem() == "older than 99.1"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ([], {}),
+        (["--use-llvm"], {"use_llvm": True}),
+        (["--no-use-llvm"], {"use_llvm": False}),
+    ],
+)
+def test_a_three_state_flag(words, expected):
+    @task(use_llvm="Use LLVM.")
+    def example(c, use_llvm: bool | None = None):
+        pass
+
+    [parsed] = Parser(Collection(example).to_contexts()).parse_argv(["example", *words])
+
+    assert given(**parsed.as_kwargs) == expected
+    assert parsed.help_tuples() == [("--[no-]use-llvm", "Use LLVM.")]
+    assert parsed.flag_names() == ("--use-llvm", "--no-use-llvm")
