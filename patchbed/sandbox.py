@@ -1,5 +1,6 @@
 """Running a stranger's code under bubblewrap, and handling the files that it leaves."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -8,7 +9,10 @@ from patchbed.errors import BadInput, HostError
 
 # Where compilers are, and what they need to start. Home folders are not among them.
 SYSTEM = "/usr /opt /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/ld.so.cache"
-ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LC_ALL": "C"}
+
+
+def environment() -> dict[str, str]:
+    return {"PATH": os.environ["PATH"], "HOME": "/tmp", "LC_ALL": "C"}
 
 
 def wrap(
@@ -35,7 +39,7 @@ def wrap(
 def run_script(command: process.Command, *, cwd: Path, confined: bool, stdin: bytes = b"") -> str:
     """Run one of a tree's own scripts, which only has to read."""
     if confined:
-        return process.run(wrap(command, cwd=cwd), stdin=stdin, env=ENVIRONMENT)
+        return process.run(wrap(command, cwd=cwd), stdin=stdin, env=environment())
     return process.run(command, stdin=stdin, cwd=cwd)
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.arch import ARCHES
-from patchbed.build.kbuild import environment
 from patchbed.build.kernel import Build
+from patchbed.build.make import environment
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
 from patchbed.toolchain import llvm_suffix

@@ -1,49 +1,22 @@
-"""Running make in an object tree, and finding the error when it fails."""
+"""An object tree, and the variables with which kbuild is run in it."""
 
 import itertools
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, process, sandbox
+from patchbed import sandbox
+from patchbed.build.make import Make
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
-from patchbed.errors import HostError
 from patchbed.progress import SILENT, Progress
 from patchbed.toolchain import Toolchain
 
 # For the progress bar: about what the default config compiles. kbuild gives no total.
 TYPICAL_OBJECTS = 1300
 
-# Has patchbed-cc. kbuild records each command, and a path in one would tie its object to our copy.
+# The folder of patchbed-cc. It goes on PATH, because kbuild rebuilds an object whose command has
+# changed, and a full path would differ between two installations of patchbed.
 BIN = Path(__file__).with_name("bin")
-
-# The rest of the environment could change the kernel behind the cache key's back.
-INHERITED = re.compile(r"PATH|HOME|TMPDIR|LD_LIBRARY_PATH|PKG_CONFIG_PATH|(CCACHE|DISTCC)_\w+")
-REPRODUCIBLE = {
-    "KBUILD_BUILD_TIMESTAMP": "Thu Jan  1 00:00:00 UTC 1970",
-    "KBUILD_BUILD_USER": "patchbed",
-    "KBUILD_BUILD_HOST": "patchbed",
-    "KBUILD_BUILD_VERSION": "1",
-    "LC_ALL": "C",
-}
-CONFINED = {"HOME": "/tmp", "CCACHE_READONLY": "1", "CCACHE_NOSTATS": "1", "CCACHE_TEMPDIR": "/tmp"}
-
-ERROR = re.compile(
-    r"\b(error|Error|ERROR|FAILED)\b:|undefined reference|multiple definition|syntax error"
-    r"|\bKilled\b|Segmentation fault|No space left|Read-only file system"
-    r"|(: |command )not found$|\*\*\* (?!\[)"
-)
-STEP = re.compile(r"  [A-Z][A-Z0-9_]+ +\S|make(\[\d+\])?: ")
-NOT_THE_CODE = re.compile(r"\bKilled\b|No space left")
-
-
-class BuildFailed(HostError):
-    """The tree does not build, and the host is not to blame."""
-
-    def __init__(self, error: str, log: Path) -> None:
-        self.error = error
-        super().__init__(f"the kernel build failed\n{error}\nLog: {log}")
 
 
 @dataclass(frozen=True)
@@ -53,73 +26,44 @@ class Kbuild:
     toolchain: Toolchain
     jobs: int
     log: Path
-    confined: Path | None = None  # In a sandbox: the folder that is seen in place of `objects`.
+    confined: Path | None = None  # In a sandbox: the folder that is mounted over `objects`.
     remote: RemoteCompilers = LOCAL_ONLY
     rust: bool = True
 
     @property
     def name(self) -> str:
-        """Tells it from the other object trees of its source."""
-        return self.objects.name + "-confined" * bool(self.confined)
+        """A name that no other object tree of the same source has."""
+        return f"{self.objects.name}-confined" if self.confined else self.objects.name
 
     def file(self, name: str | Path) -> Path:
-        """A file of the object tree, for us to read or write."""
+        """The path at which patchbed reads or writes a file of the object tree."""
         return sandbox.inside(self.confined or self.objects, name)
 
     def make(self, *arguments: str, progress: Progress = SILENT, check: bool = True) -> list[str]:
-        """Return what it printed."""
-        command = [
-            "make",
-            f"-j{self.jobs or self.remote.jobs()}",
+        """Run kbuild, and return the lines that it printed."""
+        variables = [
             f"O={self.objects}",
             *self.toolchain.make_variables(),
-            # With no absolute path in them, ccache shares objects between trees.
+            # With no absolute path in the objects, ccache can share them between trees.
             f"KCFLAGS=-fdebug-prefix-map={self.objects}=.",
             "LOCALVERSION=",
-            # Or its version lands in the header that every file includes, and ccache misses all.
-            *["RUSTC=no-rustc"] * (not self.rust),
-            *arguments,
+            # rustc's version would land in autoconf.h, and a new one would recompile every file.
+            *([] if self.rust else ["RUSTC=no-rustc"]),
         ]
-        env = environment(confined=bool(self.confined)) | self.remote.environment
-        env["PATH"] = f"{BIN}:{env['PATH']}"
-        if self.confined:
-            write = {self.objects: self.confined}
-            command = sandbox.wrap(command, cwd=self.source, read=[BIN, ccache()], write=write)
+        make = Make(
+            "kernel",
+            cwd=self.source,
+            jobs=self.jobs or self.remote.jobs(),
+            log=self.log,
+            env={**self.remote.environment, "PATH": f"{BIN}:{os.environ['PATH']}"},
+            confined=bool(self.confined),
+            read=[BIN],
+            write={self.objects: self.confined or self.objects},
+        )
         compiled = itertools.count(1)
 
         def count(line: str) -> None:
             if line.startswith("  CC "):
                 progress.count(done := next(compiled), max(TYPICAL_OBJECTS, done + 20))
 
-        status, lines = process.logged(command, self.log, cwd=self.source, env=env, on_line=count)
-        if status:
-            failure = BuildFailed(first_error(lines), self.log)
-            if status < 0 or NOT_THE_CODE.search(failure.error):
-                raise HostError(str(failure))
-            if check:
-                raise failure
-        return lines
-
-
-def ccache() -> Path:
-    return cache.root() / "ccache"
-
-
-def environment(*, confined: bool) -> dict[str, str]:
-    """For a tree's Makefiles. Confined, they can read ccache() but add nothing to it."""
-    inherited = {name: text for name, text in os.environ.items() if INHERITED.fullmatch(name)}
-    chosen = {"PATH": inherited["PATH"], **CONFINED} if confined else inherited
-    return {"CCACHE_DIR": str(ccache()), **chosen, **REPRODUCIBLE}
-
-
-def first_error(lines: list[str]) -> str:
-    """The first real error with the lines that explain it. What follows is mostly its echo."""
-    for index, line in enumerate(lines):
-        if ERROR.search(line):
-            start = end = index
-            while start > max(0, index - 3) and not STEP.match(lines[start - 1]):
-                start -= 1
-            while end < min(len(lines) - 1, index + 6) and not STEP.match(lines[end + 1]):
-                end += 1
-            return "\n".join(lines[start : end + 1])
-    return "\n".join(lines[-10:])
+        return make.run(*variables, *arguments, check=check, on_line=count)

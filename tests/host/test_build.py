@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from patchbed.build.kbuild import first_error
+from patchbed.build.make import BuildFailed, Make, first_error
+from patchbed.errors import HostError
 
 
 def test_status_before_and_after_a_build(box):
@@ -90,3 +91,23 @@ def test_the_first_error_is_not_its_echo(cause):
     after = ["  LD      vmlinux", "FAILED: load BTF from vmlinux", "make: *** [all] Error 2"]
 
     assert first_error([*before, *cause.splitlines(), *after]) == cause
+
+
+@pytest.mark.parametrize(
+    ("recipe", "failure"),
+    [
+        ("echo 'a.c:1:1: error: no'; false", BuildFailed),
+        ("echo 'a.c:1:1: error: no'; echo '    1 | puts(\"Killed\")'; false", BuildFailed),
+        ("echo 'gcc: fatal error: Killed signal terminated program cc1'; false", HostError),
+        ("echo 'ld: final link failed: No space left on device'; false", HostError),
+        ("kill -KILL $$PPID", HostError),
+    ],
+)
+def test_a_fault_of_the_tree_is_told_from_one_of_the_host(tmp_path, recipe, failure):
+    (tmp_path / "Makefile").write_text(f"all:\n\t@{recipe}\n")
+
+    with pytest.raises((BuildFailed, HostError)) as raised:
+        Make("kernel", tmp_path, 1, tmp_path / "log").run()
+
+    assert raised.type is failure
+    assert isinstance(raised.value, HostError) == (failure is HostError)

@@ -6,9 +6,10 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 
+from patchbed.build.make import BuildFailed
 from patchbed.errors import HostError
 from patchbed.suites.selftests import objects, progs, transcript
-from patchbed.suites.selftests.builder import MakeFailed, SelftestBuilder
+from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.suites.selftests.names import DENIED
 from patchbed.suites.selftests.needs import Needs, Sources
 from patchbed.suites.selftests.results import Outcome, Result
@@ -41,7 +42,7 @@ class Bpf:
         while remaining := [needs for test, needs in wanted.items() if test not in errors]:
             try:
                 return self._build(functools.reduce(operator.or_, remaining), errors)
-            except MakeFailed as failure:
+            except BuildFailed as failure:
                 blamed = {
                     test: error
                     for culprit, error in progs.culprits(failure, self._sources)

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, doctor, process, sandbox
-from patchbed.build import kbuild
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
+from patchbed.build.make import Make
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
-from patchbed.errors import BadInput, HostError
+from patchbed.errors import BadInput
 from patchbed.progress import Progress
 from patchbed.source import apply
 from patchbed.source.tree import Tree
@@ -24,12 +24,6 @@ from patchbed.toolchain import llvm_suffix, version
 RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
 SELFTESTS = "tools/testing/selftests"
 SHARED = ("tools/arch", "tools/build", "tools/include", "tools/lib", "tools/scripts")
-
-
-class MakeFailed(HostError):
-    def __init__(self, lines: list[str], log: Path) -> None:
-        self.lines = lines
-        super().__init__(f"the selftests do not build\n{kbuild.first_error(lines)}\nLog: {log}")
 
 
 @dataclass(frozen=True)
@@ -99,23 +93,20 @@ class SelftestBuilder:
 
     def make(self, scratch: Path, folder: str, *arguments: str, read: Sequence[Path] = ()) -> str:
         """Run make in a folder of a scratch tree, and return what it printed."""
-        jobs = self.jobs or LOCAL_ONLY.jobs()
-        command = ["make", f"-j{jobs}", "--output-sync=target", *arguments]
-        cwd = sandbox.inside(scratch, folder)
-        # No scratch tree lasts. ccache shares their objects, if their paths are kept out of it.
-        env = kbuild.environment(confined=self.kernel.confined) | {
+        # Each build has a new scratch tree. To share objects, ccache must ignore its path.
+        shared = {
             "CCACHE_BASEDIR": str(scratch),
             "CCACHE_NOHASHDIR": "1",
             "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
         }
-        if self.kernel.confined:
-            seen = [kbuild.ccache(), *read]
-            command = sandbox.wrap(command, cwd=cwd, read=seen, write={scratch: scratch})
-
-        self.log.parent.mkdir(parents=True, exist_ok=True)
-        status, lines = process.logged(command, self.log, cwd=cwd, env=env)
-        if status < 0 or any(map(kbuild.NOT_THE_CODE.search, lines)):
-            raise HostError(str(MakeFailed(lines, self.log)))
-        if status:
-            raise MakeFailed(lines, self.log)
-        return "\n".join(lines)
+        make = Make(
+            "selftests",
+            cwd=sandbox.inside(scratch, folder),
+            jobs=self.jobs or LOCAL_ONLY.jobs(),
+            log=self.log,
+            env=shared,
+            confined=self.kernel.confined,
+            read=read,
+            write={scratch: scratch},
+        )
+        return "\n".join(make.run("--output-sync=target", *arguments))

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from patchbed import sandbox
-from patchbed.build import kbuild
+from patchbed.build.make import BuildFailed, first_error
 from patchbed.suites.selftests import treefiles
-from patchbed.suites.selftests.builder import SELFTESTS, SHARED, MakeFailed, SelftestBuilder
+from patchbed.suites.selftests.builder import SELFTESTS, SHARED, SelftestBuilder
 from patchbed.suites.selftests.needs import FOLDER, Needs, Sources
 from patchbed.toolchain import llvm_suffix
 
@@ -74,12 +74,12 @@ def build(shop: SelftestBuilder, sources: Sources, needs: Needs) -> Path:
     return shop.made("test_progs", key, make)
 
 
-def culprits(failure: MakeFailed, sources: Sources) -> Iterator[tuple[Needs, str]]:
+def culprits(failure: BuildFailed, sources: Sources) -> Iterator[tuple[Needs, str]]:
     """Each test file or program that did not compile, with the compiler's words."""
     start = 0
     for end, line in enumerate(failure.lines):
         if found := FAILED_TARGET.match(line):
-            error = kbuild.first_error(failure.lines[start:end])
+            error = first_error(failure.lines[start:end])
             if found[2] == "test.o":
                 yield Needs(tests=frozenset([found[1]])), error
             else:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
+from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput, GuestLost, HostError
 from patchbed.guest import console
 from patchbed.guest.machine import Machine
 from patchbed.source.bisection import Mark
 from patchbed.suites.guest_tests.rig import Rig
-from patchbed.suites.selftests.builder import MakeFailed, SelftestBuilder
+from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.suites.selftests.catalogue import Catalogue
 from patchbed.suites.selftests.results import Outcome
 from patchbed.suites.selftests.run import Runner
@@ -45,7 +46,7 @@ def selftests(rig: Rig, wanted: Sequence[str], builder: Builder) -> Judge:
             runner = Runner(rig.workspace, rig.settings, rig.workspace.results)
             try:
                 results = runner.run(catalogue, catalogue.named(wanted))
-            except (BadInput, MakeFailed) as error:
+            except (BadInput, BuildFailed) as error:
                 return Mark.SKIP, str(error).splitlines()[0]
         if bad := next((case for case in results.cases if case.outcome.bad), None):
             mark = Mark.SKIP if bad.outcome == Outcome.UNBUILT else Mark.BAD

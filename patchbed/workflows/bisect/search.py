@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from patchbed.build.builder import Builder
-from patchbed.build.kbuild import BuildFailed
 from patchbed.build.kernel import Build
+from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.source import bisection
 from patchbed.source.bisection import Mark

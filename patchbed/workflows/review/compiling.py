@@ -9,7 +9,8 @@ from pathlib import Path
 
 from patchbed import cache, doctor, process
 from patchbed.build.builder import Builder
-from patchbed.build.kbuild import BuildFailed, Kbuild
+from patchbed.build.kbuild import Kbuild
+from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput
 from patchbed.toolchain import version
 from patchbed.workflows.review.model import Check, Finding, Status, counted

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from patchbed import cache
 from patchbed.build.builder import Builder
-from patchbed.build.kbuild import BuildFailed
+from patchbed.build.make import BuildFailed
 from patchbed.errors import HostError
 from patchbed.source.tree import Tree
 from patchbed.suites.guest_tests.rig import Rig

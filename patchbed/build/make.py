@@ -1,0 +1,107 @@
+"""Running a tree's Makefiles, and finding the error when they fail."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from patchbed import cache, process, sandbox
+from patchbed.errors import Error, HostError
+
+# Any other variable could change the kernel without changing its cache key.
+INHERITED = re.compile(r"PATH|HOME|TMPDIR|LD_LIBRARY_PATH|PKG_CONFIG_PATH|(CCACHE|DISTCC)_\w+")
+REPRODUCIBLE = {
+    "KBUILD_BUILD_TIMESTAMP": "Thu Jan  1 00:00:00 UTC 1970",
+    "KBUILD_BUILD_USER": "patchbed",
+    "KBUILD_BUILD_HOST": "patchbed",
+    "KBUILD_BUILD_VERSION": "1",
+    "LC_ALL": "C",
+}
+READ_ONLY_CCACHE = {"CCACHE_READONLY": "1", "CCACHE_NOSTATS": "1", "CCACHE_TEMPDIR": "/tmp"}
+
+ERROR = re.compile(
+    r"\b(error|Error|ERROR|FAILED)\b:|undefined reference|multiple definition|syntax error"
+    r"|\bKilled\b|Segmentation fault|No space left|Read-only file system"
+    r"|(: |command )not found$|\*\*\* (?!\[)"
+)
+STEP = re.compile(r"  [A-Z][A-Z0-9_]+ +\S|make(\[\d+\])?: ")
+# The OOM killer or a full disk. A source line that a compiler quotes begins with a space.
+HOST_FAULT = re.compile(r"(?!\s).*(\bKilled\b|No space left on device|Disk quota exceeded)")
+
+
+class BuildFailed(Error):
+    """The tree does not build. When the host is at fault, HostError is raised instead."""
+
+    status = 3
+
+    def __init__(self, what: str, lines: list[str], log: Path) -> None:
+        self.lines = lines  # all that make printed
+        self.error = first_error(lines)
+        super().__init__(f"the {what} build failed\n{self.error}\nLog: {log}")
+
+
+@dataclass(frozen=True)
+class Make:
+    what: str  # for messages: "kernel" or "selftests"
+    cwd: Path
+    jobs: int
+    log: Path
+    env: Mapping[str, str] = field(default_factory=dict)  # added to environment()
+    confined: bool = False
+    # What it sees in the sandbox besides `cwd` and ccache, as for sandbox.wrap().
+    read: Sequence[Path] = ()
+    write: Mapping[Path, Path] = field(default_factory=dict)
+
+    def run(
+        self, *arguments: str, check: bool = True, on_line: Callable[[str], object] = lambda _: None
+    ) -> list[str]:
+        """Return the lines that make printed. Without `check`, only the host's faults raise."""
+        command = ["make", f"-j{self.jobs}", *arguments]
+        if self.confined:
+            read = [ccache_folder(), *self.read]
+            command = sandbox.wrap(command, cwd=self.cwd, read=read, write=self.write)
+        env = {**environment(confined=self.confined), **self.env}
+
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        status, lines = process.logged(command, self.log, cwd=self.cwd, env=env, on_line=on_line)
+        if status and (cause := _host_fault(status, lines)):
+            raise HostError(
+                f"this host could not finish the {self.what} build\n{cause}\nLog: {self.log}"
+            )
+        if status and check:
+            raise BuildFailed(self.what, lines, self.log)
+        return lines
+
+
+def ccache_folder() -> Path:
+    return cache.root() / "ccache"
+
+
+def environment(*, confined: bool) -> dict[str, str]:
+    """The environment of a compiler. In the sandbox it can read ccache, but not add to it."""
+    if confined:
+        chosen = sandbox.environment() | READ_ONLY_CCACHE
+    else:
+        chosen = {name: text for name, text in os.environ.items() if INHERITED.fullmatch(name)}
+    return {"CCACHE_DIR": str(ccache_folder()), **chosen, **REPRODUCIBLE}
+
+
+def first_error(lines: list[str]) -> str:
+    """The first real error, with the lines that explain it. Later errors mostly follow from it."""
+    for index, line in enumerate(lines):
+        if ERROR.search(line):
+            start = end = index
+            while start > max(0, index - 3) and not STEP.match(lines[start - 1]):
+                start -= 1
+            while end < min(len(lines) - 1, index + 6) and not STEP.match(lines[end + 1]):
+                end += 1
+            return "\n".join(lines[start : end + 1])
+    return "\n".join(lines[-10:])
+
+
+def _host_fault(status: int, lines: list[str]) -> str | None:
+    """Why make failed, if the cause is the host and not the tree."""
+    if status < 0 or status > 128:  # bwrap passes a signal on as 128 plus its number.
+        return f"make was ended by signal {abs(status) % 128}"
+    return next(filter(HOST_FAULT.match, lines), None)
