@@ -1,9 +1,10 @@
 """The kernel's taint flags, as far as they mean that something went wrong."""
 
-# By bit number, as in kernel/panic.c.
+# By bit number, as in kernel/panic.c and Documentation/admin-guide/tainted-kernels.rst.
 LETTERS = "PFSRMBUDAWCIOELKXTNJ"
 
-TROUBLE = {
+# The other flags tell what was loaded or forced, or what the hardware is like.
+TROUBLE: dict[str, str] = {
     "M": "a processor reported a machine check",
     "B": "a bad page or corrupt memory was found",
     "D": "the kernel died in an oops or a BUG()",
