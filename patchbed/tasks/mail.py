@@ -2,22 +2,20 @@
 
 import sys
 from json import dumps
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from invoke.context import Context
 
-from patchbed.errors import BadInput
 from patchbed.tasks.base import task, workspace
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
-    from patchbed.source.mail.posting import Posting
+    from patchbed.source.mail.series import MailedSeries
 
 
 @task(
-    mail="an mbox (gzipped or not), a maildir, an .eml file, or a folder of .eml or .patch files",
+    mail="an mbox, a maildir, an .eml file, a pull request, a diff, or a folder of patches",
     msgid="a message id or a lore URL, whose thread b4 fetches",
     name="the series' folder under patches/ (default: from its subject)",
     dry_run="show the series, and store nothing",
@@ -33,57 +31,51 @@ def import_(
     json: bool = False,
     force: bool = False,
 ) -> None:
-    """Store a mailed series under patches/, with the trailers from its replies."""
-    from patchbed.source.mail import store
-    from patchbed.source.mail.posting import from_msgid, from_path
+    """Store a mailed series, a pull request or a diff under patches/."""
+    from patchbed.source.mail import reader, store
 
-    if bool(mail) == bool(msgid):
-        raise BadInput("give either --mail PATH or --msgid ID")
     if name:
         store.check_name(name)
-    with ShownProgress() as shown:
-        posting = from_path(Path(mail), shown) if mail else from_msgid(msgid, shown)
-    name = name or posting.name
-    folder = workspace(c).patches / name
+    with ShownProgress() as progress:
+        series = reader.read(progress, mail=mail, msgid=msgid)
+        folder = workspace(c).patches / (name or series.name)
+        outcome = store.import_series(series, folder, progress, force=force, dry_run=dry_run)
 
-    if store.holds(posting, folder):
-        outcome = f"{folder} has this series already"
-    elif dry_run:
-        change = store.replacement(posting, folder)
-        outcome = "nothing was stored. " + (
-            f"With --force, {change}" if change else f"It would go to {folder}"
-        )
-    else:
-        if change := store.replacement(posting, folder) if force else None:
-            say(change)
-        store.store(posting, folder, force=force)
-        outcome = f"stored in {folder}. Next: {PROGRAM} build --series {name}"
-    print(_as_json(posting, name) if json else _as_text(posting), flush=True)
-    say(outcome)
+    print(_as_json(series, folder.name) if json else _as_text(series), flush=True)
+    match outcome:
+        case store.Outcome.STORED:
+            say(f"stored in {folder}. Next: {PROGRAM} build --series {folder.name}")
+        case store.Outcome.ALREADY_STORED:
+            say(f"{folder} has this series already")
+        case store.Outcome.WOULD_STORE:
+            say(f"nothing was stored. It would go to {folder}")
+        case store.Outcome.WOULD_REPLACE:
+            say(f"nothing was stored. With --force, {store.replacement(series, folder)}")
 
 
-def _as_json(posting: "Posting", name: str) -> str:
+def _as_json(series: "MailedSeries", name: str) -> str:
     values = {
         "name": name,
-        "version": posting.version,
-        "earlier_versions": [earlier.version for earlier in posting.earlier],
-        "base_commit": posting.base_commit or None,
-        "message_id": posting.message_id or None,
-        "cover": posting.cover and posting.cover.subject,
+        "version": series.version,
+        "earlier_versions": [earlier.version for earlier in series.earlier],
+        "base_commit": series.base_commit or None,
+        "message_id": series.message_id or None,
+        "cover": series.cover and series.cover.subject,
         "patches": [
             {"subject": patch.subject, "author": patch.author, "trailers": patch.trailers}
-            for patch in posting.patches
+            for patch in series.patches
         ],
     }
     return dumps(values, indent=2)
 
 
-def _as_text(posting: "Posting") -> str:
+def _as_text(series: "MailedSeries") -> str:
     lines = []
-    for number, patch in enumerate(posting.patches, start=1):
-        lines.append(f"{number}/{len(posting.patches)} {patch.subject}")
-        lines += (f"    {line}" for line in (f"From: {patch.author}", *patch.trailers))
-    if posting.base_commit:
-        lines.append(f"base-commit: {posting.base_commit}")
+    for number, patch in enumerate(series.patches, start=1):
+        lines.append(f"{number}/{len(series.patches)} {patch.subject}")
+        author = [f"From: {patch.author}"] if patch.author else []
+        lines += (f"    {line}" for line in (*author, *patch.trailers))
+    if series.base_commit:
+        lines.append(f"base-commit: {series.base_commit}")
     encoding = sys.stdout.encoding
     return "\n".join(lines).encode(encoding, errors="backslashreplace").decode(encoding)

@@ -10,7 +10,7 @@ from mails import files, mbox, patch, refusal
 
 from patchbed.progress import SILENT
 from patchbed.source import series
-from patchbed.source.mail import mailbox, posting, store
+from patchbed.source.mail import mailbox, reader, store
 
 V1, V2 = mails.shipped(1), mails.shipped(2)
 OLDER = [mail.but(body=mail.body.replace("payload", "data")) for mail in V1]
@@ -44,7 +44,7 @@ FORMS = {
 def plain(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plain")
     (folder / "mbox").write_bytes(mbox(V2))
-    return store.store(posting.from_path(folder / "mbox", SILENT), folder / "new").path
+    return store.store(reader.from_path(folder / "mbox", SILENT), folder / "new").path
 
 
 def bodies(paths):
@@ -98,7 +98,6 @@ def test_a_line_like_a_separator_does_not_split_a_mail(box):
     [
         (b"", "holds no mail"),
         (bytes(range(256)), "is not mail"),
-        (patch().body.encode(), "is not mail"),
         (mbox([patch()]).decode().encode("utf-16"), "saved as UTF-8"),
         (mbox([patch()]).replace(b"\n", b"\r"), "end in CR alone"),
         (gzip.compress(mbox(V2))[:-99], "damaged gzip file"),

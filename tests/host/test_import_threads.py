@@ -82,7 +82,7 @@ def test_an_incomplete_series_names_its_gap(box):
     assert "it lacks 1/3, 2/3, 3/3\n" in refusal(box, [cover])
 
 
-def test_a_gap_is_not_filled_from_another_sending(box):
+def test_a_gap_is_not_filled_from_another_revision(box):
     assert "incomplete" in refusal(box, series()[:2] + series("PATCH v2", day=2)[::2])
     assert "incomplete" in refusal(box, series()[:2] + series("PATCH RESEND", day=2)[::2])
 
@@ -102,8 +102,8 @@ def test_stale_format_patch_files_are_not_mixed_in(box):
 def test_mail_without_a_patch(box):
     request = "The following changes since commit 0123abc:\n"
 
-    assert "is a pull request" in refusal(box, [patch("[GIT PULL] Fixes")])
-    assert "is a pull request" in refusal(box, [Mail("Fixes", request)])
+    assert "does not name a base commit" in refusal(box, [patch("[GIT PULL] Fixes")])
+    assert "does not name a base commit" in refusal(box, [Mail("Fixes", request)])
     assert "holds no patch, in 1 message" in refusal(box, [Mail("[PATCH] Soon", "I forgot it.\n")])
     assert "holds no patch" in refusal(box, [patch().reply("> diff --git a/file b/file")])
 

@@ -1,4 +1,4 @@
-"""A thread from lore, or from whichever public-inbox b4 is set up to ask."""
+"""Fetching a thread from lore, or from the public-inbox archive that b4 is set up to use."""
 
 import argparse
 import contextlib
@@ -14,10 +14,10 @@ from patchbed.progress import Progress
 from patchbed.source.mail import mailbox
 
 
-def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.Raw]]:
-    """The message id that an id or a URL stands for, and the thread around it."""
+def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.RawMessage]]:
+    """Return the message id in an id or a URL, and the messages of its thread."""
     b4.setup_config(argparse.Namespace(config={}))
-    b4.LORENODE = None  # b4 would stay with the server of an earlier call.
+    b4.LORENODE = None  # Otherwise b4 reuses the server of an earlier call.
     message_id = _message_id(wanted)
 
     with b4.get_lore_node() as server:
@@ -41,7 +41,7 @@ def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.Raw]]:
 
 
 def _message_id(wanted: str) -> str:
-    """Given the URL of another archive, b4 also turns to that one."""
+    """Extract the id. If the URL is of another archive, b4 switches to that archive."""
     bare = re.split(r"[#?]", wanted)[0].replace("%40", "@") if "://" in wanted else wanted
     with contextlib.suppress(ValueError):
         found = b4.parse_msgid(bare)

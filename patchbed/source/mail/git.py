@@ -1,4 +1,4 @@
-"""The parts of `git am` that need no repository. The user's configuration has no say in them."""
+"""The parts of `git am` that need no repository. They ignore the user's git configuration."""
 
 import os
 import re
@@ -16,17 +16,22 @@ ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT
 
 @dataclass(frozen=True)
 class MailInfo:
-    headers: dict[str, str]  # Author, Email, Subject and Date. Those in the body count first.
+    headers: dict[str, str]  # Author, Email, Subject and Date. Those in the body win.
     message: str
     diff: bytes  # from the line of three dashes on
 
 
 @dataclass(frozen=True)
-class Condition:
-    """Of a diff."""
+class DiffCondition:
+    damage: str = ""  # why it cannot apply to any tree, or empty
+    missing_files: int = 0  # how many more files its diffstat counts than it changes
 
-    damage: str = ""  # what makes it unfit for any tree, if anything does
-    files_short: int = 0  # how many more files its diffstat counts than it changes
+    @property
+    def shortfall(self) -> str:
+        return (
+            f"lacks {self.missing_files} of the files that its diffstat counts: "
+            "it was cut short, or edited by hand"
+        )
 
 
 def mailinfo(mail: bytes) -> MailInfo:
@@ -34,16 +39,16 @@ def mailinfo(mail: bytes) -> MailInfo:
     return _mailinfo(mail, "--quoted-cr=strip") if has_crlf(info.diff) else info
 
 
-def examine(diff: bytes) -> Condition:
+def examine(diff: bytes) -> DiffCondition:
     if re.search(rb"^index \w+\.\.\w+(?: \d+)? +$", diff, re.MULTILINE):
-        return Condition(damage="spaces were added at the ends of its lines")
+        return DiffCondition(damage="spaces were added at the ends of its lines")
     try:
         changed = _git("apply", "--numstat", stdin=diff).splitlines()
     except process.CommandFailed as error:
         complaint = error.stderr.rpartition("\n")[2]
-        return Condition(damage=complaint.removeprefix("error: ").removeprefix("fatal: "))
+        return DiffCondition(damage=complaint.removeprefix("error: ").removeprefix("fatal: "))
     stated = re.search(rb"^ (\d{1,6}) files? changed", FILE_HEADER.split(diff, 1)[0], re.MULTILINE)
-    return Condition(files_short=max(int(stated[1]) - len(changed), 0) if stated else 0)
+    return DiffCondition(missing_files=max(int(stated[1]) - len(changed), 0) if stated else 0)
 
 
 def trailers(message: str) -> list[str]:
@@ -76,6 +81,6 @@ def _mailinfo(mail: bytes, option: str) -> MailInfo:
 
 
 def _git(*arguments: str | Path, stdin: bytes) -> str:
-    """git speaks UTF-8 here, whatever the locale."""
+    """Run git, and decode its output as UTF-8 whatever the locale."""
     output = process.run(["git", *arguments], stdin=stdin, env=ENVIRONMENT)
     return os.fsencode(output).decode(errors="replace")

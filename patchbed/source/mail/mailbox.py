@@ -1,4 +1,4 @@
-"""Files and folders of mail, split into messages. Bytes stay as they were sent."""
+"""Files and folders of mail, split into messages. Nothing is decoded here."""
 
 import codecs
 import gzip
@@ -12,35 +12,50 @@ from itertools import islice
 from pathlib import Path
 
 from patchbed.errors import BadInput
+from patchbed.files import read_text
 from patchbed.source.series import PATCH_SUFFIXES
 
 MAX_BYTES = 64 << 20
 MAX_MESSAGES = 2000
+MAX_PATCHES = 500
 
 GZIP_MAGIC = b"\x1f\x8b"
 SUFFIXES = (*PATCH_SUFFIXES, ".gz")
-# Not every mbox escapes "From " in a body, so it takes a date and then a header to begin a mail.
+# Not every mbox escapes "From " in a body, so a separator needs a date and then a header.
 SEPARATOR = re.compile(rb"^From .{0,300}\d:\d\d.{0,20} \d{4}.{0,40}\n(?=>From |[\w-]+:)", re.M)
 ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
+CR_ONLY = re.compile(rb"[^\r\n\0]+\r+[^\s\0][^\n]*\n?\Z")
+MBOX_START = re.compile(rb"From .*(?:\d:\d\d|\n[\w-]+:)")
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawMessage:
     origin: str  # the file or the URL
     content: bytes
 
+    @property
+    def is_mail(self) -> bool:
+        """A bare diff's description may have a From line or a Subject line, but not both."""
+        head = self.content.partition(b"\n\n")[0].lower()
+        names = set(re.findall(rb"^([\w-]+):", head, re.MULTILINE))
+        return b"from" in names and bool(names & {b"subject", b"message-id"})
 
-def read(path: Path) -> list[Raw]:
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+def read(path: Path) -> list[RawMessage]:
     try:
-        return unpack((str(file), _head(file)) for file in _files(path))
+        return unpack((str(file), _head(file)) for file in _files(_expanded(path)))
     except OSError as error:
         raise BadInput(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
-def unpack(files: Iterable[tuple[str, bytes]]) -> list[Raw]:
-    """The messages in some named files, which share the limits."""
-    messages: list[Raw] = []
+def is_quilt(path: Path) -> bool:
+    """Whether the path is a folder with quilt's list of patches."""
+    return (_expanded(path) / "series").is_file()
+
+
+def unpack(files: Iterable[tuple[str, bytes]]) -> list[RawMessage]:
+    """Split files, each a name and its content, into messages. The limits are on their sum."""
+    messages: list[RawMessage] = []
     room = MAX_BYTES
     for origin, content in files:
         if content.startswith(GZIP_MAGIC) and len(content) <= room:
@@ -48,24 +63,49 @@ def unpack(files: Iterable[tuple[str, bytes]]) -> list[Raw]:
         room -= len(content)
         if room < 0:
             raise _too_much(origin, f"{MAX_BYTES >> 20} MiB")
-        if b"\r" in content.partition(b"\n")[0].rstrip() and content.startswith(b"From"):
+        if CR_ONLY.match(content):
             raise BadInput(f"the lines of {origin} end in CR alone. Save it with LF or CRLF.")
-        messages += (Raw(origin, mail) for mail in islice(_split(content), MAX_MESSAGES + 1))
+        messages += (RawMessage(origin, mail) for mail in islice(_split(content), MAX_MESSAGES + 1))
         if len(messages) > MAX_MESSAGES:
             raise _too_much(origin, f"{MAX_MESSAGES} messages")
     return messages
 
 
+def _expanded(path: Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
+    if is_quilt(path):
+        return _quilt_files(path)
     if (path / "cur").is_dir() or (path / "new").is_dir():
         files = [*path.glob("cur/[!.]*"), *path.glob("new/[!.]*")]
     else:
         files = [file for file in path.glob("[!.]*") if file.suffix.lower() in SUFFIXES]
         if not files:
             raise BadInput(f"{path} is no maildir, and has no file ending in {', '.join(SUFFIXES)}")
-    return sorted(filter(Path.is_file, files))
+    return sorted(filter(Path.is_file, files), key=_natural_order)
+
+
+def _natural_order(file: Path) -> str:
+    """A sort key that puts 2.diff before 10.diff."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(8), str(file).lower())
+
+
+def _quilt_files(folder: Path) -> list[Path]:
+    listing, files = folder / "series", []
+    for line in read_text(listing).splitlines():
+        if not (words := re.sub(r"(^|\s)#.*", "", line).split()):
+            continue
+        name, *options = words
+        if set(options) - {"-p0", "-p1"}:
+            raise BadInput(f"{listing} has {line!r}, but only -p0 and -p1 are supported")
+        if "\0" in name or not (folder / name).resolve().is_relative_to(folder.resolve()):
+            raise BadInput(f"{listing} names {name!r}, which is outside {folder}")
+        files.append(folder / name)
+    return files
 
 
 def _head(file: Path) -> bytes:
@@ -81,15 +121,15 @@ def _gunzip(origin: str, content: bytes, most: int) -> bytes:
 
 
 def _split(content: bytes) -> Iterator[bytes]:
-    """b4's splitter parses what it splits, and `git mailsplit` cannot stop at a limit."""
+    """Split an mbox. b4 would also parse it, and `git mailsplit` cannot stop at a limit."""
     content = content.removeprefix(codecs.BOM_UTF8).lstrip()
-    if content.startswith(b"From "):
+    if MBOX_START.match(content):
         parts = SEPARATOR.split(content.partition(b"\n")[2], maxsplit=MAX_MESSAGES)
         mails = [ESCAPED_FROM.sub(rb"\1", part).lstrip() for part in parts]
     else:
         mails = [content]
     for mail in filter(None, mails):
-        # Where even a header ends in CRLF, one CR on each line is the transport's.
+        # If the first line ends in CRLF, a CR was added to every line on the way.
         crlf = mail.partition(b"\n")[0].endswith(b"\r")
         yield mail.replace(b"\r\n", b"\n") if crlf else mail
 

@@ -1,4 +1,4 @@
-"""One mail: what it is, what it answers and what it brings."""
+"""Parsing one message: its place in a thread, and its patch, pull request or trailers."""
 
 import dataclasses
 import email
@@ -6,22 +6,22 @@ import email.utils
 import re
 from dataclasses import dataclass
 from email.message import EmailMessage
+from pathlib import PurePath
 
 import b4
 
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
-from patchbed.source.mail import git, trailers
-from patchbed.source.mail.letter import Letter
-from patchbed.source.mail.mailbox import Raw
+from patchbed.source.mail import git, pull_request, trailers
+from patchbed.source.mail.mailbox import MAX_PATCHES, RawMessage
+from patchbed.source.mail.patch_message import PatchMessage
+from patchbed.source.mail.pull_request import PullRequest
 from patchbed.source.mail.subject import Subject
 from patchbed.source.mail.text import one_line, paragraphs
 
-MAX_PATCHES = 500
 MAX_HEADER_BYTES = 128 << 10
 
 DIFF = re.compile(rb"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
-REQUEST_PULL = re.compile(r"^The following changes since commit [0-9a-f]+", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +33,13 @@ class Message:
     sent: int
     subject: Subject
     reply: bool = False
-    pull_request: bool = False
-    letter: Letter | None = None  # if it is a patch or a cover letter
-    trailers: tuple[str, ...] = ()  # what it gives to the patch that it answers
-    hearsay: tuple[str, ...] = ()  # trailers in a name other than the sender's
+    pull_request: PatchMessage | None = None  # its text, if it asks for a pull
+    patch: PatchMessage | None = None  # if it is a patch or a cover letter
+    trailers: tuple[str, ...] = ()  # for the patch that it replies to
+    foreign_trailers: tuple[str, ...] = ()  # trailers in a name other than the sender's
 
 
-def parse(raw: Raw) -> Message:
+def parse(raw: RawMessage) -> Message:
     try:
         return _parse(raw)
     except CommandFailed as error:
@@ -49,13 +49,30 @@ def parse(raw: Raw) -> Message:
         raise BadInput(f"a mail in {raw.origin} has a malformed header") from None
 
 
-def _parse(raw: Raw) -> Message:
+def unmailed_pull_request(raw: RawMessage) -> PullRequest | None:
+    """The request in a file that holds the output of `git request-pull`, with no mail headers."""
+    text = _without_diff(paragraphs(raw.content.decode(errors="replace")))
+    if raw.is_mail or not pull_request.START.search(text):
+        return None
+    request = pull_request.parse(PatchMessage(PurePath(raw.origin).name, text))
+    cover = dataclasses.replace(request.cover, subject=f"Pull {request.ref.removeprefix('tags/')}")
+    return dataclasses.replace(request, cover=cover)
+
+
+def with_one_blank_line(diff: bytes) -> bytes:
+    """Drop the blank lines that an mbox adds. One stays, because it ends a binary diff."""
+    return diff.rstrip(b"\n") + b"\n\n"
+
+
+def _without_diff(text: str) -> str:
+    """`git request-pull -p` appends the diff of the whole branch."""
+    return re.split(r"(?m)^diff --git ", text, maxsplit=1)[0].rstrip()
+
+
+def _parse(raw: RawMessage) -> Message:
     mail = email.message_from_bytes(raw.content, policy=b4.emlpolicy)
     if "From" not in mail:
-        raise BadInput(
-            f"{raw.origin} is not mail: it has no From header. "
-            "Give an mbox, a maildir, .eml files or `git format-patch` output, saved as UTF-8."
-        )
+        raise BadInput(f"{raw.origin} is not mail: it has no From header")
     if sum(len(value) for _, value in mail.raw_items()) > MAX_HEADER_BYTES:
         limit = f"{MAX_HEADER_BYTES >> 10} KiB"
         raise BadInput(f"the headers of a mail in {raw.origin} are over the limit of {limit}")
@@ -74,20 +91,29 @@ def _parse(raw: Raw) -> Message:
     )
     body = paragraphs(b4.LoreMessage.get_payload(mail, use_patch=False)[0])
 
+    sent = one_line(mail.get("Date", ""))
+    cover = PatchMessage(subject.title, body, b"", name, address, sent, message.id, subject.tags)
+
+    text = _without_diff(body)
+    has_request, has_diff = pull_request.START.search(text), DIFF.search(body.encode())
+    # [PULL 3/9] with a diff is a patch, and so is a [PATCH] whose message quotes a request.
+    is_patch = subject.announced and has_diff and not (has_request and subject.tagged("pull"))
+    if not is_patch and (has_request or (subject.tagged("pull") and not subject.announced)):
+        request = dataclasses.replace(cover, body=text, tags=())
+        message = dataclasses.replace(message, pull_request=request)
+
     if subject.reply:  # It holds a patch only if the patch has a subject of its own.
         answer = _with_trailers(message, mail, body)
         return _with_patch(answer, raw) if re.search(r"(?m)^Subject: ", body) else answer
     if subject.number == 0:
-        sent = one_line(mail.get("Date", ""))
-        cover = Letter(subject.title, name, address, sent, message.id, body, tags=subject.tags)
-        return dataclasses.replace(message, letter=cover)
-    if not subject.announced and (subject.tagged("pull") or REQUEST_PULL.search(body)):
-        return dataclasses.replace(message, pull_request=True)
+        return dataclasses.replace(message, patch=cover)
+    if message.pull_request:
+        return message
     message = _with_patch(message, raw)
-    return message if message.letter else _with_trailers(message, mail, body)
+    return message if message.patch else _with_trailers(message, mail, body)
 
 
-def _subject(line: str, raw: Raw) -> Subject:
+def _subject(line: str, raw: RawMessage) -> Subject:
     subject = Subject.parse(line)
     if max(subject.number, subject.total) > MAX_PATCHES:
         raise BadInput(f"a series in {raw.origin} is over the limit of {MAX_PATCHES} patches")
@@ -100,7 +126,7 @@ def _ids(mail: EmailMessage, header: str) -> list[str]:
     return [one_line(id) for value in values for id in re.findall(r"<([^<>]+)>", value)]
 
 
-def _with_patch(message: Message, raw: Raw) -> Message:
+def _with_patch(message: Message, raw: RawMessage) -> Message:
     info = git.mailinfo(raw.content)
     subject = _subject(info.headers.get("Subject", ""), raw)
     if subject.reply or not DIFF.search(info.diff):
@@ -108,15 +134,16 @@ def _with_patch(message: Message, raw: Raw) -> Message:
     if not (message.reply or subject.numbered or subject.version):
         # A subject in the body replaces the title, but need not repeat the prefix.
         subject = dataclasses.replace(message.subject, title=subject.title)
-    # An mbox adds blank lines. One stays, because it is what ends a binary diff.
-    diff = info.diff.rstrip(b"\n") + b"\n\n"
+    diff = with_one_blank_line(info.diff)
     name, address, date = (info.headers.get(key, "") for key in ("Author", "Email", "Date"))
     if not address:
         raise BadInput(f"the patch {subject.title!r} in {raw.origin} has no author's address")
-    patch = Letter(subject.title, name, address, date, message.id, info.message, diff, subject.tags)
-    return dataclasses.replace(message, subject=subject, letter=patch)
+    patch = PatchMessage(
+        subject.title, info.message, diff, name, address, date, message.id, subject.tags
+    )
+    return dataclasses.replace(message, subject=subject, patch=patch)
 
 
 def _with_trailers(message: Message, mail: EmailMessage, body: str) -> Message:
     own, others = trailers.given(mail["From"], body, has_diff=bool(DIFF.search(body.encode())))
-    return dataclasses.replace(message, trailers=own, hearsay=others)
+    return dataclasses.replace(message, trailers=own, foreign_trailers=others)

@@ -1,5 +1,6 @@
-"""A posting as a series folder. It is written whole or not at all, and nothing is ever deleted."""
+"""Writing a series folder. It is written whole or not at all, and nothing is ever deleted."""
 
+import enum
 import itertools
 import json
 import re
@@ -8,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 from patchbed.errors import BadInput
-from patchbed.source.mail.posting import Posting
+from patchbed.progress import Progress
+from patchbed.source.mail.series import MailedSeries
 from patchbed.source.mail.text import slug
 from patchbed.source.series import BASE, PATCH_SUFFIXES, Series, load
 
@@ -23,31 +25,53 @@ def check_name(name: str) -> None:
         )
 
 
-def holds(posting: Posting, folder: Path) -> bool:
-    """Whether the folder has exactly this posting already."""
+class Outcome(enum.Enum):
+    STORED = enum.auto()
+    ALREADY_STORED = enum.auto()
+    WOULD_STORE = enum.auto()
+    WOULD_REPLACE = enum.auto()
+
+
+def import_series(
+    series: MailedSeries, folder: Path, progress: Progress, *, force: bool, dry_run: bool
+) -> Outcome:
+    """Store the series, or with `dry_run` only find out what storing it would do."""
+    if _holds(series, folder):
+        return Outcome.ALREADY_STORED
+    change = replacement(series, folder)
+    if dry_run:
+        return Outcome.WOULD_REPLACE if change else Outcome.WOULD_STORE
+    if change and force:
+        progress.say(change)
+    store(series, folder, force=force)
+    return Outcome.STORED
+
+
+def _holds(series: MailedSeries, folder: Path) -> bool:
+    """Whether the folder has exactly this series already."""
     if not folder.is_dir():
         return False
     old = load(folder)
     facts = old.imported, old.version, old.base_commit, old.message_id
-    return facts == (True, posting.version, posting.base_commit, posting.message_id) and (
-        {file.name: file.read_bytes() for file in _mail_in(folder)} == _files(posting)
+    return facts == (True, series.version, series.base_commit, series.message_id) and (
+        {file.name: file.read_bytes() for file in _patch_files(folder)} == _files(series)
     )
 
 
-def replacement(posting: Posting, folder: Path) -> str | None:
-    """What force would do to the series in the folder, if there is one."""
+def replacement(series: MailedSeries, folder: Path) -> str | None:
+    """Describe what --force would do to the series in the folder, if there is one."""
     if not (old := _existing(folder)):
         return None
     return (
-        f"v{posting.version} takes the place of v{old.version}, "
-        f"whose patches move to {_shelf(folder, old.version, posting)}"
+        f"v{series.version} replaces v{old.version}, "
+        f"whose patches move to {_backup_folder(folder, old.version, series)}"
     )
 
 
-def store(posting: Posting, folder: Path, *, force: bool = False) -> Series:
-    if holds(posting, folder):
+def store(series: MailedSeries, folder: Path, *, force: bool = False) -> Series:
+    if _holds(series, folder):
         return load(folder)
-    if (change := replacement(posting, folder)) and not force:
+    if (change := replacement(series, folder)) and not force:
         raise BadInput(
             f"{folder} holds a series that differs from this one. Choose another --name.\n"
             f"Or add --force: {change}"
@@ -58,9 +82,9 @@ def store(posting: Posting, folder: Path, *, force: bool = False) -> Series:
         new = Path(scratch, "new")
         if old:
             shutil.copytree(target, new, symlinks=True)
-            _shelve(new, old.version, posting)
-        _write(posting, new, old)
-        for earlier in posting.earlier:
+            _move_to_backup(new, old.version, series)
+        _write(series, new, old)
+        for earlier in series.earlier:
             if not (kept := new / f"v{earlier.version}").exists():
                 _write(earlier, kept, old)
         _swap(new, target, aside=Path(f"{scratch}.old"))
@@ -73,57 +97,59 @@ def _existing(folder: Path) -> Series | None:
     return load(folder) if any(folder.glob("*")) else None
 
 
-def _mail_in(folder: Path) -> list[Path]:
+def _patch_files(folder: Path) -> list[Path]:
     return [f for f in folder.glob("[!.]*") if f.suffix.lower() in PATCH_SUFFIXES and f.is_file()]
 
 
-def _files(posting: Posting) -> dict[str, bytes]:
+def _files(series: MailedSeries) -> dict[str, bytes]:
     files = {}
-    for number, letter in enumerate(posting.letters, start=0 if posting.cover else 1):
-        name = (slug(letter.subject) or "unnamed") if number else "cover-letter"
-        mail = letter.format(posting.version, number, len(posting.patches))
+    for number, message in enumerate(series.messages, start=0 if series.cover else 1):
+        name = (slug(message.subject) or "unnamed") if number else "cover-letter"
+        mail = message.format(series.version, number, len(series.patches))
         files[f"{number:04}-{name}.patch"] = mail
     return files
 
 
-def _write(posting: Posting, folder: Path, old: Series | None) -> None:
+def _write(series: MailedSeries, folder: Path, old: Series | None) -> None:
     folder.mkdir(exist_ok=True)
-    for name, mail in _files(posting).items():
+    for name, mail in _files(series).items():
         (folder / name).write_bytes(mail)
     settings = {
         "stacks-on": old and old.stacks_on,
         "default": old and old.default,
         "imported": True,
-        "base-commit": posting.base_commit,
-        "message-id": posting.message_id,
+        "base-commit": series.base_commit,
+        "message-id": series.message_id,
     }
-    values = {key: value for key, value in settings.items() if value} | {"version": posting.version}
+    values = {key: value for key, value in settings.items() if value} | {"version": series.version}
     # JSON and TOML spell these values alike.
     lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
     (folder / "series.toml").write_text("".join(lines), encoding="utf-8")
 
 
-def _shelf(folder: Path, version: int, successor: Posting) -> Path:
-    """Where a version goes when another takes its place."""
-    return _spare(folder, version) if version == successor.version else folder / f"v{version}"
+def _backup_folder(folder: Path, version: int, successor: MailedSeries) -> Path:
+    """The folder that a revision moves to when another replaces it."""
+    return (
+        _unused_folder(folder, version) if version == successor.version else folder / f"v{version}"
+    )
 
 
-def _spare(folder: Path, version: int) -> Path:
+def _unused_folder(folder: Path, version: int) -> Path:
     names = (folder / f"v{version}-replaced-{number}" for number in itertools.count(1))
     return next(path for path in names if not path.exists())
 
 
-def _shelve(folder: Path, version: int, successor: Posting) -> None:
-    """Move a series into a folder of its own. Its fragments also stay in force where they are."""
-    shelf = _shelf(folder, version, successor)
-    if shelf.exists():
-        shelf.rename(_spare(folder, version))
-    shelf.mkdir()
+def _move_to_backup(folder: Path, version: int, successor: MailedSeries) -> None:
+    """Move the stored revision into a subfolder. Config fragments are copied, and still apply."""
+    backup = _backup_folder(folder, version, successor)
+    if backup.exists():
+        backup.rename(_unused_folder(folder, version))
+    backup.mkdir()
     bases = [path for path in folder.iterdir() if BASE.fullmatch(path.name)]
-    for path in [*_mail_in(folder), *bases, *folder.glob("series.toml")]:
-        path.rename(shelf / path.name)
+    for path in [*_patch_files(folder), *bases, *folder.glob("series.toml")]:
+        path.rename(backup / path.name)
     for fragment in folder.glob("*.config"):
-        shutil.copy(fragment, shelf, follow_symlinks=False)
+        shutil.copy(fragment, backup, follow_symlinks=False)
 
 
 def _swap(new: Path, target: Path, aside: Path) -> None:

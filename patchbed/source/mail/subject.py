@@ -1,4 +1,4 @@
-"""What a subject line says about a mail's place in a series.
+"""What a subject line says about a message's place in a series.
 
 b4 0.16 takes `[PATCH 1 of 2]` and `[PATCH v6,19/24]` for lone patches, and rewrites the brackets
 in a title, so this does not use its parser.

@@ -1,4 +1,4 @@
-"""Who answers whom."""
+"""The messages of a mailbox, and which replies to which."""
 
 import math
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from patchbed.source.mail.message import Message
 
 class Threads:
     def __init__(self, messages: Iterable[Message]) -> None:
-        """Of a mail that came twice, the shorter copy counts: it has no list's footer."""
+        """If a message came twice, keep the shorter copy: the other has a list's footer."""
         self.by_id: dict[str, Message] = {}
         self.messages: list[Message] = []  # oldest first
         for message in sorted(messages, key=_length):
@@ -17,16 +17,16 @@ class Threads:
         self.messages.sort(key=lambda message: (message.sent, message.id, message.origin))
 
     def ancestors(self, message: Message) -> list[Message]:
-        """Those that are in the mailbox, nearest first."""
+        """The messages above this one in its thread, nearest first."""
         line: dict[str, Message] = {message.id: message}
         while parent := next((p for p in message.parents if p in self.by_id and p not in line), ""):
             message = line[parent] = self.by_id[parent]
         return list(line.values())[1:]
 
-    def topic(self, message: Message) -> Message | None:
+    def patch_answered_by(self, message: Message) -> Message | None:
         """The patch or cover letter that a reply is about."""
-        return next((m for m in self.ancestors(message) if m.letter and not m.reply), None)
+        return next((m for m in self.ancestors(message) if m.patch and not m.reply), None)
 
 
 def _length(message: Message) -> float:
-    return len(message.letter.message) + len(message.letter.diff) if message.letter else math.inf
+    return len(message.patch.body) + len(message.patch.diff) if message.patch else math.inf

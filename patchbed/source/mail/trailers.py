@@ -7,7 +7,7 @@ import b4
 
 from patchbed.source.mail.text import one_line
 
-# With the next line, if that may be the end of a wrapped address or title.
+# A trailer, with the next line if that may be the end of a wrapped address or title.
 CANDIDATE = re.compile(
     r"^[ \t]*(?:[\w-]{1,40}-by|fixes|link|closes):.{1,300}$(?:\n.{0,100}[>)]$)?",
     re.IGNORECASE | re.MULTILINE,
@@ -15,7 +15,7 @@ CANDIDATE = re.compile(
 
 
 def given(sender: str, body: str, *, has_diff: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Those that count, and those in a name other than the sender's."""
+    """Return the sender's own trailers, and those in someone else's name."""
     # b4 0.16 takes minutes over a pasted log and fails on an odd date, so it gets an excerpt.
     if not (lines := CANDIDATE.findall(body.partition("\n-- \n")[0])):
         return (), ()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from patchbed.progress import SILENT
-from patchbed.source.mail import posting, store
+from patchbed.source.mail import reader, store
 from patchbed.workflows.bench.rows import Row
 from patchbed.workflows.review import report
 from patchbed.workflows.review.model import Check, Finding, PatchReview, Review, Status
@@ -43,7 +43,7 @@ def _time(work: Work, times: int) -> float:
 def _import(patches: int, folder: Path) -> Work:
     mbox = folder / f"{patches}.mbox"
     mbox.write_text("".join(_mail(number + 1, patches) for number in range(patches)))
-    return lambda: store.store(posting.from_path(mbox, SILENT), mbox.with_suffix(""), force=True)
+    return lambda: store.store(reader.from_path(mbox, SILENT), mbox.with_suffix(""), force=True)
 
 
 def _report(patches: int, folder: Path) -> Work:

@@ -1,7 +1,7 @@
 """The series to review: one under patches/, or one from mail."""
 
+import re
 import shutil
-from pathlib import Path
 
 from patchbed.errors import BadInput, unknown
 from patchbed.progress import Progress
@@ -26,15 +26,22 @@ def find(place: Workspace, progress: Progress, *, name: str, mail: str, msgid: s
     return available[name]
 
 
+def needs_sign_off(one: Series, base: str) -> bool:
+    """Whether a missing Signed-off-by is an error.
+
+    The user signs a series of their own when they send it. A bare diff has no author to sign it.
+    """
+    headers = (path.read_bytes().partition(b"\n\n")[0] for path in one.patches(base))
+    return one.imported and all(re.search(rb"(?m)^From: ", header) for header in headers)
+
+
 def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> Series:
     """Import the mail under build/, as a new revision of the series of that name in patches/."""
-    from patchbed.source.mail import posting, store  # b4 is slow to import.
+    from patchbed.source.mail import reader, store  # b4 is slow to import.
 
-    if mail and msgid:
-        raise BadInput("--mail and --msgid both name a series. Give one of them.")
-    found = posting.from_path(Path(mail), progress) if mail else posting.from_msgid(msgid, progress)
     if (name and not (place.patches / name).is_dir()) or "/" in name or name.startswith("."):
         raise BadInput(f"there is no series {name!r} under patches/")
+    found = reader.read(progress, mail=mail, msgid=msgid)
     folder = place.build / "mail" / (name or found.name)
     if (stored := place.patches / folder.name).is_dir():
         shutil.rmtree(folder, ignore_errors=True)

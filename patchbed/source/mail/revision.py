@@ -1,4 +1,4 @@
-"""Sorting patches into sendings, and sendings into the series that they are versions of."""
+"""Grouping messages into revisions, and revisions into series."""
 
 import dataclasses
 import re
@@ -8,27 +8,27 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
 
-from patchbed.source.mail.letter import Letter
 from patchbed.source.mail.message import Message
+from patchbed.source.mail.patch_message import PatchMessage
 from patchbed.source.mail.thread import Threads
 
 
 @dataclass(eq=False)
-class Sending:
-    """What one run of `git send-email` sent, as far as it is in the mailbox."""
+class Revision:
+    """The messages of one run of `git send-email`. A resend is a revision of its own."""
 
     version: int
     total: int
-    letters: dict[int, Letter] = field(default_factory=dict)  # by number
-    messages: list[Message] = field(default_factory=list)  # copies included
+    patches: dict[int, PatchMessage] = field(default_factory=dict)  # by number; 0 is the cover
+    messages: list[Message] = field(default_factory=list)  # duplicates included
 
     @cached_property
     def title(self) -> str:
-        return self.letters[min(self.letters)].subject
+        return self.patches[min(self.patches)].subject
 
     @property
     def missing(self) -> list[int]:
-        return [n for n in range(1, max(self.total, *self.letters, 1) + 1) if n not in self.letters]
+        return [n for n in range(1, max(self.total, *self.patches, 1) + 1) if n not in self.patches]
 
     @property
     def sent(self) -> int:
@@ -36,7 +36,7 @@ class Sending:
 
     @property
     def mailed(self) -> bool:
-        """If not, it is `git format-patch` output, whose dates are those of the commits."""
+        """False for `git format-patch` output, whose dates are those of the commits."""
         return any(message.id for message in self.messages)
 
     @property
@@ -45,12 +45,12 @@ class Sending:
 
     @cached_property
     def subjects(self) -> set[str]:
-        return {letter.subject.lower() for letter in self.letters.values()}
+        return {patch.subject.lower() for patch in self.patches.values()}
 
     def holds(self, part: Message) -> bool:
-        """Whether it has this very patch or cover letter, under whatever message id."""
-        held = self.letters.get(part.subject.number)
-        return bool(held and part.letter and held.content == part.letter.content)
+        """Whether it has the same patch or cover letter, under any message id."""
+        held = self.patches.get(part.subject.number)
+        return bool(held and part.patch and held.content == part.patch.content)
 
     def __str__(self) -> str:
         text = f"v{self.version} of {self.title!r}"
@@ -60,32 +60,32 @@ class Sending:
         return f"{text} is incomplete: it lacks {', '.join(missing[:20])}{more}"
 
 
-def sort(threads: Threads) -> list[list[Sending]]:
-    """Each series in the mailbox, as its sendings from the oldest to the newest."""
-    families: list[list[Sending]] = []
-    for sending in _sendings(threads):
-        kin = [f for f in families if any(_related(sending, other, threads) for other in f)]
-        families = [family for family in families if family not in kin]
-        families.append([*(other for family in kin for other in family), sending])
-    return [_oldest_first(family) for family in families]
+def by_series(threads: Threads) -> list[list[Revision]]:
+    """Each series in the mailbox, as a list of its revisions, oldest first."""
+    all_series: list[list[Revision]] = []
+    for revision in _revisions(threads):
+        related = [s for s in all_series if any(_related(revision, old, threads) for old in s)]
+        all_series = [series for series in all_series if series not in related]
+        all_series.append([*(old for series in related for old in series), revision])
+    return [_oldest_first(series) for series in all_series]
 
 
-def _oldest_first(family: list[Sending]) -> list[Sending]:
-    """By version, except that versions may begin again at 1 once a series is no longer an RFC."""
-    proposed = max((s.sent for s in family if s.mailed and not s.rfc), default=0)
-    return sorted(family, key=lambda s: (not (s.rfc and s.sent < proposed), s.version, s.sent))
+def _oldest_first(revisions: list[Revision]) -> list[Revision]:
+    """Sort by version. RFCs come first, since versions often restart at 1 after an RFC."""
+    proposed = max((r.sent for r in revisions if r.mailed and not r.rfc), default=0)
+    return sorted(revisions, key=lambda r: (not (r.rfc and r.sent < proposed), r.version, r.sent))
 
 
-def _sendings(threads: Threads) -> list[Sending]:
-    letters = [message for message in threads.messages if message.letter]
+def _revisions(threads: Threads) -> list[Revision]:
+    patches = [message for message in threads.messages if message.patch]
     # A patch in a reply is a suggestion, unless there is nothing else.
-    parts = _numbered([message for message in letters if not message.reply] or letters)
+    parts = _numbered([message for message in patches if not message.reply] or patches)
     heads = {part: _head(part, threads) for part in parts}
     followers = Counter(heads.values())
 
-    groups: dict[object, list[Sending]] = defaultdict(list)
+    groups: dict[object, list[Revision]] = defaultdict(list)
     for part, head in heads.items():
-        assert part.letter
+        assert part.patch
         version, number, total = part.subject.version, part.subject.number, part.subject.total
         if version is None:
             version = 1 if head.subject.version is None else head.subject.version
@@ -96,28 +96,28 @@ def _sendings(threads: Threads) -> list[Sending]:
         else:  # The cover letter's id, even if it is not in the mailbox.
             thread = head.parents[0] if head.parents and head.subject.number else head.id
         group = groups[thread, version, total]
-        room = (s for s in reversed(group) if number not in s.letters or s.holds(part))
-        if not (sending := next(room, None)):
-            group.append(sending := Sending(version, total))
-        sending.letters.setdefault(number, part.letter)
-        sending.messages.append(part)
-    return [sending for group in groups.values() for sending in group]
+        fitting = (r for r in reversed(group) if number not in r.patches or r.holds(part))
+        if not (revision := next(fitting, None)):
+            group.append(revision := Revision(version, total))
+        revision.patches.setdefault(number, part.patch)
+        revision.messages.append(part)
+    return [revision for group in groups.values() for revision in group]
 
 
 def _head(part: Message, threads: Threads) -> Message:
-    """The first part of the same sending that this one was threaded to, or else itself."""
+    """The topmost message of the same revision in this one's thread. It may be this one."""
     head = part
     for above in threads.ancestors(part):
         theirs, ours = above.subject, head.subject
         same = theirs.total == ours.total and ours.version in (None, theirs.version)
-        if not (above.letter and same and theirs.number < ours.number):
+        if not (above.patch and same and theirs.number < ours.number):
             break
         head = above
     return head
 
 
 def _numbered(parts: list[Message]) -> list[Message]:
-    """`git format-patch --no-numbered` leaves the order to the names of its files."""
+    """Number the output of `git format-patch --no-numbered` from its file names."""
     names = (PurePath(part.origin).name for part in parts)
     numbers = [int(m[1]) for name in names if (m := re.match(r"(?:v\d+-)?(\d{4})-", name))]
     patches = [part for part in parts if part.subject.number]
@@ -130,9 +130,9 @@ def _numbered(parts: list[Message]) -> list[Message]:
     ]
 
 
-def _related(one: Sending, other: Sending, threads: Threads) -> bool:
+def _related(one: Revision, other: Revision, threads: Threads) -> bool:
     ours, theirs = one.subjects, other.subjects
-    if one.version == other.version:  # Sent again, whole or in part?
+    if one.version == other.version:  # One may be a full or partial resend of the other.
         return ours <= theirs or theirs <= ours or one.title == other.title
     older, newer = (one, other) if one.version < other.version else (other, one)
     return bool(ours & theirs) or _answers(newer.messages[0], older.messages, threads)
