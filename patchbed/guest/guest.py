@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from patchbed.build import symbols
 from patchbed.build.kernel import Kernel
 from patchbed.errors import BadInput, CheckFailed, GuestLost
+from patchbed.files import printable
 from patchbed.guest import archive, console
 from patchbed.guest.console import Console
 from patchbed.guest.loss import lost
@@ -110,7 +111,7 @@ class Guest:
         status = self.execute(line, out, err, stdin=stdin or ())
         for name in fetch:
             try:
-                self._fetch(PurePosixPath(folder, "work", name), into)
+                self._fetch(PurePosixPath(folder, "work", name), into, err)
             except BadInput as error:
                 if not status:
                     raise
@@ -121,7 +122,11 @@ class Guest:
     def upload(self, members: Mapping[str, Path | bytes]) -> str:
         """Put files into a new folder in the guest, and return its path."""
         folder = _new_folder()
-        self.tool(f"busybox mkdir -p {folder}/work && tar -xoC {folder}", archive.pack(members))
+        line = f"busybox mkdir -p {folder}/work && tar -xoC {folder}"
+        errors = bytearray()
+        with archive.Upload(members) as chunks:
+            if self.execute(line, _discard, errors.extend, stdin=chunks):
+                raise CheckFailed(f"cannot copy into the guest: {errors.decode(errors='replace')}")
         return folder
 
     def execute(self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()) -> int:
@@ -154,7 +159,7 @@ class Guest:
         text = "\n\n".join(map(str, console.reports(self.new_log())))
         return text and symbols.annotate(text, self.kernel)
 
-    def _fetch(self, path: PurePosixPath, into: Path) -> None:
+    def _fetch(self, path: PurePosixPath, into: Path, err: Sink) -> None:
         errors = bytearray()
         line = shlex.join(["tar", "-chC", str(path.parent), f"./{path.name}"])
         with tempfile.TemporaryFile() as stream:
@@ -163,7 +168,9 @@ class Guest:
                     f"cannot fetch {path.name}: {errors.decode(errors='replace').strip()}"
                 )
             stream.seek(0)
-            archive.unpack(stream, path.name, into)
+            for old, backup in archive.unpack(stream, path.name, into).items():
+                message = printable(f"patchbed: {old} existed, and is kept as {backup}\n")
+                err(message.encode())
 
     def tool(self, line: str, stdin: bytes = b"") -> bytes:
         """One SSH command, which must succeed."""

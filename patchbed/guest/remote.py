@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from patchbed.errors import CheckFailed
+from patchbed.guest.archive import CHUNK_BYTES
 from patchbed.guest.guest import Guest
 from pbguest import wire
 
@@ -50,7 +51,6 @@ class Agent:
         self._guest = guest
         with guest.watched():
             self._channel = guest.ssh.open("exec python3 -m pbguest.agent")
-        self._replies = self._channel.makefile("rb", 1 << 16)
         self.modules = Remote(self, None)
 
     @property
@@ -60,8 +60,7 @@ class Agent:
     def call(self, target: object, args: object, kwargs: object) -> Any:
         request = json.dumps([target, args, kwargs], default=self._encode)
         with self._guest.watched(), self._guest.ssh.guarded():
-            self._channel.sendall(f"{request}\n".encode())
-            if not (line := self._replies.readline()).endswith(b"\n"):
+            if not (line := self._exchange(f"{request}\n".encode())).endswith(b"\n"):
                 self._guest.ssh.check()
                 complaint = self._channel.makefile_stderr("rb").read().decode(errors="replace")
                 raise CheckFailed(f"Python in the guest died\n{complaint}")
@@ -73,6 +72,15 @@ class Agent:
     def reset(self) -> None:
         """Close all that was opened in the guest, newest first."""
         self.call([wire.AGENT, ["reset"]], [], {})
+
+    def _exchange(self, request: bytes) -> bytearray:
+        """Send a line and receive one. paramiko's sendall() and readline() are quadratic."""
+        for start in range(0, len(request), CHUNK_BYTES):
+            self._channel.sendall(request[start : start + CHUNK_BYTES])
+        reply = bytearray()
+        while not reply.endswith(b"\n") and (chunk := self._channel.recv(CHUNK_BYTES)):
+            reply += chunk
+        return reply
 
     def _encode(self, value: object) -> object:
         return {wire.HANDLE: value._target} if isinstance(value, Remote) else wire.encode(value)

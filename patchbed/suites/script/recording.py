@@ -45,6 +45,8 @@ def record(
 
     def receive(data: bytes) -> None:
         pending.extend(data)
+        if b"\n" not in data:  # Splitting a long line again for each chunk would be quadratic.
+            return
         *lines, pending[:] = pending.split(b"\n")
         for item in map(json.loads, lines):
             if item["type"] in ("exit", *FAILURES):
