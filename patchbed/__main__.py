@@ -6,12 +6,13 @@ from invoke.collection import Collection
 from invoke.program import Program
 
 from patchbed.tasks import collection
+from patchbed.tasks.base import end_quietly_on_closed_pipe
 from patchbed.workspace import Workspace
 
 
 class Patchbed(Program):
     def parse_collection(self) -> None:
-        """With a namespace of its own, a Program would pass over the workspace's invoke.yaml."""
+        """Load the workspace's invoke.yaml, which Invoke skips if the tasks are built in."""
         root = Workspace.around(Path.cwd()).root
         self.namespace = collection(root)
         self.config.set_project_location(root)
@@ -25,6 +26,7 @@ class Patchbed(Program):
 
 
 def main() -> None:
+    end_quietly_on_closed_pipe()  # --version prints before the tasks are loaded.
     Patchbed(namespace=Collection(), binary="patchbed", binary_names=["patchbed"]).run()
 
 

@@ -14,7 +14,7 @@ from patchbed.errors import HostError
 from patchbed.toolchain import Toolchain, llvm_suffix, version
 
 INSTALLERS = {
-    "debian": ["apt-get", "install", "--yes", "--no-install-recommends"],
+    "debian": ["apt-get", "install", "--yes", "--no-remove", "--no-install-recommends"],
     "fedora": ["dnf", "install"],
     "arch": ["pacman", "-S", "--needed"],
 }
@@ -22,6 +22,8 @@ INSTALLERS = {
 
 @dataclass(frozen=True)
 class Need:
+    """A tool or file that the host must have, and its package on each family of distributions."""
+
     name: str  # a program, or the path of a file
     debian: str
     fedora: str = ""  # Empty: as on Debian.
@@ -91,13 +93,13 @@ def to_boot(arch: Arch) -> list[Need]:
 
 
 def gdb(arch: Arch) -> Need:
-    """Other distributions build their gdb for every architecture."""
+    """Only on Debian does a foreign architecture need a gdb other than the usual one."""
     name = "gdb-multiarch" if family() == "debian" and not arch.native else "gdb"
     return Need(name, name)
 
 
 def to_build_selftests() -> list[Need]:
-    """Beside what builds a kernel. The tree's Makefile links some helper programs with lld."""
+    """In addition to to_build(). The tree's Makefile links some helper programs with lld."""
     return [
         _clang(),
         Need(f"ld.lld{llvm_suffix()}", f"lld{_debian_llvm()}", "lld", "lld"),
@@ -113,7 +115,7 @@ BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review 
 
 
 def for_everything(bases: Iterable[str]) -> list[Need]:
-    """Every architecture and compiler, and on Debian 12 the source that it packages."""
+    """What all architectures, compilers and tasks need. On Debian 12, also its kernel sources."""
     needs = [need for arch in ARCHES.values() for need in to_build(Toolchain(arch)) + to_boot(arch)]
     needs += [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, SPARSE]
     needs += [*to_build_selftests(), *map(gdb, ARCHES.values())]
@@ -124,6 +126,7 @@ def for_everything(bases: Iterable[str]) -> list[Need]:
 
 
 def require(needs: Iterable[Need]) -> None:
+    """Fail, with the command that installs them, if any of these are missing or too old."""
     if problems := {need: problem for need in needs if (problem := need.problem())}:
         lines = [f"{need.name} is {problem}" for need, problem in problems.items()]
         raise HostError("\n".join([*lines, advice(problems)]))
@@ -146,6 +149,7 @@ def as_root(command: list[str]) -> list[str]:
 
 
 def family() -> str | None:
+    """This host's family of distributions, as a key of INSTALLERS."""
     release = _os_release()
     names = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
     return next((name for name in names if name in INSTALLERS), None)
@@ -167,5 +171,8 @@ def _clang() -> Need:
 
 
 def _debian_llvm() -> str:
-    """Keep to the LLVM that is installed. Debian 12's default, 14, is too old for newer trees."""
+    """The version suffix of Debian's LLVM packages: that of the installed LLVM, if there is one.
+
+    Debian 12's default, 14, is too old for newer trees.
+    """
     return llvm_suffix() or ("-19" if _is_debian_12() else "")

@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by whose move it is. Each kind has its exit status."""
+"""The errors that a user sees. Each kind has its own exit status."""
 
 import difflib
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ class Error(Exception):
 
 
 class CheckFailed(Error):
-    """A test or a check ran, and the answer is no."""
+    """A test or a check ran, and failed."""
 
     status = 1
 

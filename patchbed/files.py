@@ -1,4 +1,4 @@
-"""Reading and showing other people's text, and writing our own state."""
+"""Reading and printing text from outside, and storing patchbed's state as JSON."""
 
 import dataclasses
 import json
@@ -9,12 +9,12 @@ from typing import Any
 
 from patchbed.errors import BadInput
 
-# Control characters, bytes that were no UTF-8, and those that reorder the text around them.
+# Control characters, bytes that were not UTF-8, and the controls of text direction.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 def read_text(path: Path) -> str:
-    """A file that a person wrote, whatever its line ends, with or without a byte-order mark."""
+    """Read a UTF-8 file of the user's, with any line ends, with or without a byte-order mark."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -24,12 +24,12 @@ def read_text(path: Path) -> str:
 
 
 def printable(text: str) -> str:
-    """Somebody else's text, made safe for a terminal or a page."""
+    """Replace the characters that are not safe to show on a terminal or a page."""
     return UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def save(path: Path, state: Any) -> None:
-    """Write a dataclass or a dict as JSON. A reader sees the old file or the new one."""
+    """Write a dataclass or a dict as JSON, atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}")
     values = state if isinstance(state, dict) else dataclasses.asdict(state)
@@ -38,7 +38,7 @@ def save(path: Path, state: Any) -> None:
 
 
 def load(path: Path) -> Any:
-    """What save() wrote, as a dict. State can be made anew, so a damaged file counts as none."""
+    """What save() wrote, as a dict. None if the file is missing or damaged."""
     try:
         return json.loads(path.read_text())
     except (FileNotFoundError, ValueError):

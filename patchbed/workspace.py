@@ -1,14 +1,32 @@
 """Where things are: in the user's workspace, and shipped with patchbed."""
 
+import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 INSTALLED = (_PACKAGE / "shipped").is_dir()  # from a wheel, and not run from its checkout
 SHIPPED = _PACKAGE / "shipped" if INSTALLED else _PACKAGE.parent
-PROGRAM = "patchbed" if INSTALLED else "invoke"  # for messages that name the next step
 GUEST_TOOLS = SHIPPED / "guest-tools"
 TEMPLATES = SHIPPED / "templates"
+OWN_FOLDER = "patchbed-output"  # Inside build/, if the user has taken one of our names there.
+PROGRAM_VARIABLE = "PATCHBED_PROGRAM"  # It passes PROGRAM on to child processes.
+
+
+def _typed_program() -> str:
+    script = Path(sys.argv[0])
+    module = script.parent.name if script.name == "__main__.py" else ""  # python -m MODULE
+    if script.name in ("invoke", "inv") or module == "invoke":
+        return "invoke"
+    if script.name == "patchbed":
+        return "patchbed"
+    # We start our children as `python -m pytest` or `python -m patchbed`, and so can the user.
+    default = "patchbed" if INSTALLED or module == "patchbed" else "invoke"
+    return os.environ.get(PROGRAM_VARIABLE, default)
+
+
+PROGRAM = _typed_program()  # for messages that say what to type next
 
 
 @dataclass(frozen=True)
@@ -18,8 +36,8 @@ class Workspace:
 
     @classmethod
     def around(cls, folder: Path) -> "Workspace":
-        """The nearest one that holds this folder, or else the folder itself."""
-        signs = "invoke.yaml", "build/selection.json"
+        """The nearest workspace that contains this folder, or else the folder itself."""
+        signs = "invoke.yaml", "build/selection.json", f"build/{OWN_FOLDER}/selection.json"
         roots = (at for at in (folder, *folder.parents) for sign in signs if (at / sign).exists())
         return cls(next(roots, folder))
 
@@ -42,7 +60,10 @@ class Workspace:
 
     @property
     def build(self) -> Path:
-        return self.root / self.state
+        """Where patchbed writes. List each new file's name in build_folder.NAMES."""
+        shared = self.root / "build"
+        top = own if (own := shared / OWN_FOLDER).is_dir() else shared
+        return top / Path(self.state).relative_to("build")
 
     @property
     def selection(self) -> Path:

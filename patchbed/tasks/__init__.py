@@ -1,20 +1,25 @@
 """The tasks: they parse flags, call stages and print.
 
-Every module here is searched for them. Whatever is slow to import is imported by the task that
-needs it.
+Every module in this package is searched for tasks. To keep start-up fast, a task imports slow
+modules inside its own function.
 """
 
 import importlib
+import os
 import pkgutil
 from pathlib import Path
 
 from invoke.collection import Collection
 
 from patchbed import settings
-from patchbed.tasks.base import Task, check_configuration, exiting
+from patchbed.tasks.base import Task, check_configuration, end_quietly_on_closed_pipe, exiting
+from patchbed.workspace import PROGRAM, PROGRAM_VARIABLE
 
 
 def collection(root: Path) -> Collection:
+    """All tasks, for the workspace at `root`. Both `invoke` and `patchbed` start here."""
+    end_quietly_on_closed_pipe()
+    os.environ[PROGRAM_VARIABLE] = PROGRAM
     with exiting():
         check_configuration(root)
     modules = map(

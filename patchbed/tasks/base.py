@@ -1,11 +1,14 @@
-"""What all tasks share: settings, exit statuses, and ways around Invoke's defaults."""
+"""What all tasks share: settings, exit statuses, and changes to Invoke's defaults."""
 
+import atexit
 import contextlib
 import copy
 import functools
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import TracebackType
 from typing import Any
 
 import invoke.tasks
@@ -20,10 +23,12 @@ from patchbed.errors import BadInput, Error, HostError
 from patchbed.files import printable, read_text
 from patchbed.guest.machine import Machine
 from patchbed.settings import BuildSettings, VmSettings
+from patchbed.workflows import clean
 from patchbed.workspace import Workspace
 
 INTERRUPTED = 130
 Body = Callable[..., None]
+Guard = Callable[[Workspace], contextlib.AbstractContextManager[object]]
 
 
 class ThreeStateFlag(Argument):
@@ -46,9 +51,10 @@ class ThreeStateFlag(Argument):
 
 class Task(invoke.tasks.Task[Body]):
     def __eq__(self, other: object) -> bool:
-        """Invoke drops a task that equals an earlier one, and with it a second `test`.
+        """Never equal, so that `invoke test build test` runs `test` twice.
 
-        The setting that stops this is read before a collection can change it.
+        Invoke skips a task that equals an earlier one. It reads `tasks.dedupe`, which turns that
+        off, before our collection can set it.
         """
         return False
 
@@ -67,8 +73,13 @@ class Task(invoke.tasks.Task[Body]):
         ]
 
 
-def task(*, repeatable: Sequence[str] = (), **flags: str) -> Callable[[Body], Task]:
-    """Make a task, given the help for each of its flags."""
+def task(
+    guard: Guard = clean.held_off, /, *, repeatable: Sequence[str] = (), **flags: str
+) -> Callable[[Body], Task]:
+    """Make a task, given the help for each of its flags.
+
+    The task runs inside `guard`. Only `clean` needs one other than the default.
+    """
 
     def decorate(function: Body) -> Task:
         @functools.wraps(function)
@@ -76,7 +87,7 @@ def task(*, repeatable: Sequence[str] = (), **flags: str) -> Callable[[Body], Ta
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.default_int_handler)
             try:
-                with exiting():
+                with exiting(), guard(workspace(c)):
                     function(c, *args, **kwargs)
             except KeyboardInterrupt:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -91,18 +102,37 @@ def task(*, repeatable: Sequence[str] = (), **flags: str) -> Callable[[Body], Ta
 
 @contextlib.contextmanager
 def exiting() -> Iterator[None]:
+    """Turn an error into its message and its exit status."""
     try:
         yield
     except Error as error:
         raise Exit(printable(f"patchbed: error: {error}"), error.status) from None
     except BrokenPipeError:  # As in `invoke dmesg | head`.
         raise Exit(code=128 + signal.SIGPIPE) from None
-    except OSError as error:  # A full disk, say, or a cache that is not ours to write.
+    except OSError as error:  # For example a full disk, or a cache that we may not write to.
         raise Exit(f"patchbed: error: {error}", HostError.status) from None
 
 
+def end_quietly_on_closed_pipe() -> None:
+    """Die of SIGPIPE, as other tools do, if the reader of our output has gone.
+
+    SIGPIPE stays ignored until then, so that a guest's closed socket is an error that we report.
+    """
+
+    def on_uncaught(
+        kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, BrokenPipeError):  # Invoke prints --help and --list outside any task.
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGPIPE)
+        sys.__excepthook__(kind, error, traceback)
+
+    sys.excepthook = on_uncaught
+    atexit.register(signal.signal, signal.SIGPIPE, signal.SIG_DFL)  # for Python's last flush
+
+
 def check_configuration(root: Path) -> None:
-    """Invoke is about to load these, and would answer a mistake with a traceback."""
+    """Check invoke.yaml and the INVOKE_* variables. For a mistake, Invoke prints a traceback."""
     for path in filter(Path.exists, (root / "invoke.yaml", root / "invoke.yml")):
         try:
             settings.check_file(yaml.safe_load(read_text(path)) or {})  # type: ignore[no-untyped-call]
@@ -135,6 +165,7 @@ def given(**flags: object) -> dict[str, Any]:
 
 
 def existing(names: list[str] | None) -> list[Path]:
+    """The paths that a repeatable flag names. Each must exist."""
     paths = [Path(name) for name in names or []]
     if missing := [path for path in paths if not path.exists()]:
         raise BadInput(f"there is no file {missing[0]}")

@@ -1,54 +1,37 @@
 """The tasks that look after the host and the workspace."""
 
-import os
-import shlex
-import shutil
+import contextlib
 from json import dumps
-from pathlib import Path
 
 from invoke.context import Context
 
-from patchbed import arch, process
-from patchbed import doctor as needs
+from patchbed import arch
 from patchbed.build import selection
-from patchbed.cache import root as cache_root
 from patchbed.errors import HostError
 from patchbed.guest import host
 from patchbed.guest.machine import Machine
 from patchbed.tasks.base import build_settings, task, workspace
-from patchbed.tasks.output import say, table
-from patchbed.toolchain import Toolchain
+from patchbed.tasks.output import ShownProgress, table
+from patchbed.workflows.clean import clean_cache, clean_workspace
 from patchbed.workspace import PROGRAM
 
 
 @task(
-    install="install what is missing, on Debian and its relatives",
+    install="install what is missing, on Debian and its relatives; no package is removed",
     dev="include what only patchbed's own tests need",
 )
 def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
     """Check the host's tools, KVM and PMU, and say what to install."""
-    from patchbed.build.request import bases
+    from patchbed.workflows.host_check import HostCheck, advice
 
-    wanted = build_settings(c)
-    target = arch.find(wanted.arch)
-    essential = needs.to_build(Toolchain(target, wanted.llvm)) + needs.to_boot(target)
-
-    def survey() -> tuple[list[needs.Need], list[needs.Need]]:
-        everything = needs.for_everything(bases(workspace(c))) + [needs.BROWSER, needs.DISTCC] * dev
-        return everything, [need for need in everything if need.problem()]
-
-    everything, missing = survey()
+    check = HostCheck(workspace(c), build_settings(c), dev)
     if install:
-        if missing and needs.family() == "debian":
-            _install(needs.as_root(["apt-get", "update"]), needs.install_command(missing))
-            # A newer clang asks for the rest of its own LLVM.
-            if more := [need for need in survey()[1] if need not in missing]:
-                _install(needs.install_command(more))
-        needs.require(needs.to_build(Toolchain(target, wanted.llvm)) + needs.to_boot(target))
+        check.install(ShownProgress())
         return
 
+    target, essential, missing = arch.find(check.settings.arch), check.essential(), check.missing()
     rows = []
-    for need in everything:
+    for need in check.needs():
         problem = need.problem()
         found = ".".join(map(str, need.version())) if need.minimum and not problem else ""
         remark = "(optional)" if problem and need not in essential else found
@@ -64,10 +47,10 @@ def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
     print(f"PMU: {no_pmu or expected}")
     if no_pmu:
         print(f"For an emulated PMU: {host.EMULATED_PMU}")
-    if missing:
-        print(needs.advice(missing), flush=True)
-    if any(need in essential for need in missing):
-        raise HostError("tools are missing")
+    for line in advice(missing):
+        print(line, flush=True)
+    if names := [need.name for need in missing if need in essential]:
+        raise HostError(f"these are missing or too old: {', '.join(names)}")
 
 
 @task(json="print one JSON object")
@@ -94,22 +77,12 @@ def status(c: Context, json: bool = False) -> None:
         table([(name, _plain(value)) for name, value in values.items() if value is not None])
 
 
-@task(cache="also delete the cache that all workspaces share")
+@task(contextlib.nullcontext, cache="also empty the cache that all workspaces share")
 def clean(c: Context, cache: bool = False) -> None:
-    """Stop the guest, and delete the workspace's build/ folder. trees/ stays."""
-    for guest in workspace(c).build.glob("**/vm"):
-        Machine(guest).stop()
-    for folder in filter(Path.exists, [workspace(c).build, *[cache_root()] * cache]):
-        shutil.rmtree(folder)
-        say(f"deleted {folder}")
-
-
-def _install(*commands: list[str]) -> None:
-    for command in commands:
-        say(shlex.join(command))
-        with process.spawn(command, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"}) as apt:
-            if apt.wait():
-                say(f"that failed, with status {apt.returncode}")
+    """Stop the guest, and delete what patchbed made in build/. trees/ stays."""
+    clean_workspace(workspace(c), ShownProgress())
+    if cache:
+        clean_cache(ShownProgress())
 
 
 def _plain(value: object) -> str:
@@ -117,4 +90,6 @@ def _plain(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, dict):
         return ", ".join(f"{name}: {_plain(item)}" for name, item in value.items())
-    return ", ".join(value) or "none" if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return ", ".join(value) or "none"
+    return str(value)

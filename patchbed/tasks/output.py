@@ -1,4 +1,4 @@
-"""What patchbed itself says goes to standard error. Standard output is for what was asked for."""
+"""Printing. Messages and progress go to standard error, and results to standard output."""
 
 import sys
 import time
@@ -25,7 +25,7 @@ def table(rows: Sequence[Sequence[object]]) -> None:
 
 
 class ShownProgress(Progress):
-    """A bar on a terminal, and elsewhere a plain line now and then."""
+    """Shows a progress bar on a terminal, and elsewhere a line every SECONDS_BETWEEN_LINES."""
 
     def __init__(self) -> None:
         self._bar: rich.progress.Progress | None = None

@@ -1,11 +1,15 @@
 """The `patchbed` command, and what a wheel must bring along for it."""
 
+import os
+import signal
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
-from patchbed import tasks
+import pytest
+
+from patchbed import tasks, workspace
 
 ROOT = Path(__file__).parents[2]
 
@@ -49,3 +53,42 @@ def test_all_that_the_wheel_takes_is_there():
     names = project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
 
     assert [name for name in names if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize(
+    "line",
+    ["patchbed --help", "patchbed --version", "patchbed status", "invoke --list", "invoke -h run"],
+)
+def test_a_closed_pipe_gives_no_traceback(box, monkeypatch, line, unbuffered):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    command = [sys.executable, "-m", *line.split()]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+
+    os.close(writer)
+    assert result.stderr == ""
+    assert result.returncode in (-signal.SIGPIPE, 128 + signal.SIGPIPE)
+
+
+@pytest.mark.parametrize("program", ["invoke", "patchbed"])
+@pytest.mark.parametrize("as_module", [False, True])
+def test_advice_names_the_command_that_was_typed(box, monkeypatch, program, as_module):
+    monkeypatch.delenv(workspace.PROGRAM_VARIABLE, raising=False)
+    script = Path(sys.executable).with_name(program)
+    command = [sys.executable, "-m", program] if as_module else [script]
+
+    result = subprocess.run([*command, "dmesg"], capture_output=True, text=True)
+
+    assert result.stderr.endswith(f"Run: {program} boot\n")
+
+
+@pytest.mark.parametrize("program", ["invoke", "patchbed"])
+def test_a_child_gives_its_parents_advice(box, monkeypatch, program):
+    monkeypatch.setattr(tasks, "PROGRAM", program)
+    monkeypatch.setenv(workspace.PROGRAM_VARIABLE, "")
+    tasks.collection(box.root)
+
+    assert patchbed("dmesg", cwd=box.root).stderr.endswith(f"Run: {program} boot\n")

@@ -99,7 +99,7 @@ def test_a_malformed_variable(box, monkeypatch):
     [
         (
             {"ID": "ubuntu", "ID_LIKE": "debian"},
-            "apt-get install --yes --no-install-recommends deb",
+            "apt-get install --yes --no-remove --no-install-recommends deb",
         ),
         ({"ID": "fedora"}, "dnf install rpm"),
         ({"ID": "nixos"}, "what Debian calls: deb"),

@@ -1,0 +1,156 @@
+"""Which files in a workspace's build/ folder are patchbed's.
+
+The user may have files there too, such as the objects of `make O=build`. So patchbed writes only
+the names in NAMES, and records in RECORD which of them it has made. If the user has taken one of
+those names, patchbed moves to a folder of its own inside build/.
+"""
+
+import fcntl
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+from patchbed import cache, files
+from patchbed.workspace import OWN_FOLDER, Workspace
+
+RECORD = ".patchbed.json"
+
+# All that patchbed keeps at the top of build/, as glob patterns. Add a new file's name here.
+NAMES = (
+    *("selection.json", "boot.json", "vm-settings.json", "build.log", "selftests.log"),
+    *("vm", "guest-[0-9]*", "results", "selftests", "pytest-cache"),
+    *("review", "bisect", "compare", "matrix"),
+    *("vm.lock", "review.lock", "bisect.lock", "compare.lock"),
+)
+
+# patchbed 0.1.0 kept no record, so its files are known by their content. A file starts like this:
+FILE_STARTS = {
+    "selection.json": r'\{.*"build_id":.*"inputs":',
+    "vm-settings.json": r'\{.*"hang_timeout":',
+    "*.log": r"\Z|\$ [^\n]*patchbed",
+    "*.lock": r"\Z",
+}
+# And a folder holds nothing but these:
+FOLDER_CONTENTS = {
+    "guest-[0-9]*": NAMES,
+    "review": (*NAMES, "mail"),
+    "bisect": NAMES,
+    "results": (
+        *("junit.xml", "console.log", "reproduce.json", "config", "patches.diff"),
+        *("bench.json", "bench.log", "guest-[0-9]*", "review", "bisect", "selftests"),
+    ),
+    "selftests": ("*.jsonl",),
+    "matrix": ("[0-9]*-x86_64", "[0-9]*-arm64"),
+    "pytest-cache": (".gitignore", "CACHEDIR.TAG", "README.md", "v", "d"),
+}
+# Other tools also write a results/junit.xml, so content counts only beside one of these.
+PROOFS = "selection.json", "review.lock", "bisect.lock", "results/bench.log"
+
+
+@contextmanager
+def in_use(workspace: Workspace) -> Iterator[None]:
+    """Record what a command makes in build/, and lock `clean` out while the command runs."""
+    folder = workspace.root / "build"
+    with open_folder(workspace.root) as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        # A command such as `status` must also work where it cannot write.
+        with suppress(OSError):
+            _reserve(folder)
+        try:
+            yield
+        finally:
+            if cache.try_lock(lock, fcntl.LOCK_EX):  # No other command needs the reservations.
+                with suppress(OSError):
+                    _drop_unused_reservations(folder)
+
+
+@contextmanager
+def open_folder(folder: Path) -> Iterator[int]:
+    """A descriptor to lock the folder with, which needs no lock file."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def made_by_patchbed(folder: Path) -> list[Path]:
+    """The files and folders at the top of a build/ folder that patchbed has made."""
+    ours, _ = _sort_by_owner(folder)
+    return [*ours, *filter(Path.exists, [folder / OWN_FOLDER, folder / RECORD])]
+
+
+def _sort_by_owner(folder: Path) -> tuple[list[Path], list[Path]]:
+    """What exists under one of NAMES: that which is patchbed's, and that which is the user's."""
+    # List first: another command writes its record before it makes its files.
+    present = {path: name for name in NAMES for path in sorted(folder.glob(name))}
+    present |= {folder / name: name for name in NAMES if (folder / name).is_symlink()}
+    recorded = _recorded(folder)
+    used_before = bool(recorded) or _has_proof(folder)
+    ours, users = [], []
+    for path, name in present.items():
+        if path.is_symlink():  # Always the user's. In place of a file of ours, it redirects that.
+            users += [] if name in recorded else [path]
+        elif name in recorded or (used_before and _has_our_content(path)):
+            ours.append(path)
+        else:
+            users.append(path)
+    return ours, users
+
+
+def _reserve(folder: Path) -> None:
+    """Record every free name before the command runs, since it may be killed at any time."""
+    if (folder / OWN_FOLDER).is_dir():
+        return
+    ours, users = _sort_by_owner(folder)
+    if users:
+        (folder / OWN_FOLDER).mkdir()
+        for path in ours:
+            path.rename(folder / OWN_FOLDER / path.name)
+        (folder / RECORD).unlink(missing_ok=True)
+    else:
+        is_new = "." in _recorded(folder) or not os.path.lexists(folder)
+        files.save(folder.resolve() / RECORD, {"made": [".", *NAMES] if is_new else NAMES})
+
+
+def _drop_unused_reservations(folder: Path) -> None:
+    """Leave no trace of a command that made nothing."""
+    if (folder / OWN_FOLDER).is_dir():
+        (folder / OWN_FOLDER).rmdir()  # This fails unless it is empty.
+        return
+    recorded = _recorded(folder)
+    if made := [name for name in recorded if name != "." and any(folder.glob(name))]:
+        files.save(folder / RECORD, {"made": made})
+        return
+    (folder / RECORD).unlink()
+    if "." in recorded:
+        folder.rmdir()
+
+
+def _recorded(folder: Path) -> list[str]:
+    return list((files.load(folder / RECORD) or {}).get("made", []))
+
+
+def _has_proof(folder: Path) -> bool:
+    log = folder / "build.log"  # All that a failed first build leaves. An empty one proves nothing.
+    proofs = [*(folder / name for name in PROOFS), *([log] if _size(log) else [])]
+    return any(path.is_file() and _has_our_content(path) for path in proofs)
+
+
+def _has_our_content(path: Path) -> bool:
+    if path.is_file():
+        with path.open(errors="replace") as file:
+            text = file.read(1 << 20)
+        starts = (start for name, start in FILE_STARTS.items() if fnmatch(path.name, name))
+        return any(re.match(start, text, re.DOTALL) for start in starts)
+    if path.name == "vm":
+        return path.with_suffix(".lock").exists()
+    known = next((v for name, v in FOLDER_CONTENTS.items() if fnmatch(path.name, name)), ())
+    return all(any(fnmatch(child.name, name) for name in known) for child in path.iterdir())
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

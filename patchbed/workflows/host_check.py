@@ -1,0 +1,53 @@
+"""Which of the tools that patchbed needs this host has, and installing the others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from patchbed import arch, doctor, packages
+from patchbed.build.request import bases
+from patchbed.doctor import Need
+from patchbed.progress import Progress
+from patchbed.settings import BuildSettings
+from patchbed.toolchain import Toolchain
+from patchbed.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class HostCheck:
+    """The needs are worked out anew for each question, since they follow the installed LLVM."""
+
+    workspace: Workspace
+    settings: BuildSettings
+    dev: bool  # whether to include what only patchbed's own tests need
+
+    def essential(self) -> list[Need]:
+        """What it takes to build and boot with these settings."""
+        target = arch.find(self.settings.arch)
+        return doctor.to_build(Toolchain(target, self.settings.llvm)) + doctor.to_boot(target)
+
+    def needs(self) -> list[Need]:
+        """The essential ones come first, so that they win a conflict between packages."""
+        optional = doctor.for_everything(bases(self.workspace))
+        for_tests = [doctor.BROWSER, doctor.DISTCC] if self.dev else []
+        return list(dict.fromkeys([*self.essential(), *optional, *for_tests]))
+
+    def missing(self) -> list[Need]:
+        return [need for need in self.needs() if need.problem()]
+
+    def install(self, progress: Progress) -> None:
+        """Install what is missing, and fail if something essential is still missing then."""
+        if doctor.family() == "debian" and (missing := self.missing()):
+            packages.update(progress)
+            packages.install([need.debian for need in missing], progress)
+            # A newly installed clang needs the other tools of its own LLVM version.
+            more = [need.debian for need in self.missing() if need not in missing]
+            packages.install(more, progress)
+        doctor.require(self.essential())
+
+
+def advice(missing: Sequence[Need]) -> list[str]:
+    """The command that installs what is missing, then the packages that it leaves out, and why."""
+    plan = packages.plan([need.debian for need in missing] if doctor.family() == "debian" else [])
+    # Unavailable packages stay in the command: apt's lists may only be out of date.
+    wanted = [need for need in missing if need.debian not in plan.conflicts]
+    return [*([doctor.advice(wanted)] if wanted else []), *plan.conflict_notes()]
