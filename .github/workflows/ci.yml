@@ -1,4 +1,4 @@
-name: matrix
+name: ci
 
 on:
   push:
@@ -9,6 +9,22 @@ permissions:
   contents: read
 
 jobs:
+  host:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    container:
+      image: debian:12
+      # The sandbox's tests need user namespaces.
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v4
+      - run: apt-get update && apt-get install --yes --no-install-recommends python3-venv
+      - run: ./bootstrap doctor --install --dev
+      - run: .venv/bin/ruff check
+      - run: .venv/bin/ruff format --check
+      - run: .venv/bin/mypy
+      - run: .venv/bin/pytest --numprocesses=auto tests/host
+
   matrix:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
