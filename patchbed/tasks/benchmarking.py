@@ -1,4 +1,4 @@
-"""The task that measures our speed."""
+"""The task that runs the benchmark."""
 
 import contextlib
 import dataclasses
@@ -14,43 +14,43 @@ from patchbed.errors import unknown
 from patchbed.tasks.base import build_settings, task, vm_settings, whole_number, workspace
 from patchbed.tasks.output import ShownProgress, say, table
 
-RACES = "growth", "cold", "boot", "unchanged", "alone", "edit", "back"
+SCENARIOS = "growth", "cold", "boot", "unchanged", "alone", "edit", "back"
 
 
 @task(
-    only=f"some of {','.join(RACES)} (default: all, which takes an hour or more on 2 cores)",
-    rounds="how often each is run, but for cold and back (default: 3)",
+    only=f"some of {','.join(SCENARIOS)} (default: all, which takes an hour or more on 2 cores)",
+    rounds="how often each scenario runs; cold and back run once (default: 3)",
     json="print bench.json in place of the table",
 )
 def bench(c: Context, only: str = "", rounds: str = "3", json: bool = False) -> None:
     """Time patchbed beside plain virtme-ng, and compare with the targets."""
     from patchbed.workflows.bench import growth, rows
-    from patchbed.workflows.bench.races import Track
+    from patchbed.workflows.bench.scenarios import Scenarios
 
-    chosen = only.lower().replace(",", " ").split() or RACES
+    chosen = only.lower().replace(",", " ").split() or SCENARIOS
     times = whole_number("--rounds", rounds)
-    if strange := [name for name in chosen if name not in RACES]:
-        raise unknown("race", strange[0], RACES)
+    if wrong := [name for name in chosen if name not in SCENARIOS]:
+        raise unknown("scenario", wrong[0], SCENARIOS)
     result, log = (workspace(c).results / f"bench.{suffix}" for suffix in ("json", "log"))
     log.parent.mkdir(parents=True, exist_ok=True)
     log.write_text("")
 
     measured: list[rows.Row] = []
     with ShownProgress() as progress, contextlib.ExitStack() as stack:
-        track = None
-        for name in (name for name in RACES if name in chosen):
+        scenarios = None
+        for name in (name for name in SCENARIOS if name in chosen):
             say(f"measuring: {name} (log: {log})")
             if name == "growth":
                 measured += growth.measure(times)
             else:
-                if not track:
+                if not scenarios:
                     settings = build_settings(c), vm_settings(c)
-                    track = Track(*settings, rounds=times, log=log, progress=progress)
-                    stack.enter_context(cache.locked(track.folder, progress))
-                    stack.callback(track.stop)
-                measured += getattr(track, name)()
+                    scenarios = Scenarios(*settings, rounds=times, log=log, progress=progress)
+                    stack.enter_context(cache.locked(scenarios.folder, progress))
+                    stack.callback(scenarios.stop)
+                measured += getattr(scenarios, name)()
             report = {
-                "host": _host() | {"accel": track and track.ours.accel},
+                "host": _host() | {"accel": scenarios and scenarios.patchbed.accel},
                 "rows": [
                     dataclasses.asdict(r) | {"value": r.value, "met": r.met} for r in measured
                 ],
@@ -61,7 +61,7 @@ def bench(c: Context, only: str = "", rounds: str = "3", json: bool = False) -> 
         print(result.read_text(), end="", flush=True)
     else:
         table([rows.HEADINGS, *(row.cells() for row in measured)])
-    if track:
+    if scenarios:
         say("the kernels differ in config: virtme-ng's is its default, with tracing and BPF")
     say(f"{sum(row.met for row in measured)} of {len(measured)} targets met. Results: {result}")
 

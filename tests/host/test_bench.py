@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from patchbed.errors import HostError
-from patchbed.workflows.bench.contenders import ANSWER, QUESTION
 from patchbed.workflows.bench.rows import Row
 from patchbed.workflows.bench.stopwatch import Stopwatch
+from patchbed.workflows.bench.tools import COMMAND, OUTPUT
 
 
 @pytest.fixture
@@ -32,20 +32,20 @@ def test_a_row_with_nothing_against_it_is_its_own_median():
 
 @pytest.mark.parametrize(
     ("script", "cause"),
-    [(f"{QUESTION}; exit 7", "exited with 7"), (f"echo '{QUESTION}'", "never printed")],
-    ids=["fails-after-the-answer", "repeats-the-question"],
+    [(f"{COMMAND}; exit 7", "exited with 7"), (f"echo '{COMMAND}'", "never printed")],
+    ids=["fails-after-the-output", "echoes-the-command"],
 )
 def test_a_command_that_did_not_do_its_job_has_no_time(stopwatch, tmp_path, script, cause):
     with pytest.raises(HostError, match=cause):
-        stopwatch.time(["sh", "-c", script], tmp_path, until=ANSWER)
+        stopwatch.time(["sh", "-c", script], tmp_path, until=OUTPUT)
 
 
 def test_memory_is_the_peak_of_the_command_itself(stopwatch, tmp_path):
     script = "import time; b'x' * (200 << 20); print('there', flush=True); time.sleep(2)"
 
-    lap = stopwatch.time([sys.executable, "-c", script], tmp_path, until="there")
+    at_match = stopwatch.time([sys.executable, "-c", script], tmp_path, until="there")
 
-    assert 200 < lap.mebibytes < 300
+    assert 200 < at_match.mebibytes < 300
 
 
 def test_growth_needs_no_kernel_and_writes_its_json(box):
@@ -56,5 +56,5 @@ def test_growth_needs_no_kernel_and_writes_its_json(box):
     assert [(len(row["ours"]), len(row["against"])) for row in report["rows"]] == [(1, 1)] * 3
 
 
-def test_an_unknown_race_is_refused(box):
-    assert "unknown race 'warm'" in box.refuses("bench", "--only", "boot,warm")
+def test_an_unknown_scenario_is_refused(box):
+    assert "unknown scenario 'warm'" in box.refuses("bench", "--only", "boot,warm")

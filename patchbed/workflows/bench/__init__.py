@@ -1,1 +1,1 @@
-"""Our speed, beside that of plain virtme-ng."""
+"""The benchmark, which compares patchbed's speed with that of plain virtme-ng."""

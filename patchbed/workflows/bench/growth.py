@@ -1,4 +1,4 @@
-"""How three readers of other people's data grow with their input."""
+"""How the time of import, review's report and the ring reader grows with their input."""
 
 import functools
 import gc
@@ -16,7 +16,7 @@ from patchbed.workflows.review.model import Check, Finding, PatchReview, Review,
 from pbguest.records import HEADER, RECORD_SAMPLE, Decoder, Field
 
 FACTOR = 10
-TARGET = FACTOR * 1.2  # Work in step with its input would miss a bare 10 every other time.
+TARGET = FACTOR * 1.2  # Linear work, with 20% allowed for noise.
 LINES = 100  # that each patch adds
 
 Work = Callable[[], object]
@@ -30,9 +30,9 @@ def measure(rounds: int) -> Iterator[Row]:
     ):
         with tempfile.TemporaryDirectory() as folder:
             few, many = (prepare(size, Path(folder)) for size in (usual, FACTOR * usual))
-            # In turns, and for equally long, so that the machine's moods strike both alike.
-            laps = [(_time(few, FACTOR), _time(many, 1)) for _ in range(rounds)]
-        small, large = zip(*laps, strict=True)
+            # Alternate, and run each equally long, so that the host's load affects both alike.
+            samples = [(_time(few, FACTOR), _time(many, 1)) for _ in range(rounds)]
+        small, large = zip(*samples, strict=True)
         yield Row(f"{title.format(FACTOR * usual)}, against {usual}", TARGET, large, small)
 
 
@@ -70,7 +70,7 @@ def _mail(number: int, total: int) -> str:
         "From: The patchbed project <patchbed@patchbed.invalid>\n"
         f"Subject: [PATCH {number}/{total}] Add {number}.c\n"
         f"Message-Id: <{number}@patchbed.invalid>\n"
-        + "In-Reply-To: <1@patchbed.invalid>\n" * (number > 1)
+        + ("In-Reply-To: <1@patchbed.invalid>\n" if number > 1 else "")
         + f"\nWhy.\n---\n{_diff(f'{number}.c')}\n"
     )
 

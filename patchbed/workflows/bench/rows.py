@@ -1,4 +1,4 @@
-"""What the benchmark measures, and how near that comes to each target."""
+"""A row of the benchmark's table: the samples of one measurement, and its target."""
 
 import statistics
 from dataclasses import dataclass
@@ -29,11 +29,13 @@ class Row:
     def _summary(self, samples: tuple[float, ...]) -> str:
         if not samples:
             return ""
-        spread = f" ({_rounded(min(samples))} to {_rounded(max(samples))})" * (len(samples) > 1)
-        return f"{_rounded(statistics.median(samples))} {self.unit}{spread}"
+        median = f"{_rounded(statistics.median(samples))} {self.unit}"
+        if len(samples) == 1:
+            return median
+        return f"{median} ({_rounded(min(samples))} to {_rounded(max(samples))})"
 
 
-HEADINGS = "from, to", "median (range)", "against", "ratio", "target", ""
+HEADINGS = "what is measured", "median (range)", "against", "ratio", "target", ""
 
 
 def _rounded(number: float) -> str:

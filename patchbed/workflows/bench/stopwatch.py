@@ -1,4 +1,4 @@
-"""Timing a whole command, as someone who types it would."""
+"""Timing a whole command, from its start to a line of its output or to its end."""
 
 import re
 import shlex
@@ -12,9 +12,9 @@ from patchbed.errors import HostError
 
 
 @dataclass(frozen=True)
-class Lap:
+class Measurement:
     seconds: float
-    mebibytes: float = 0  # the most that its own process had held by the awaited line
+    mebibytes: float = 0  # the peak memory of its own process, up to the matching line
 
 
 @dataclass(frozen=True)
@@ -22,27 +22,29 @@ class Stopwatch:
     log: Path
     env: Mapping[str, str]
 
-    def time(self, command: process.Command, cwd: Path, *, until: str = "") -> Lap:
-        """To the first line that matches `until`, or else to its end. It must succeed."""
-        typed, lap = shlex.join(map(str, command)), None
+    def time(self, command: process.Command, cwd: Path, *, until: str = "") -> Measurement:
+        """Time up to the first line that matches `until`, or to the end. It must exit with 0."""
+        typed, at_match = shlex.join(map(str, command)), None
         with self.log.open("a", buffering=1, encoding="utf-8") as log:
             print("$", typed, file=log)
             started = time.monotonic()
             with process.spawn(command, cwd=cwd, env=self.env, **process.ONE_PIPE) as child:
                 for raw in child.stdout or ():
                     seconds, line = time.monotonic() - started, raw.decode(errors="replace")
-                    if until and not lap and re.search(until, line):
-                        lap = Lap(seconds, _peak(child.pid))
+                    if until and not at_match and re.search(until, line):
+                        at_match = Measurement(seconds, _peak_memory(child.pid))
                     print(f"{seconds:8.2f} {line.rstrip()}", file=log)
-            whole = Lap(time.monotonic() - started)
+            whole = Measurement(time.monotonic() - started)
         if child.returncode:
-            raise HostError(f"this exited with {child.returncode}: {typed}\nLog: {self.log}")
-        if until and not lap:
-            raise HostError(f"this never printed {until!r}: {typed}\nLog: {self.log}")
-        return lap or whole
+            raise HostError(
+                f"this command exited with {child.returncode}: {typed}\nLog: {self.log}"
+            )
+        if until and not at_match:
+            raise HostError(f"this command never printed {until!r}: {typed}\nLog: {self.log}")
+        return at_match or whole
 
 
-def _peak(pid: int) -> float:
-    """Nothing, if the process has just ended."""
+def _peak_memory(pid: int) -> float:
+    """A process's peak resident memory in MiB, or 0 if it has just ended."""
     found = re.search(r"^VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
     return int(found[1]) / 1024 if found else 0

@@ -1,4 +1,4 @@
-"""patchbed and plain virtme-ng, each set up as its user would have it."""
+"""The two tools that are timed, patchbed and plain virtme-ng, each run as a user would."""
 
 import dataclasses
 import json
@@ -12,11 +12,11 @@ from patchbed.build import selection
 from patchbed.guest.machine import Machine, State
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.tree import Tree
-from patchbed.workflows.bench.stopwatch import Lap, Stopwatch
+from patchbed.workflows.bench.stopwatch import Measurement, Stopwatch
 from patchbed.workspace import Workspace
 
-# Only a shell in the guest can turn the one into the other.
-QUESTION, ANSWER = "echo answer $((6 * 7))", "answer 42"
+# COMMAND does not contain OUTPUT, so a tool that only echoes its command line does not match.
+COMMAND, OUTPUT = "echo answer $((6 * 7))", "answer 42"
 
 # What our tests need beyond virtme-ng's default config.
 OPTIONS = (
@@ -27,7 +27,7 @@ OPTIONS = (
 
 
 @dataclass(frozen=True)
-class Ours:
+class Patchbed:
     workspace: Workspace
     stopwatch: Stopwatch
 
@@ -36,12 +36,13 @@ class Ours:
         self.workspace.root.mkdir(parents=True, exist_ok=True)
         (self.workspace.root / "invoke.yaml").write_text(json.dumps(settings, indent=2))
 
-    def type(self, *words: str, until: str = "") -> Lap:
+    def run(self, *words: str, until: str = "") -> Measurement:
         command = [sys.executable, "-m", "patchbed", *words]
         return self.stopwatch.time(command, self.workspace.root, until=until)
 
-    def ask(self, *before: str) -> Lap:
-        return self.type(*before, "run", QUESTION, until=ANSWER)
+    def time_to_output(self, *before: str) -> Measurement:
+        """Run the tasks in `before`, and then COMMAND in the guest."""
+        return self.run(*before, "run", COMMAND, until=OUTPUT)
 
     @property
     def machine(self) -> Machine:
@@ -49,20 +50,20 @@ class Ours:
 
     @property
     def accel(self) -> str:
-        """That of its last guest."""
+        """The accelerator that the last guest used."""
         return State(**files.load(self.machine.folder / "state.json")).accel
 
     @property
     def kernel(self) -> Path:
         return selection.selected(self.workspace).image
 
-    def forget_guests(self) -> None:
+    def drop_snapshots(self) -> None:
         self.machine.stop()
         shutil.rmtree(self.machine.folder / "snapshots", ignore_errors=True)
 
 
 @dataclass(frozen=True)
-class Theirs:
+class VirtmeNg:
     linux: Path  # built in place
     stopwatch: Stopwatch
     settings: VmSettings
@@ -74,21 +75,21 @@ class Theirs:
 
     def build(self) -> float:
         options = (f"--configitem=CONFIG_{name}=y" for name in OPTIONS.split())
-        return self._vng("--build", *options, seconds=4 * 3600)
+        return self._run("--build", *options, seconds=4 * 3600)
 
-    def ask(self, accel: str, kernel: Path | None = None) -> float:
-        """--verbose, since on a host without udev the answer comes on the console."""
-        return self._vng(
+    def time_to_output(self, accel: str, kernel: Path | None = None) -> float:
+        """Boot and run COMMAND. Without udev on the host, only --verbose shows its output."""
+        return self._run(
             "--verbose",
-            *["--disable-kvm"] * (accel != "kvm"),
+            *([] if accel == "kvm" else ["--disable-kvm"]),
             *(f"--cpus={self.settings.cpus}", f"--memory={self.settings.memory}M"),
-            *[f"--run={kernel}"] * bool(kernel),
-            f"--exec={QUESTION}",
+            *([f"--run={kernel}"] if kernel else []),
+            f"--exec={COMMAND}",
             seconds=self.settings.run_timeout,
-            until=ANSWER,
+            until=OUTPUT,
         )
 
-    def _vng(self, *words: str, seconds: int, until: str = "") -> float:
+    def _run(self, *words: str, seconds: int, until: str = "") -> float:
         # timeout(1) ends the whole process group, QEMU included.
         command = ["timeout", str(seconds), sys.executable, "-m", "virtme_ng.run", *words]
         return self.stopwatch.time(command, self.linux, until=until).seconds
