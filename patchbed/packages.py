@@ -4,46 +4,40 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from patchbed import doctor, process
 from patchbed.progress import Progress
 
 
-@dataclass
-class Plan:
-    """Packages, sorted by whether apt can install them."""
+@dataclass(frozen=True)
+class Obstacle:
+    """Why apt cannot install a package without removing another."""
 
-    installable: list[str] = field(default_factory=list)
-    conflicts: dict[str, list[str]] = field(default_factory=dict)  # with what apt would remove
-    unavailable: dict[str, str] = field(default_factory=dict)  # with apt's error
+    reason: str
+    is_conflict: bool  # If not, `apt-get update` may be all that it takes.
 
-    def conflict_notes(self) -> list[str]:
-        return [
-            f"left out {package}: to install it, apt would remove {', '.join(removed)}"
-            for package, removed in self.conflicts.items()
-        ]
+    def note(self, package: str) -> str:
+        return f"left out {package}: {self.reason}"
 
 
-def plan(packages: Sequence[str]) -> Plan:
-    """Simulate the installation. Of two packages that exclude each other, the first is taken."""
-    result = Plan()
+def obstacles(packages: Sequence[str]) -> dict[str, Obstacle]:
+    """The packages to leave out, found by simulation. Of two that conflict, the first is kept."""
+    accepted: list[str] = []
+    found: dict[str, Obstacle] = {}
 
     def add(group: Sequence[str]) -> None:
-        removed, error = _simulate([*result.installable, *group])
-        if not removed and not error:
-            result.installable += group
-        elif len(group) > 1:  # Each simulation takes a second, so halve to find the culprits.
+        if not (obstacle := _simulate([*accepted, *group])):
+            accepted.extend(group)
+        elif len(group) == 1:
+            found[group[0]] = obstacle
+        else:  # Each simulation takes a second, so halve the group to find the cause.
             add(group[: len(group) // 2])
             add(group[len(group) // 2 :])
-        elif removed:
-            result.conflicts[group[0]] = removed
-        else:
-            result.unavailable[group[0]] = error
 
     if packages:
         add(list(dict.fromkeys(packages)))
-    return result
+    return found
 
 
 def update(progress: Progress) -> None:
@@ -52,23 +46,26 @@ def update(progress: Progress) -> None:
 
 def install(packages: Sequence[str], progress: Progress) -> None:
     """Install all that can be installed, and say why the others cannot."""
-    found = plan(packages)
-    if found.installable:
-        _run(doctor.as_root([*doctor.INSTALLERS["debian"], *found.installable]), progress)
-    for note in found.conflict_notes():
-        progress.say(note)
-    for package, error in found.unavailable.items():
-        progress.say(f"left out {package}: apt cannot install it: {error}")
+    left_out = obstacles(packages)
+    if wanted := sorted(set(packages) - set(left_out)):
+        _run(doctor.as_root([*doctor.INSTALLERS["debian"], *wanted]), progress)
+    for package, obstacle in left_out.items():
+        progress.say(obstacle.note(package))
 
 
-def _simulate(packages: Sequence[str]) -> tuple[list[str], str]:
-    """The packages that apt would remove, and its error, if any."""
+def _simulate(packages: Sequence[str]) -> Obstacle | None:
     command = ["apt-get", "install", "--simulate", "--no-install-recommends", *packages]
-    try:
-        output = process.run(command, env=os.environ | {"LC_ALL": "C"})
-    except process.CommandFailed as failure:
-        return [], failure.stderr.rpartition("\n")[2].removeprefix("E: ") or str(failure)
-    return re.findall(r"^Remv (\S+)", output, re.MULTILINE), ""
+    with process.spawn(command, env=os.environ | {"LC_ALL": "C"}, **process.ONE_PIPE) as apt:
+        output = apt.communicate()[0].decode(errors="replace")
+    if removed := re.findall(r"^Remv (\S+)", output, re.MULTILINE):
+        return Obstacle(f"to install it, apt would remove {', '.join(removed)}", is_conflict=True)
+    if not apt.returncode:
+        return None
+    if conflicts := re.findall(r" (?:Conflicts|Breaks): (\S+)", output):
+        return Obstacle(f"it conflicts with {', '.join(conflicts)}", is_conflict=True)
+    details = output.partition("unmet dependencies:")[2].split()
+    error = " ".join(details or re.findall(r"^E: (.*)", output, re.MULTILINE))
+    return Obstacle(f"apt cannot install it: {error}", is_conflict=False)
 
 
 def _run(command: list[str], progress: Progress) -> None:

@@ -47,7 +47,8 @@ class HostCheck:
 
 def advice(missing: Sequence[Need]) -> list[str]:
     """The command that installs what is missing, then the packages that it leaves out, and why."""
-    plan = packages.plan([need.debian for need in missing] if doctor.family() == "debian" else [])
-    # Unavailable packages stay in the command: apt's lists may only be out of date.
-    wanted = [need for need in missing if need.debian not in plan.conflicts]
-    return [*([doctor.advice(wanted)] if wanted else []), *plan.conflict_notes()]
+    names = [need.debian for need in missing] if doctor.family() == "debian" else []
+    conflicts = {name: why for name, why in packages.obstacles(names).items() if why.is_conflict}
+    notes = [why.note(name) for name, why in conflicts.items()]
+    wanted = [need for need in missing if need.debian not in conflicts]
+    return [doctor.advice(wanted), *notes] if wanted else notes

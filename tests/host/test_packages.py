@@ -12,6 +12,11 @@ APT_GET = """#!/bin/sh
 [ "$1" = install ] || exit 0
 bin=$(dirname "$0")
 case " $* " in *" unknown "*) echo "E: Unable to locate package unknown" >&2; exit 100 ;; esac
+case " $* " in *" rival "*)
+    echo "The following packages have unmet dependencies:"
+    echo " rival-12 : Conflicts: gcc-multilib but 4:12.2.0-3 is to be installed"
+    exit 100 ;;
+esac
 case " $* " in *" cross-gcc "*)
     case " $* " in
     *" --no-remove "*) echo "E: Packages need to be removed" >&2; exit 100 ;;
@@ -39,7 +44,7 @@ def installed(box, monkeypatch):
     monkeypatch.setattr(doctor, "as_root", lambda command: command)
     monkeypatch.setattr(doctor, "to_build", needs("builder"))
     monkeypatch.setattr(doctor, "to_boot", needs())
-    monkeypatch.setattr(doctor, "for_everything", needs("cross-gcc", "linter", "unknown"))
+    monkeypatch.setattr(doctor, "for_everything", needs("cross-gcc", "linter", "unknown", "rival"))
     return lambda: {path.name for path in apt.parent.iterdir()} - {"apt-get"}
 
 
@@ -61,10 +66,11 @@ def test_an_essential_package_that_conflicts_is_an_error(box, installed, monkeyp
 
 
 def test_the_advice_removes_nothing_and_names_the_conflict(box, installed):
-    assert box.invoke("doctor").out.splitlines()[-2:] == [
+    assert box.invoke("doctor").out.splitlines()[-3:] == [
         "To install: apt-get install --yes --no-remove --no-install-recommends "
         "builder linter unknown",
         "left out cross-gcc: to install it, apt would remove gcc-multilib",
+        "left out rival: it conflicts with gcc-multilib",
     ]
     assert installed() == {"gcc-multilib"}
 
