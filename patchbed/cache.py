@@ -8,21 +8,26 @@ import re
 import shutil
 import stat
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
+from patchbed import process
 from patchbed.errors import HostError
 from patchbed.progress import SILENT, Progress
 
 SIZES = ".sizes"  # In each entry: the size of every file that it was made with.
 FIT_FOR_KBUILD = re.compile(r"[\w./+-]+", re.ASCII)
 ELSEWHERE = Path("/var/tmp")
+TRIM_REQUEST = "trim-wanted"  # In the root: since the last trim, an entry grew or was released.
+# These kinds serve many kernels and are slow to make, so a process holds them until it ends.
+LASTING = ("sources", "images", "bench")
 
 _held: dict[Path, int] = {}
 _swapping = threading.Lock()
+_listeners: list[Callable[[], None]] = []
 
 
 def root() -> Path:
@@ -49,7 +54,7 @@ def digest_files(folder: Path, pattern: str = "**/*") -> str:
 
 @contextmanager
 def locked(path: Path, progress: Progress = SILENT) -> Iterator[None]:
-    """Have a file or folder to ourselves."""
+    """Take the exclusive lock of a file or folder, waiting for it if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with Path(f"{path}.lock").open("a") as lock:
         if not try_lock(lock.fileno(), fcntl.LOCK_EX):
@@ -74,7 +79,7 @@ def is_locked(path: Path) -> bool:
 
 
 def hold(path: Path) -> None:
-    """Keep a folder from eviction for as long as this process lives, and note that it was used."""
+    """Mark a folder as just used, and keep it from eviction until it is released."""
     with suppress(FileNotFoundError):
         descriptor = os.open(path, os.O_RDONLY)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
@@ -85,10 +90,34 @@ def hold(path: Path) -> None:
         os.utime(path)
 
 
+def was_used() -> bool:
+    """Whether this process holds any entry."""
+    return bool(_held)
+
+
 def release() -> None:
-    """Let go of all that this process holds."""
+    """Release all that this process holds."""
     while _held:
         os.close(_held.popitem()[1])
+
+
+def release_kernels(*, but: Collection[Path] = ()) -> None:
+    """Release the kernels that this process holds, and what was made from them."""
+    with _swapping:
+        done = [path for path in _held if path.parent.name not in LASTING and path not in but]
+        for path in done:
+            os.close(_held.pop(path))
+
+
+@contextmanager
+def scope() -> Iterator[None]:
+    """For one round of a long task: the kernels first used in it may be evicted after it."""
+    before = set(_held)
+    try:
+        yield
+    finally:
+        release_kernels(but=before)
+        _request_trim()
 
 
 def whole(path: Path) -> bool:
@@ -102,14 +131,14 @@ def whole(path: Path) -> bool:
 
 
 def entry(kind: str, key: str, fill: Callable[[Path], None], progress: Progress = SILENT) -> Path:
-    """The folder for a key, filled first if need be. It is either whole or absent."""
+    """The folder for a key. If it is missing or damaged, `fill` is given an empty one to fill."""
     path = root() / kind / key
     if whole(path):
         return path
     with locked(path, progress):
         if not whole(path):
             if path.exists():
-                progress.say(f"{path} is damaged, and is made again")
+                progress.say(f"{path} is damaged: making it again")
                 shutil.rmtree(path)
             partial = path.with_name(f"{key}.partial")
             shutil.rmtree(partial, ignore_errors=True)
@@ -123,10 +152,47 @@ def entry(kind: str, key: str, fill: Callable[[Path], None], progress: Progress 
             finally:
                 os.close(_held.pop(partial))
                 shutil.rmtree(partial, ignore_errors=True)
+                _request_trim()  # Even a build that failed has left objects in its source.
+    for listener in _listeners:
+        listener()
     return path
 
 
+def entry_of(path: Path) -> Path:
+    """The entry that a path lies in."""
+    return root().joinpath(*path.relative_to(root()).parts[:2])
+
+
+@contextmanager
+def on_new_entry(listener: Callable[[], None]) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def _request_trim() -> None:
+    with suppress(OSError):  # The disk is full, or the cache has been deleted.
+        (root() / TRIM_REQUEST).touch()
+
+
+def take_trim_request() -> bool:
+    """Whether any process has asked for a trim since the last call."""
+    with suppress(FileNotFoundError):
+        (root() / TRIM_REQUEST).unlink()
+        return True
+    return False
+
+
+def delete(folder: Path) -> None:
+    """Delete a folder, even if a build has made parts of it read-only."""
+    process.run(["chmod", "-R", "u+rwX", folder])
+    shutil.rmtree(folder)
+
+
 def seal(folder: Path) -> None:
+    """Record the size of each file, for whole()."""
     files = (path for path in folder.rglob("*") if not path.is_dir())
     sizes = {str(path.relative_to(folder)): path.lstat().st_size for path in files}
     (folder / SIZES).write_text(json.dumps(sizes))

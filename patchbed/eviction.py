@@ -1,16 +1,17 @@
-"""Keeping the cache within its size."""
+"""Keeping the cache within build.cache_limit."""
 
 import fcntl
 import os
-import shutil
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from patchbed import cache, process
+from patchbed import cache, files, process
 from patchbed.progress import Progress
 
 GIB = 1 << 30
 LEASES = ".leases"
+LEDGER = "sizes.json"  # In the cache's root: the last limit, and each entry's mtime and size.
 
 
 def lease(entry: Path, token: Path) -> None:
@@ -20,37 +21,75 @@ def lease(entry: Path, token: Path) -> None:
         (entry / LEASES / cache.digest(str(token))).symlink_to(token)
 
 
-def trim(limit: int, progress: Progress) -> None:
-    """Drop entries, those used longest ago first, until the rest fit in so many bytes."""
-    folders = (path for path in cache.root().glob("*/*") if path.parent.name != "ccache")
-    entries, stamp = sorted(path for path in folders if path.is_dir()), cache.root() / "trimmed"
-    # Measuring takes a second or two, and only a new kernel or source adds much.
-    state = cache.digest(
-        limit, [e.name for e in entries if e.parent.name in ("kernels", "sources")]
-    )
-    if stamp.exists() and stamp.read_text() == state:
+@contextmanager
+def limited(
+    limit: int, progress: Progress, *, spare: Callable[[], Collection[Path]] = tuple
+) -> Iterator[None]:
+    """Trim the cache after each new entry in this block, and at its end even if it fails."""
+
+    def keep_to_limit() -> None:
+        if cache.was_used():
+            trim(limit, progress, spare=spare())
+
+    with cache.on_new_entry(keep_to_limit):
+        try:
+            yield
+        except Exception:
+            keep_to_limit()
+            raise
+        keep_to_limit()
+
+
+def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> None:
+    """Drop entries, those used longest ago first, until the rest fit in `limit` bytes.
+
+    Entries in use stay, and so do the `spare` ones. If nothing has changed, nothing is measured.
+    """
+    root = cache.root()
+    kinds = (kind for kind in root.glob("*/") if kind.name != "ccache")
+    entries = sorted(entry for kind in kinds for entry in kind.glob("*/"))
+    ledger = files.load(root / LEDGER) or {"limit": None, "entries": {}}
+    known = {Path(name): row for name, row in ledger["entries"].items()}
+    changed = cache.take_trim_request() or ledger["limit"] != limit or {*known} != {*entries}
+    if not (entries and changed):
         return
-    stamp.write_text(state)
-    # du fails for a file that another build deletes meanwhile, and still counts the rest.
-    report = process.run(["sh", "-c", 'du -0s -B1 -- "$@"; true', "du", *entries])
-    rows = (row.split("\t", 1) for row in report.split("\0")[:-1])
-    sizes = {Path(path): int(size) for size, path in rows}
+
+    # Measuring a source takes a second or two, so only those used since the last time are measured.
+    # One that is locked may still be growing: its size is not to be trusted next time.
+    times = {entry: _last_used(entry) for entry in entries}
+    busy = {entry for entry in entries if cache.is_locked(Path(f"{entry}.lock"))}
+    sizes = {entry: size for entry, (time, size) in known.items() if times.get(entry) == time != 0}
+    sizes |= _measure([entry for entry in entries if entry not in sizes])
+
     excess, freed = sum(sizes.values()) - limit, 0
-    for entry in sorted(sizes, key=_last_used):
-        if freed < excess and _drop(entry):
-            freed += sizes[entry]
+    for entry in sorted(sizes, key=times.__getitem__):
+        if freed < excess and entry not in spare and _drop(entry):
+            freed += sizes.pop(entry)
     if freed:
         progress.say(f"dropped {freed / GIB:.1f} GiB from the cache, to keep to build.cache_limit")
 
+    rows = {str(entry): (0 if entry in busy else times[entry], sizes[entry]) for entry in sizes}
+    with suppress(OSError):  # On a full disk, the task's own error is the one to show.
+        files.save(root / LEDGER, {"limit": limit, "entries": rows})
 
-def _last_used(entry: Path) -> float:
+
+def _measure(entries: list[Path]) -> dict[Path, int]:
+    if not entries:
+        return {}
+    # du fails if another build deletes a file meanwhile, but it still counts the rest.
+    report = process.run(["sh", "-c", 'du -0s -B1 -- "$@"; true', "du", *entries])
+    rows = (row.split("\t", 1) for row in report.split("\0")[:-1])
+    return {Path(path): int(size) for size, path in rows}
+
+
+def _last_used(entry: Path) -> int:
     with suppress(FileNotFoundError):
-        return entry.stat().st_mtime
+        return entry.stat().st_mtime_ns
     return 0
 
 
 def _drop(entry: Path) -> bool:
-    """Unless it is in use."""
+    """Delete an entry unless it is in use. Return whether it was deleted."""
     try:
         descriptor = os.open(entry, os.O_RDONLY)
     except FileNotFoundError:
@@ -59,8 +98,8 @@ def _drop(entry: Path) -> bool:
         leased = any(map(cache.is_locked, entry.glob(f"{LEASES}/*")))
         if leased or not cache.try_lock(descriptor, fcntl.LOCK_EX):
             return False
-        # First out of sight, so that an interruption leaves no half of it to be found.
-        shutil.rmtree(entry.rename(entry.with_name(f"dropped-{os.getpid()}-{entry.name}")))
+        # Rename it first, so that an interruption leaves no half entry under its key.
+        cache.delete(entry.rename(entry.with_name(f"dropped-{os.getpid()}-{entry.name}")))
         return True
     finally:
         os.close(descriptor)

@@ -28,11 +28,11 @@ def which(program: str) -> str | None:
 
 @contextmanager
 def spawn(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """Popen, but an exception asks the child to stop, so that it can clean up, and waits."""
+    """Like Popen. On an exception, the child gets SIGTERM and some time to clean up."""
     program = which(str(command[0]))
     if program is None:
         raise HostError(f"{command[0]} is not installed. Run: {PROGRAM} doctor")
-    # If we are killed, our locks go. A make that went on would then race with the next one.
+    # If patchbed is killed its locks are freed, so a make that lived on would race with the next.
     tied = ["setpriv", "--pdeathsig=TERM", "--", program, *command[1:]]
     with subprocess.Popen(tied, **options) as child:
         try:
@@ -50,7 +50,7 @@ def spawn(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]
 
 
 def end_children() -> None:
-    """For threads other than the main one, which no interruption reaches."""
+    """End every child. Ctrl-C interrupts only the main thread, so others need this."""
     for child in _children.copy():
         child.terminate()
 
@@ -60,7 +60,7 @@ class CommandFailed(HostError):
         self.returncode = status
         self.stderr = stderr.strip()
         tail = "\n".join(self.stderr.splitlines()[-15:])
-        super().__init__(f"this failed: {shlex.join(map(str, command))}\n{tail}")
+        super().__init__(f"this command failed: {shlex.join(map(str, command))}\n{tail}")
 
 
 def run(
@@ -76,7 +76,7 @@ def run(
         stdout, stderr = child.communicate(stdin)
     if child.returncode:
         failure = CommandFailed(command, child.returncode, stderr.decode(errors="replace"))
-        if DISK_FULL.search(failure.stderr):  # Callers would blame the command's input.
+        if DISK_FULL.search(failure.stderr):  # Not CommandFailed, which callers blame on input.
             raise HostError(f"No space left on device, so {failure}")
         raise failure
     return os.fsdecode(stdout)

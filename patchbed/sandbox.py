@@ -1,62 +1,115 @@
-"""Running a stranger's code under bubblewrap, and handling the files that it leaves."""
+"""Running an untrusted tree's code under bubblewrap, and handling the files that it leaves."""
 
+import functools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from patchbed import process
+from patchbed import mounts, process
 from patchbed.errors import BadInput, HostError
+from patchbed.process import CommandFailed
 
-# Where compilers are, and what they need to start. Home folders are not among them.
-SYSTEM = "/usr /opt /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/ld.so.cache"
+NO_SANDBOX = "To let the tree's code run with all your rights, add --no-sandbox."
 
 
 def environment() -> dict[str, str]:
-    return {"PATH": os.environ["PATH"], "HOME": "/tmp", "LC_ALL": "C"}
+    """For a confined command: only the variables that choose tools and libraries."""
+    kept = {name: os.environ[name] for name in mounts.SEARCH_PATHS if name in os.environ}
+    return kept | {"HOME": "/tmp", "RUSTUP_HOME": str(mounts.rustup_home()), "LC_ALL": "C"}
 
 
 def wrap(
     command: process.Command,
     *,
-    cwd: Path,
+    cwd: Path | None = None,
     read: Iterable[Path] = (),
     write: Mapping[Path, Path] = {},
+    terminal: bool = False,
 ) -> list[str]:
-    """The command with no network, seeing the system, `cwd` and `read`, and a /tmp of its own.
+    """The command line that runs a command confined. Its processes all end when it does.
 
-    `write` maps a folder as the command sees it to the one that really takes its writes.
-    All of its processes have ended by the time that it has.
+    It has no network and a /tmp of its own, which is also the default for `cwd`. It can read
+    the system's folders, the user's build tools, `cwd` and `read`. `write` maps a folder as the
+    command sees it to the one that takes its writes. With `terminal` it keeps the user's terminal
+    and gets Ctrl-C, which is safe only for a program that runs none of the tree's code.
     """
-    line = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    line = ["bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
     line += ["--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc", "--tmpfs", "/tmp"]
-    for path in map(str, (*SYSTEM.split(), cwd, *read)):
+    for path in mounts.SYSTEM:
         line += ["--ro-bind-try", path, path]
+    line += mounts.read_only([*mounts.for_tools(), *([cwd] if cwd else []), *read])
     for seen, real in write.items():
         line += ["--bind", str(real), str(seen)]
-    return [*line, "--remount-ro", "/", "--chdir", str(cwd), "--", *map(str, command)]
+    line += ["--remount-ro", "/", "--chdir", str(cwd or "/tmp")]
+    words = list(map(str, command))
+    if terminal:
+        return ["env", "--ignore-signal=INT", *line, "--", "env", "--default-signal=INT", *words]
+    return [*line, "--new-session", "--", *words]
 
 
-def run_script(command: process.Command, *, cwd: Path, confined: bool, stdin: bytes = b"") -> str:
-    """Run one of a tree's own scripts, which only has to read."""
+def run_script(
+    command: process.Command,
+    *,
+    cwd: Path,
+    confined: bool,
+    stdin: bytes = b"",
+    read: Iterable[Path] = (),
+) -> str:
+    """Return the output of a tree's script, or of a tool such as gcov that reads a tree's files.
+
+    If `confined`, it can read `cwd` and `read`, and can write nowhere.
+    """
     if confined:
-        return process.run(wrap(command, cwd=cwd), stdin=stdin, env=environment())
+        return process.run(wrap(command, cwd=cwd, read=read), stdin=stdin, env=environment())
     return process.run(command, stdin=stdin, cwd=cwd)
 
 
 def require() -> None:
+    """Raise HostError unless the sandbox works here, with the tools that any other build uses."""
     try:
-        run_script(["true"], cwd=Path("/usr"), confined=True)
+        process.run(wrap(["true"]), env=environment())
     except HostError as error:
+        cause = error.stderr if isinstance(error, CommandFailed) else error
         raise HostError(
-            "an imported series runs its own code as it builds, and bubblewrap cannot run here to "
-            f"confine it: {getattr(error, 'stderr', error)}\n"
-            "To let that code run with all your rights, add --no-sandbox."
+            "this tree must be built in a sandbox, because its Makefiles can run anything. "
+            f"But bubblewrap cannot run here: {cause}\n{NO_SANDBOX}"
         ) from None
+
+    for tool in mounts.users_tools():
+        if process.which(tool.name) == str(tool):  # Otherwise an earlier folder of PATH hides it.
+            _require_same(tool)
+
+
+@functools.cache
+def _require_same(tool: Path) -> None:
+    command: process.Command = [tool, "--version"]
+    try:
+        outside = process.run(
+            command, cwd=Path("/"), env=environment() | {"HOME": str(Path.home())}
+        )
+    except CommandFailed:  # It has no such option, or no other build could use it either.
+        return
+    try:
+        inside = process.run(wrap(command), env=environment())
+    except CommandFailed as error:
+        inside = error.stderr
+    outside, inside = (output.strip().partition("\n")[0] for output in (outside, inside))
+    if inside != outside:
+        raise HostError(
+            f"{tool} does not work the same in the sandbox, which hides your home folder.\n"
+            f"  Its version outside the sandbox: {outside}\n  Inside the sandbox: {inside}\n"
+            f"Put another {tool.name}, such as the system's, first on PATH. {NO_SANDBOX}"
+        )
+
+
+def is_inside(folder: Path, name: str | Path) -> bool:
+    """Whether a path stays within a folder, wherever an untrusted tree's links lead."""
+    path = folder / name
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve()) and not path.is_fifo()
 
 
 def inside(folder: Path, name: str | Path) -> Path:
-    """A file for us to read or write, in a folder where a stranger may have laid links."""
-    path = folder / name
-    if not path.resolve().is_relative_to(folder.resolve()) or path.is_fifo():
-        raise BadInput(f"{path} is not a file within its tree")
-    return path
+    """The path of a file that patchbed may read or write. Raise BadInput if it leads outside."""
+    if not is_inside(folder, name):
+        raise BadInput(f"{folder / name} is not a file within its tree")
+    return folder / name

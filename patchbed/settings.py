@@ -17,7 +17,8 @@ class BuildSettings:
     profile: str = ""
     config: list[str] = field(default_factory=list)
     llvm: bool = False
-    sandbox: bool = True
+    sandbox: bool = True  # for imported series
+    sandbox_all: bool = False  # for every tree, as with --sandbox
     source: str = ""
     ref: str = ""
     jobs: int = 0  # 0: one for each CPU, or as many as distcc's hosts take

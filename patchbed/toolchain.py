@@ -1,4 +1,4 @@
-"""The compilers, as kbuild is told of them and as cache keys know them."""
+"""The compiler and binutils: their names for kbuild, and their versions for cache keys."""
 
 import os
 import re
@@ -49,5 +49,5 @@ class Toolchain:
         return [f"ARCH={self.arch.srcarch}", choice, f"CC=patchbed-cc {self.cc}"]
 
     def versions(self) -> dict[str, str]:
-        """The tools whose output ends up in the kernel."""
+        """The version of each tool whose output ends up in the kernel."""
         return {program: version(program) for program in (self.cc, self.ld, "pahole")}

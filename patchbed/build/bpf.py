@@ -9,6 +9,7 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.arch import ARCHES
+from patchbed.build import includes
 from patchbed.build.kernel import Build
 from patchbed.build.make import environment
 from patchbed.errors import BadInput
@@ -30,21 +31,24 @@ def headers(kernel: Build) -> Path:
         shutil.copy(inputs / "bpf.h", entry / "uapi/linux")
         helpers = declare_helpers(inputs, confined=kernel.confined)
         (entry / "bpf/bpf_helper_defs.h").write_text(helpers)
-        types = process.run(["bpftool", "btf", "dump", "file", kernel.vmlinux, "format", "c"])
+        bpftool = process.which("bpftool") or "bpftool"  # It may be in sbin, and not on PATH.
+        dump: process.Command = [bpftool, "btf", "dump", "file", kernel.vmlinux, "format", "c"]
+        types = sandbox.run_script(dump, cwd=kernel.path, confined=kernel.confined)
         (entry / "vmlinux.h").write_text(types)
 
-    return cache.entry("bpf-headers", _interface(kernel.path), fill)
+    key = _interface(kernel.path)
+    return cache.entry("bpf-headers", f"{key}-confined" if kernel.confined else key, fill)
 
 
 def declare_helpers(folder: Path, *, confined: bool) -> str:
-    """What the bpf_doc.py in a folder makes of the bpf.h beside it."""
+    """The text of bpf_helper_defs.h, from the bpf_doc.py and bpf.h in a folder."""
     command = ["python3", "bpf_doc.py", "--header", "--filename", "bpf.h"]
     return sandbox.run_script(command, cwd=folder, confined=confined)
 
 
 @functools.cache
 def _interface(entry: Path) -> str:
-    """Most edits to a kernel leave this alone, and so no program need be compiled again."""
+    """A digest of a kernel's BTF and BPF headers. Most edits to a kernel do not change it."""
     from elftools.elf.elffile import ELFFile
 
     with (entry / "vmlinux").open("rb") as file:
@@ -56,18 +60,29 @@ def _interface(entry: Path) -> str:
 def compile_object(
     kernel: Build, source: Path, defines: Mapping[str, object] = {}, flags: Sequence[str] = ()
 ) -> Path:
-    command = [
-        *(f"clang{llvm_suffix()}", "--target=bpf", "-mcpu=v3", "-O2", "-g", "-Wall"),
-        *("-nostdlibinc", "-isystem", str(headers(kernel))),  # Never the host's headers.
+    """Compile the user's program, and return its object in the cache."""
+    clang, source, include = f"clang{llvm_suffix()}", source.resolve(), headers(kernel)
+    options = [
         f"-D__TARGET_ARCH_{ARCHES[kernel.arch].srcarch}",
         *(f"-D{name}={value}" for name, value in defines.items()),
         *flags,
-        str(source.resolve()),
     ]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "program.bpf.o")
+        command = [
+            *(clang, "--target=bpf", "-mcpu=v3", "-O2", "-g", "-Wall"),
+            *("-nostdlibinc", "-isystem", str(include)),  # Never the host's headers.
+            *(*options, str(source), "-c", "-o", str(output)),
+        ]
+        if kernel.confined:
+            # The tree's headers can #include or .incbin whatever the compiler can read. So it sees
+            # only the files of this program, and not ccache, which has the user's other programs.
+            read = [include, *includes.of(source, clang, options)]
+            command = sandbox.wrap(command, read=read, write={output.parent: output.parent})
+        else:
+            command = ["ccache", *command]
         try:
-            process.run(["ccache", *command, "-c", "-o", output], env=environment(confined=False))
+            process.run(command, env=environment(confined=kernel.confined))
         except CommandFailed as error:
             raise CompileError(
                 f"{source.name} does not compile for {kernel}\n{error.stderr}"

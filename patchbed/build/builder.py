@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ from patchbed.toolchain import Toolchain
 RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
 OBJECTS = ".obj"  # Object trees lie in the checkout, where kbuild refers to it by relative paths.
 
+RELEASE = re.compile(r"\w[!-.0-~]*", re.ASCII)  # printable, with no space or slash
+
 # What BPF programs are compiled against, kept with the kernel so that the two always match.
 BPF_INPUTS = ("tools/lib/bpf/bpf_*.h", "scripts/bpf_doc.py", "include/uapi/linux/bpf.h")
 
@@ -34,8 +37,10 @@ class Builder:
     jobs: int
     log: Path
     progress: Progress
-    sandbox: bool = True
+    sandbox: bool = True  # whether to confine trees that have an imported series
     remote: RemoteCompilers = LOCAL_ONLY
+    # With --sandbox: a digest of the named source and series. Every tree is then confined.
+    untrusted_input: str = ""
 
     @classmethod
     def of(
@@ -47,36 +52,54 @@ class Builder:
         progress: Progress,
         remote: RemoteCompilers = LOCAL_ONLY,
     ) -> "Builder":
-        """One that builds as this kernel was built."""
+        """A builder with the config, toolchain and sandbox of an earlier build."""
         sandbox = kernel.confined or not kernel.require_tree().untrusted_series
-        return cls(kernel.config, kernel.toolchain, jobs, log, progress, sandbox, remote)
+        return cls(
+            kernel.config,
+            kernel.toolchain,
+            jobs,
+            log,
+            progress,
+            sandbox,
+            remote,
+            kernel.untrusted_input,
+        )
 
     def quiet(self) -> "Builder":
         return dataclasses.replace(self, progress=SILENT)
 
     def with_optional(self, on: Iterable[Path] | None = None) -> "Builder":
-        """Ask for the extra options, or those of some fragments, but do without if need be."""
-        origins = "" if on is None else tuple(f"{path}:" for path in on)
+        """Still ask for the extra options, but build even if Kconfig refuses them.
+
+        With `on`, this holds only for the options of those fragments.
+        """
+        paths = None if on is None else set(on)
         extra = tuple(
             dataclasses.replace(option, required=False)
-            if option.origin.startswith(origins)
+            if paths is None or option.fragment in paths
             else option
             for option in self.config.extra
         )
         return dataclasses.replace(self, config=dataclasses.replace(self.config, extra=extra))
 
     def confines(self, tree: Tree) -> bool:
-        return self.sandbox and bool(tree.untrusted_series)
+        """Whether all that reads or runs this tree's files must do so in the sandbox."""
+        return bool(self.untrusted_input or (self.sandbox and tree.untrusted_series))
 
     def key(self, tree: Tree, *more: object) -> str:
-        """For what is made from a tree. What a stranger had a hand in serves that one alone."""
+        """The cache key of something that is made from a tree."""
         config, arch = self.config, self.toolchain.arch.name
         asked = [[(str(o), o.required) for o in part] for part in (config.minimal, config.extra)]
-        more = (*tree.untrusted_series, *config.in_tree, *more)
+        more = (*self._untrusted(tree), *config.in_tree, *more)
         return cache.digest(RECIPE, tree.id, arch, asked, self._versions, *more)
 
+    def _untrusted(self, tree: Tree) -> tuple[str, ...]:
+        """For keys: whose code runs in the build, and how. What it makes must serve nobody else."""
+        confined = ("confined", self.untrusted_input) if self.confines(tree) else ()
+        return (*tree.untrusted_series, *confined)
+
     def build(self, tree: Tree, *, profiled: Sequence[str] = ()) -> Build:
-        """`profiled` names the objects, such as kernel/fork.o, for gcov to count in."""
+        """Build a kernel, or find it in the cache. gcov instruments the `profiled` objects."""
 
         def fill(entry: Path) -> None:
             with self.configured_tree(tree) as kbuild:
@@ -95,11 +118,12 @@ class Builder:
             config=self.config,
             confined=self.confines(tree),
             tools=tuple(self._versions.items()),
+            untrusted_input=self.untrusted_input,
         )
 
     @contextmanager
     def configured_tree(self, tree: Tree) -> Iterator[Kbuild]:
-        """The tree checked out and configured, and nobody else's meanwhile."""
+        """Check the tree out and configure it. Other builds of its source wait meanwhile."""
         repo, toolchain = tree.repo, self.toolchain
         name = "-".join(filter(None, [OBJECTS, toolchain.arch.name, toolchain.name]))
         objects = repo.checkout / "-".join(filter(None, [name, self.config.profile]))
@@ -111,7 +135,7 @@ class Builder:
             self.log.write_text("")
             self.check_out(tree)
             self._prepare(objects)
-            own = self._own_objects(tree, objects) if self.confines(tree) else None
+            own = self._confined_objects(tree, objects) if self.confines(tree) else None
             remote = LOCAL_ONLY if own else self.remote  # The sandbox has no network.
             rust = wants_rust(self.config, tree)
             kbuild = Kbuild(
@@ -126,11 +150,13 @@ class Builder:
         """Check the tree out. The caller must hold the repository's lock."""
         names = tree.repo.list_files(tree.id, recursive=False)
         if any(name.startswith(OBJECTS) for name in names):
-            raise BadInput(f"the tree has files in {OBJECTS}*, which is where objects are kept")
+            raise BadInput(
+                f"the tree has files named {OBJECTS}*, a name that patchbed uses for objects"
+            )
         tree.repo.check_out(tree.id)
 
     def compile(self, kbuild: Kbuild, *variables: str) -> None:
-        modules = ["modules"] * _has_modules(kbuild)
+        modules = ["modules"] if _has_modules(kbuild) else []
         kbuild.make(*variables, self.toolchain.arch.image, *modules, progress=self.progress)
 
     @functools.cached_property
@@ -145,16 +171,15 @@ class Builder:
         objects.mkdir(exist_ok=True)
         stamp.write_text(repr(self._versions))
 
-    def _own_objects(self, tree: Tree, objects: Path) -> Path:
-        """A copy of the trusted objects, which lasts until another stranger needs one."""
+    def _confined_objects(self, tree: Tree, objects: Path) -> Path:
+        """The sandbox's copy of the object tree. Other untrusted code gets a new copy."""
         own = tree.repo.path / "confined" / objects.name
-        note, owner = f"owner{objects.name}", cache.digest(tree.untrusted_series, self._versions)
+        note, owner = f"owner{objects.name}", cache.digest(self._untrusted(tree), self._versions)
         if tree.repo.recall(note) != owner or not own.exists():
             self.progress.say("copying the objects for the sandbox")
             tree.repo.remember(note, "")
             if own.exists():
-                process.run(["chmod", "-R", "u+rwX", own])
-                shutil.rmtree(own)
+                cache.delete(own)
             own.parent.mkdir(exist_ok=True)
             process.run(["cp", "--archive", "--reflink=auto", objects, own])
             tree.repo.remember(note, owner)
@@ -175,6 +200,8 @@ def _has_modules(kbuild: Kbuild) -> bool:
 
 
 def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
+    """Copy the results of a build into its cache entry."""
+
     def keep(file: Path, name: str | Path) -> None:
         (entry / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, entry / name)
@@ -183,6 +210,10 @@ def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
     image = f"arch/{arch.srcarch}/boot/{arch.image}"
     for name in (image, "vmlinux", "System.map", "include/config/kernel.release"):
         keep(kbuild.file(name), Path(name).name)
+    if not RELEASE.fullmatch(
+        release := (entry / "kernel.release").read_text(errors="replace").strip()
+    ):
+        raise BadInput(f"the kernel's release, {release[:80]!r}, cannot be the name of a folder")
     # Not as .config, which would make virtme-run take the folder for an object tree.
     keep(kbuild.file(".config"), "config")
     (entry / "bpf").mkdir()
@@ -210,4 +241,4 @@ def build_id(vmlinux: Path) -> str:
             for note in section.iter_notes() if isinstance(section, NoteSection) else ():
                 if (note["n_name"], note["n_type"]) == ("GNU", "NT_GNU_BUILD_ID"):
                     return str(note["n_desc"])
-    raise HostError("vmlinux has no build ID, so no guest could prove that it runs it")
+    raise HostError("vmlinux has no build ID, which patchbed needs to check that a guest runs it")

@@ -11,14 +11,14 @@ from patchbed.build.kbuild import Kbuild
 from patchbed.errors import BadInput
 from patchbed.source.tree import Tree
 
-# The files that have no say in the config. Kconfig's own programs are under scripts/.
-MERE_CODE = re.compile(r"(?!scripts/).*\.[chS]")
+# The files that cannot change the config. Kconfig's own programs are under scripts/.
+ONLY_CODE = re.compile(r"(?!scripts/).*\.[chS]")
 
 
 def configure(kbuild: Kbuild, config: Config, tree: Tree) -> None:
-    """Work out the config beside .config, and replace that only with a good one that differs.
+    """Work out the config in a trial file. Replace .config only if that is good, and differs.
 
-    Kconfig takes seconds, so its last answer stands for as long as only code has changed.
+    Kconfig takes seconds, so its last answer is reused if only code has changed.
     """
     own = _in_tree(config, tree)
     if config.in_tree and not own:
@@ -56,7 +56,7 @@ def _ask_kconfig(kbuild: Kbuild, own: str, minimal: str, extra: str) -> None:
 
 
 def _only_code_differs(tree: Tree, earlier: str) -> bool:
-    return all(map(MERE_CODE.fullmatch, tree.repo.changed_files(earlier, tree.id)))
+    return all(map(ONLY_CODE.fullmatch, tree.repo.changed_files(earlier, tree.id)))
 
 
 def _in_tree(config: Config, tree: Tree) -> str:

@@ -3,13 +3,13 @@
 import shutil
 from pathlib import Path
 
-from patchbed import cache
+from patchbed import cache, process, sandbox
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 
 
 def commands(kernel: Build, builder: Builder) -> list[str]:
-    """For the sources, which this checks out, and for the tree's own scripts."""
+    """Check the sources out. Return gdb's commands to find them and load the tree's scripts."""
     tree = kernel.require_tree()
 
     def fill(entry: Path) -> None:
@@ -21,11 +21,27 @@ def commands(kernel: Build, builder: Builder) -> list[str]:
 
     scripts = []
     if kernel.confined:
-        builder.progress.say("the tree's gdb scripts are not loaded: they would run unconfined")
+        builder.progress.say("the tree's gdb scripts are not loaded: the tree is not trusted")
     else:
         folder = cache.entry("gdb-scripts", kernel.path.name, fill, builder.progress)
         scripts = [f"source {folder / 'vmlinux-gdb.py'}"]
     with tree.repo.locked(builder.progress):
         builder.check_out(tree)
-    # The debug info has paths as seen from an object tree, which is one folder down.
+    # Paths in the debug info begin with ../, so any folder one level down will do.
     return [f"directory {tree.repo.checkout / 'init'}", *scripts]
+
+
+def command_line(kernel: Build, gdb: process.Command, socket: Path) -> process.Command:
+    """Put gdb in the sandbox if the kernel is confined. Either way, `socket` is in its folder.
+
+    An untrusted vmlinux can name any file as its source, and can carry scripts for gdb to run.
+    """
+    if not kernel.confined:
+        return gdb
+    program, *arguments = gdb
+    return sandbox.wrap(
+        [program, "-iex=set auto-load off", *arguments],
+        read=[kernel.path, kernel.require_tree().repo.checkout],
+        write={Path("/tmp", socket.name): socket},
+        terminal=True,
+    )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed.arch import Arch
@@ -20,8 +20,9 @@ VALUE = re.compile(r'([ymn]|-?\d+|(?:0x)?[0-9a-f]+|"(?:[^"\\]|\\.)*")(\s+#.*)?',
 class Option:
     name: str  # without CONFIG_
     value: str
-    origin: str
+    origin: str  # for messages: FILE:LINE, or --config
     required: bool = True
+    fragment: Path | None = None  # the file that asks for it
 
     def __str__(self) -> str:
         return f"CONFIG_{self.name}={self.value}"
@@ -31,10 +32,10 @@ class Option:
 class Config:
     """Later options override earlier ones."""
 
-    minimal: tuple[Option, ...]  # Onto allnoconfig: all else is off.
-    extra: tuple[Option, ...]  # Onto that: what these make visible gets its default.
+    minimal: tuple[Option, ...]  # Applied to allnoconfig, so every other option is off.
+    extra: tuple[Option, ...]  # Applied next. Options that these make visible get their defaults.
     profile: str
-    # Paths of the tree's own fragments. They come first, and go onto Kconfig's defaults instead.
+    # Paths of the tree's own fragments. They come first, and are applied to alldefconfig.
     in_tree: tuple[str, ...] = ()
 
     @property
@@ -46,7 +47,7 @@ def gather(
     workspace: Workspace, arch: Arch, *, series: Iterable[Path], profile: str, extra: Iterable[str]
 ) -> Config:
     paths = (workspace.find(f"kernel-config/{name}.config") for name in ("common", arch.name))
-    minimal = [option for path in paths for option in _with_optional(path)]
+    minimal = [option for path in paths for option in _read_with_optional(path)]
     options = [option for path in series for option in read(path)]
     in_tree: tuple[str, ...] = ()
     if profile:
@@ -54,7 +55,7 @@ def gather(
         profiles = {path.stem: path for path in found if "." not in path.stem}
         if profile not in profiles:
             raise unknown("profile", profile, profiles)
-        options += _with_optional(profiles[profile])
+        options += _read_with_optional(profiles[profile])
         in_tree = _in_tree(profiles[profile].with_suffix(".tree"), arch)
     for item in extra:
         if Path(item).expanduser().exists() or "=" not in item:
@@ -66,19 +67,20 @@ def gather(
 
 def read(path: Path, *, required: bool = True) -> list[Option]:
     lines = enumerate(read_text(path).split("\n"), start=1)
-    return [option for n, line in lines for option in parse(line, f"{path}:{n}", required=required)]
+    options = (option for number, line in lines for option in parse(line, f"{path}:{number}"))
+    return [replace(option, required=required, fragment=path) for option in options]
 
 
-def parse(line: str, origin: str, *, required: bool = True) -> list[Option]:
+def parse(line: str, origin: str) -> list[Option]:
     """The option on a line, if it has one."""
     line = line.strip()
     if unset := UNSET.fullmatch(line):
-        return [Option(unset[1], "n", origin, required)]
+        return [Option(unset[1], "n", origin)]
     if not line or line.startswith("#"):
         return []
     if (setting := SET.fullmatch(line)) and (value := VALUE.fullmatch(setting[2])):
         text = value[1] if value[1].startswith('"') else value[1].lower()
-        return [Option(setting[1], text, origin, required)]
+        return [Option(setting[1], text, origin)]
     raise BadInput(
         f"{origin}: cannot read {line[:80]!r}. "
         'Expected CONFIG_NAME=y, =m, =n, a number or a "quoted string".'
@@ -92,7 +94,7 @@ def values(dot_config: Path) -> dict[str, str]:
     return found | dict.fromkeys(re.findall(r"^# CONFIG_(\w+) is not set", text, re.MULTILINE), "n")
 
 
-def _with_optional(path: Path) -> list[Option]:
+def _read_with_optional(path: Path) -> list[Option]:
     """A fragment, and its sibling with the options that only some kernel versions have."""
     optional = path.with_suffix(".optional.config")
     return read(path) + (read(optional, required=False) if optional.exists() else [])

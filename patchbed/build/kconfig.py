@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from patchbed import sandbox
 from patchbed.arch import Arch
 from patchbed.build.fragments import Option
 from patchbed.errors import BadInput, unknown
@@ -47,7 +48,7 @@ def check(options: Sequence[Option], final: Mapping[str, str], source: Path, arc
 def to_enable(
     names: Iterable[str], final: Mapping[str, str], source: Path, arch: Arch
 ) -> dict[str, list[str]]:
-    """For each option that can be turned on, all to ask for: what it depends on, then itself.
+    """For each option that can be turned on, what to ask for: its dependencies, then itself.
 
     Of a dependency, only the plain symbols that `&&` joins are followed.
     """
@@ -63,8 +64,8 @@ def to_enable(
         before = [path(term, seen | {name}) for term in terms if re.fullmatch(r"\w+", term)]
         if None in before or (entry.prompt is None and not any(before)):
             return None
-        # One with no prompt can only follow from what it depends on.
-        own = [name] * (entry.prompt is not None)
+        # An option with no prompt cannot be asked for. It follows from its dependencies.
+        own = [] if entry.prompt is None else [name]
         return list(dict.fromkeys([*(step for steps in before for step in steps or ()), *own]))
 
     return {name: steps for name in names if (steps := path(name, frozenset()))}
@@ -72,7 +73,7 @@ def to_enable(
 
 def _options(source: Path, arch: Arch) -> dict[str, list[Entry]]:
     entries = defaultdict(list)
-    for entry in _entries(source, "Kconfig", arch, []):
+    for entry in _entries(source, "Kconfig", arch, [], set()):
         if entry.kind == "config":
             entries[entry.name].append(entry)
     return entries
@@ -104,9 +105,14 @@ def _reasons(
         yield f"see {entry.place} for its type and range"
 
 
-def _entries(source: Path, file: str, arch: Arch, blocks: list[Entry]) -> Iterator[Entry]:
-    """Walk a Kconfig file and those that it sources. `blocks` holds the open menus and ifs."""
-    if not (source / file).is_file():
+def _entries(
+    source: Path, file: str, arch: Arch, blocks: list[Entry], reading: Set[str]
+) -> Iterator[Entry]:
+    """Walk a Kconfig file and those that it sources, but none outside the tree.
+
+    `blocks` holds the open menus and ifs, and `reading` the files that led to this one.
+    """
+    if file in reading or not sandbox.is_inside(source, file) or not (source / file).is_file():
         return
     entry = Entry("none", "", file, [])
     for number, keyword, rest in _statements((source / file).read_text(errors="replace")):
@@ -121,13 +127,12 @@ def _entries(source: Path, file: str, arch: Arch, blocks: list[Entry]) -> Iterat
         elif keyword in ("endmenu", "endchoice", "endif"):
             del blocks[-1:]
         elif keyword == "source":
-            yield from _entries(
-                source, rest.strip('"').replace("$(SRCARCH)", arch.srcarch), arch, blocks
-            )
+            sourced = rest.strip('"').replace("$(SRCARCH)", arch.srcarch)
+            yield from _entries(source, sourced, arch, blocks, {*reading, file})
         elif keyword == "depends":
             entry.depends.append(rest.removeprefix("on").strip())
         elif keyword == "select":
-            entry.selects.append(rest.split()[0])
+            entry.selects += rest.split()[:1]
         elif keyword in ("bool", "tristate", "int", "hex", "string", "prompt") and rest:
             entry.prompt = rest.rpartition(rest[0])[2].strip().removeprefix("if").strip()
 

@@ -49,11 +49,14 @@ class Build(Kernel):
     confined: bool = False  # Whatever reads or runs files of its tree does so in the sandbox.
     flags: tuple[str, ...] = ()  # of the `build` command that selected it, if one did
     tools: tuple[tuple[str, str], ...] = ()  # the programs that made it, with their versions
+    untrusted_input: str = ""  # as in Builder
 
     @classmethod
     def of(cls, kernel: Kernel, *, needed_by: str) -> "Build":
         if not isinstance(kernel, Build):
-            raise BadInput(f"{needed_by} needs a kernel that patchbed built, and {kernel} is none")
+            raise BadInput(
+                f"{needed_by} needs a kernel that patchbed built, and {kernel} is not one"
+            )
         return kernel
 
     def require_tree(self) -> Tree:

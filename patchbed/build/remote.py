@@ -15,7 +15,7 @@ class RemoteCompilers:
 
     @classmethod
     def of(cls, wanted: BuildSettings) -> "RemoteCompilers":
-        doctor.require([doctor.DISTCC] * bool(wanted.distcc))
+        doctor.require([doctor.DISTCC] if wanted.distcc else [])
         return cls(wanted.distcc, wanted.remote_ccache)
 
     @property
@@ -25,11 +25,11 @@ class RemoteCompilers:
         return (distcc if self.distcc else {}) | (ccache if self.remote_ccache else {})
 
     def jobs(self) -> int:
-        """How many files it can compile at once."""
+        """How many files can be compiled at once."""
         if not self.distcc:
             return len(os.sched_getaffinity(0))
         if not (slots := process.run(["distcc", "-j"], env=os.environ | self.environment)):
-            raise BadInput(f"the setting distcc is no list of hosts: {self.distcc!r}")
+            raise BadInput(f"the setting build.distcc is not a list of hosts: {self.distcc!r}")
         return int(slots)
 
 

@@ -1,10 +1,10 @@
-"""From what the user asked for to a kernel. All that can be checked early is."""
+"""From what the user asked for to a selected kernel. Input is checked before any compiling."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from patchbed import arch, doctor, eviction
+from patchbed import arch, cache, doctor
 from patchbed.build import fragments, selection
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
@@ -28,12 +28,36 @@ def bases(workspace: Workspace) -> list[str]:
 
 
 def select(
-    workspace: Workspace, wanted: BuildSettings, progress: Progress, *, bare: bool = False
+    workspace: Workspace,
+    wanted: BuildSettings,
+    progress: Progress,
+    *,
+    bare: bool = False,
+    settings: BuildSettings | None = None,
 ) -> Build:
-    """Build a kernel, or find it in the cache, and make it the workspace's selection.
+    """Build a kernel, or find it in the cache, and select it. If that fails, none is selected.
 
     A `bare` request names neither a tree nor a series, and so gets what is being edited.
+    `settings` is what `wanted` was before any flag changed it.
     """
+    settings = settings or wanted
+    flags = (*(() if bare else _tree_flags(wanted)), *_kernel_flags(wanted, settings))
+    request = selection.Request(flags, wanted.source)
+    with selection.replacing(workspace, request, progress):
+        cache.release_kernels()
+        kernel = _build(workspace, wanted, settings, progress, bare=bare)
+        selection.save(workspace, kernel)
+    return kernel
+
+
+def _build(
+    workspace: Workspace,
+    wanted: BuildSettings,
+    settings: BuildSettings,
+    progress: Progress,
+    *,
+    bare: bool,
+) -> Build:
     editing = worktree.in_use(workspace.trees)
     if bare and editing:
         wanted = _as_edited(wanted, editing)
@@ -48,15 +72,13 @@ def select(
             edited[name] = editing[name].changes()
         else:
             progress.say(f"taking {name} from patches/: {editing[name].path} is on {base}")
-    # What lies under an edit was applied before, and is remembered.
+    # Apply the series below the edited one on their own: that result is cached.
     first = next((index for index, one in enumerate(stack) if one.name in edited), 0)
     tree = apply(apply(tree, stack[:first], progress), stack[first:], progress, edited)
 
     doctor.require(doctor.to_build(builder.toolchain))
-    kernel = dataclasses.replace(builder.build(tree), flags=_flags(wanted))
-    selection.save(workspace, kernel)
-    eviction.trim(wanted.cache_limit * eviction.GIB, progress)
-    return kernel
+    flags = (*_tree_flags(wanted), *_kernel_flags(wanted, settings))
+    return dataclasses.replace(builder.build(tree), flags=flags)
 
 
 def builder_for(
@@ -72,11 +94,15 @@ def builder_for(
     )
     log = workspace.build / "build.log"
     remote = RemoteCompilers.of(wanted)
-    return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox, remote)
+    untrusted = ""
+    if wanted.sandbox_all:
+        patches = [cache.digest_files(one.path) for one in stack]
+        untrusted = cache.digest(wanted.source, wanted.ref, patches)
+    return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox, remote, untrusted)
 
 
 def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str] = ()) -> Tree:
-    """The tree before any series. Beyond the `known` bases, any with a tarball at hand will do."""
+    """The tree before any series. Its base is a `known` one, or any with a local tarball."""
     if wanted.source:
         return origin.from_user(wanted.source, wanted.ref, progress)
     if wanted.ref:
@@ -88,16 +114,30 @@ def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str]
     return origin.from_tarball(path, progress)
 
 
-def _flags(wanted: BuildSettings) -> tuple[str, ...]:
-    values = [
-        ("--source", wanted.source) if wanted.source else ("--base", wanted.base),
-        ("--ref", wanted.ref),
-        ("--arch", "" if arch.find(wanted.arch).native else wanted.arch),
-        ("--series", wanted.series),
-        ("--profile", wanted.profile),
-        *(("--config", item) for item in wanted.config),
-    ]
-    return (*(word for pair in values if pair[1] for word in pair), *["--llvm"] * wanted.llvm)
+def _tree_flags(wanted: BuildSettings) -> list[str]:
+    """The flags that name this tree and its series."""
+    flags = ["--source", wanted.source] if wanted.source else ["--base", wanted.base]
+    flags += ["--ref", wanted.ref] if wanted.ref else []
+    return flags + (["--series", wanted.series] if wanted.series else [])
+
+
+def _kernel_flags(wanted: BuildSettings, settings: BuildSettings) -> list[str]:
+    """The flags that ask for this kernel again, in a workspace with these settings."""
+    flags = []
+    if {wanted.arch, settings.arch} != {BuildSettings.arch}:
+        flags += ["--arch", wanted.arch]
+    if wanted.profile or settings.profile:
+        flags += ["--profile", wanted.profile or "none"]
+    keeps_settings = wanted.config[: len(settings.config)] == settings.config
+    for item in wanted.config if keeps_settings else ["none", *wanted.config]:
+        flags += ["--config", item]
+    if wanted.llvm or settings.llvm:
+        flags.append("--llvm" if wanted.llvm else "--no-llvm")
+    if wanted.sandbox_all:
+        flags.append("--sandbox")
+    elif (wanted.sandbox, wanted.sandbox_all) != (settings.sandbox, settings.sandbox_all):
+        flags.append("--no-sandbox")
+    return flags
 
 
 def stack_for(workspace: Workspace, wanted: BuildSettings) -> list[Series]:

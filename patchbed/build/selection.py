@@ -1,16 +1,61 @@
 """The build that a workspace's other tasks follow, as build/selection.json stores it."""
 
-from dataclasses import asdict
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from patchbed import cache, files
 from patchbed.build.fragments import Config, Option
 from patchbed.build.kernel import Build
-from patchbed.errors import BadInput
+from patchbed.errors import BadInput, Error
+from patchbed.progress import Progress
 from patchbed.source.repo import Repo
 from patchbed.source.tree import Tree
 from patchbed.workspace import PROGRAM, Workspace
+
+UNFINISHED = "unfinished"  # In place of a build: the Request of one that has not succeeded.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a `build` command was asked for."""
+
+    flags: tuple[str, ...]
+    source: str  # the folder, URL or tarball of its tree, if that is known
+
+    @property
+    def folders(self) -> list[Path]:
+        """The user's own tree, if that is what was built."""
+        folder = Path(self.source).expanduser()
+        return [folder] if self.source and folder.is_dir() else []
+
+
+@contextmanager
+def replacing(workspace: Workspace, request: Request, progress: Progress) -> Iterator[None]:
+    """Deselect the kernel for a build, which selects its own with save().
+
+    This comes first, so that no way of ending the build, not even SIGKILL, leaves the old kernel.
+    """
+
+    def record(outcome: str) -> None:
+        files.save(workspace.selection, {UNFINISHED: asdict(request), "outcome": outcome})
+
+    with cache.locked(workspace.selection, progress):
+        try:
+            record("was killed")
+        except OSError:  # The disk is full.
+            workspace.selection.unlink(missing_ok=True)
+            raise
+        try:
+            yield
+        except (Error, OSError, KeyboardInterrupt) as error:
+            interrupted = isinstance(error, KeyboardInterrupt)
+            with suppress(OSError):
+                record("was interrupted" if interrupted else f"failed: {error}")
+            raise
 
 
 def save(workspace: Workspace, build: Build) -> None:
@@ -18,17 +63,48 @@ def save(workspace: Workspace, build: Build) -> None:
 
 
 def last_built(workspace: Workspace) -> Build | None:
+    """The selected build, if there is one. It may have left the cache."""
     saved = files.load(workspace.selection)
-    return from_json(saved) if saved else None
+    return from_json(saved) if saved and UNFINISHED not in saved else None
 
 
 def selected(workspace: Workspace) -> Build:
-    """The last build, if it can still be used."""
+    """The selected build. Raise BadInput, with the reason, if there is none to use."""
     if not (build := last_built(workspace)):
-        raise BadInput(f"no kernel has been built in this workspace. Run: {PROGRAM} build")
+        raise BadInput(why_none(workspace))
     if not cache.whole(build.path):
         raise BadInput(f"{build} is no longer whole in the cache. Run `{PROGRAM} build` again.")
     return build
+
+
+def why_none(workspace: Workspace) -> str:
+    """Why last_built() gave no build, and what to do about it."""
+    running = cache.is_locked(Path(f"{workspace.selection}.lock"))
+    if not (saved := files.load(workspace.selection)):
+        return f"no kernel has been built in this workspace. Run: {PROGRAM} build"
+    if running or UNFINISHED not in saved:
+        return "no kernel is selected, because a build is under way. Try again when it has ended."
+    again = shlex.join([PROGRAM, "build", *saved[UNFINISHED]["flags"]])
+    return (
+        f"no kernel is selected, because the last build {saved['outcome']}\n"
+        f"To build it again: {again}"
+    )
+
+
+def last_request(workspace: Workspace) -> Request:
+    """What the last build was asked for, whether or not it succeeded."""
+    if not (saved := files.load(workspace.selection)):
+        raise BadInput(why_none(workspace))
+    if UNFINISHED in saved:
+        return Request(tuple(saved[UNFINISHED]["flags"]), saved[UNFINISHED]["source"])
+    build = from_json(saved)
+    return Request(build.flags, build.origin)
+
+
+def cache_entries(workspace: Workspace) -> list[Path]:
+    """The cache entries of the selected build, which no task of this workspace may evict."""
+    build = last_built(workspace)
+    return [build.path, build.tree.repo.path] if build else []
 
 
 def to_json(build: Build) -> dict[str, Any]:
@@ -56,8 +132,8 @@ def from_json(saved: dict[str, Any]) -> Build:
             unpatched=tree["unpatched"],
         ),
         config=Config(
-            minimal=tuple(Option(**option) for option in config["minimal"]),
-            extra=tuple(Option(**option) for option in config["extra"]),
+            minimal=tuple(_option(**option) for option in config["minimal"]),
+            extra=tuple(_option(**option) for option in config["extra"]),
             profile=config["profile"],
             in_tree=tuple(config["in_tree"]),
         ),
@@ -65,4 +141,9 @@ def from_json(saved: dict[str, Any]) -> Build:
         confined=saved["confined"],
         flags=tuple(saved["flags"]),
         tools=tuple((name, version) for name, version in saved["tools"]),
+        untrusted_input=saved.get("untrusted_input", ""),
     )
+
+
+def _option(fragment: str | None = None, **fields: Any) -> Option:
+    return Option(**fields, fragment=Path(fragment) if fragment else None)

@@ -4,21 +4,22 @@ import functools
 import re
 from collections import Counter
 
-from patchbed import process
+from patchbed import sandbox
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import HostError
 
+SYMBOL = re.compile(r"^([0-9a-f]+) \S (\S+)$", re.MULTILINE)
 LOCATION = re.compile(r"([\w.]+)\+0x([0-9a-f]+)/0x[0-9a-f]+(?! \[)")
-EXACT = re.compile(r"RIP: |pc : |WARNING: ")  # Any other address is one to return to.
-# Paths are relative to the object tree, which the assembler names in full.
+EXACT = re.compile(r"RIP: |pc : |WARNING: ")  # Other lines have return addresses.
+# A path is relative to the object tree. For assembly files it has that tree's full path first.
 PLACE = re.compile(r"(?:/.*/\.obj-[^/]*/)?(?:\.+/)*(\S+:[1-9]\d*)")
 
 
 @functools.cache
 def table(kernel: Build) -> list[tuple[int, str]]:
     """The address and name of each symbol."""
-    rows = map(str.split, (kernel.path / "System.map").read_text().splitlines())
-    return [(int(address, 16), name) for address, _, name in rows]
+    rows = SYMBOL.findall((kernel.path / "System.map").read_text(errors="replace"))
+    return [(int(address, 16), name) for address, name in rows]
 
 
 def annotate(text: str, kernel: Kernel) -> str:
@@ -35,14 +36,16 @@ def annotate(text: str, kernel: Kernel) -> str:
             for index, line in enumerate(lines)
             if (found := LOCATION.search(line)) and found[1] in start and " ? " not in line
         }
-        places = process.run(
+        places = sandbox.run_script(
             [kernel.toolchain.binutil("addr2line"), "-e", kernel.vmlinux],
+            cwd=kernel.path,
+            confined=kernel.confined,
             stdin="".join(f"{address:#x}\n" for address in addresses.values()).encode(),
         )
     except (OSError, HostError) as error:  # The report matters more than its decoration.
         return f"{text}\n(no source lines: {error})"
 
-    for index, place in zip(addresses, places.splitlines(), strict=True):
+    for index, place in zip(addresses, places.splitlines(), strict=False):
         if known := PLACE.match(place):
             lines[index] += f" ({known[1]})"
     return "\n".join(lines)

@@ -18,11 +18,13 @@ from invoke.exceptions import Exit, UncastableEnvVar
 from invoke.parser.argument import Argument
 from invoke.util import yaml  # type: ignore[attr-defined]
 
-from patchbed import settings
+from patchbed import eviction, settings
+from patchbed.build import selection
 from patchbed.errors import BadInput, Error, HostError
 from patchbed.files import printable, read_text
 from patchbed.guest.machine import Machine
 from patchbed.settings import BuildSettings, VmSettings
+from patchbed.tasks.output import ShownProgress
 from patchbed.workflows import clean
 from patchbed.workspace import Workspace
 
@@ -87,7 +89,7 @@ def task(
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.default_int_handler)
             try:
-                with exiting(), guard(workspace(c)):
+                with exiting(), guard(workspace(c)), _cache_limited(c):
                     function(c, *args, **kwargs)
             except KeyboardInterrupt:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -98,6 +100,12 @@ def task(
         return Task(body, name=name, help=flags, iterable=repeatable, auto_shortflags=False)
 
     return decorate
+
+
+def _cache_limited(c: Context) -> contextlib.AbstractContextManager[None]:
+    spare = functools.partial(selection.cache_entries, workspace(c))
+    limit = build_settings(c).cache_limit * eviction.GIB
+    return eviction.limited(limit, ShownProgress(), spare=spare)
 
 
 @contextlib.contextmanager

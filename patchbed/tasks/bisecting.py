@@ -44,7 +44,7 @@ def bisect(
     arch: str = "",
     profile: str = "",
     config: list[str] | None = None,
-    sandbox: bool = True,
+    sandbox: bool | None = None,
     json: bool = False,
 ) -> None:
     """Find the first patch of a series, or the first commit of a range, that breaks a test."""

@@ -16,9 +16,9 @@ TREE_FLAGS = {
 }
 KERNEL_FLAGS = {
     "arch": "x86_64 or arm64 (default: the host's)",
-    "profile": "a fragment under kernel-config/profiles/, by name",
-    "config": "a fragment's path, or CONFIG_X=y; may be repeated",
-    "sandbox": "build imported series under bubblewrap (default), or with all your rights",
+    "profile": "a fragment under kernel-config/profiles/, by name, or none",
+    "config": "a fragment's path, or CONFIG_X=y; may be repeated. none drops the setting's",
+    "sandbox": "confine every tree with bubblewrap, or none (default: only imported series)",
 }
 
 
@@ -39,7 +39,7 @@ def build(
     llvm: bool | None = None,
     source: str = "",
     ref: str = "",
-    sandbox: bool = True,
+    sandbox: bool | None = None,
 ) -> None:
     """Apply series, configure and build a kernel. The other tasks then use it."""
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
@@ -56,14 +56,16 @@ def tree_flags(base: str, source: str, ref: str) -> dict[str, Any]:
 
 
 def kernel_flags(
-    c: Context, arch: str, profile: str, config: list[str] | None, sandbox: bool
+    c: Context, arch: str, profile: str, config: list[str] | None, sandbox: bool | None
 ) -> dict[str, Any]:
-    settings = build_settings(c)
-    merged = {
-        "config": [*settings.config, *(config or [])],
-        "sandbox": sandbox and settings.sandbox,
-    }
-    return merged | given(arch=arch, profile=profile)
+    """The settings that these flags change. The word `none` empties a setting."""
+    flags = given(arch=arch, profile=profile, sandbox=sandbox, sandbox_all=sandbox)
+    if profile.lower() == "none":
+        flags["profile"] = ""
+    flags["config"] = build_settings(c).config
+    for item in config or []:
+        flags["config"] = [] if item.lower() == "none" else [*flags["config"], item]
+    return flags
 
 
 def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
@@ -71,5 +73,6 @@ def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
 
     started = time.monotonic()
     with ShownProgress() as progress:
-        kernel = request.select(workspace(c), build_settings(c, **flags), progress, bare=bare)
+        wanted, settings = build_settings(c, **flags), build_settings(c)
+        kernel = request.select(workspace(c), wanted, progress, bare=bare, settings=settings)
     say(f"built {kernel} in {time.monotonic() - started:.1f} s")

@@ -45,7 +45,8 @@ def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: boo
         stack.enter_context(_paused_guest(c, kernel) if early else connect(c))
         stack.enter_context(cache.locked(machine.debugger, ShownProgress()))
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for gdb.
-        with process.spawn([*line, kernel.vmlinux], cwd=machine.folder) as debugger:
+        confined = debugging.command_line(kernel, [*line, kernel.vmlinux], machine.debugger)
+        with process.spawn(confined, cwd=machine.folder) as debugger:
             status = debugger.wait()
         signal.signal(signal.SIGINT, signal.default_int_handler)
     if status:

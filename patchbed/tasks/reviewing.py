@@ -36,7 +36,7 @@ def review(
     arch: str = "",
     profile: str = "",
     config: list[str] | None = None,
-    sandbox: bool = True,
+    sandbox: bool | None = None,
     mutate: bool = False,
     budget: str = "600",
     json: bool = False,

@@ -18,11 +18,11 @@ def watch(c: Context, k: str = "") -> None:
     import watchfiles
 
     place = workspace(c)
-    kernel = selection.selected(place)
+    request = selection.last_request(place)
     folders = [place.patches, place.trees, place.guest_tests, place.root / "kernel-config"]
-    folders = [*filter(Path.is_dir, [*folders, GUEST_TOOLS, Path(kernel.origin)])]
+    folders = [*filter(Path.is_dir, [*folders, GUEST_TOOLS, *request.folders])]
     # In a process of its own, which reads the settings anew and whose failure is not ours.
-    command = [sys.executable, "-m", "patchbed", "build", *kernel.flags, "stop", "test"]
+    command = [sys.executable, "-m", "patchbed", "build", *request.flags, "stop", "test"]
     command += ["--pytest-args=--failed-first", *["-k", k] * bool(k)]
 
     # The first round comes once the watching has begun, so that no save falls in between.

@@ -13,6 +13,8 @@ import pytest
 from invoke import Program
 
 from patchbed import cache
+from patchbed.build import selection
+from patchbed.workspace import Workspace
 
 HERE = Path(__file__).parent
 
@@ -94,12 +96,12 @@ class Sandbox:
         return Outcome(status, *self.capfd.readouterr())
 
     def refuses(self, *arguments):
-        """The message for bad input, which must have left the selection alone."""
-        selection = self.root / "build/selection.json"
-        before = selection.exists() and selection.read_text()
+        """The message for bad input, which selects no new kernel. Only a build may deselect one."""
+        before = selection.last_built(Workspace(self.root))
         outcome = self.invoke(*arguments)
         assert outcome.status == 2, outcome
-        assert (selection.exists() and selection.read_text()) == before
+        allowed = [before, None] if "build" in arguments else [before]
+        assert selection.last_built(Workspace(self.root)) in allowed
         return outcome.err
 
     def build(self, *arguments):

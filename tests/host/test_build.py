@@ -1,11 +1,14 @@
+import json
 import os
 import shutil
 import subprocess
 
 import pytest
 
+from patchbed.build import selection
 from patchbed.build.make import BuildFailed, Make, first_error
 from patchbed.errors import HostError
+from patchbed.workspace import Workspace
 
 
 def test_status_before_and_after_a_build(box):
@@ -111,3 +114,36 @@ def test_a_fault_of_the_tree_is_told_from_one_of_the_host(tmp_path, recipe, fail
 
     assert raised.type is failure
     assert isinstance(raised.value, HostError) == (failure is HostError)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "cause"),
+    [
+        ("kernel/main.c", "", "not C\n", "the kernel build failed"),
+        ("kernel/answer.h", "1", "3", "Nothing was applied"),
+        ("Kconfig", "config MODULES", "config RENAMED", "Kconfig did not grant"),
+    ],
+)
+def test_a_failed_build_leaves_no_kernel_selected(box, file, old, new, cause):
+    box.series("mine", ["Raise the answer", ("kernel/answer.h", "1", "2")])
+    flags = "--source", str(box.linux), "--series", "mine", "--config", "CONFIG_MODULES=y"
+    box.build(*flags)
+    box.replace(box.linux / file, old, new)
+
+    assert box.invoke("build", *flags).status in (2, 3)
+
+    assert json.loads(box.invoke("status", "--json").out)["kernel"] is None
+    message = box.refuses("run", "true")
+    assert "the last build failed" in message
+    assert cause in message
+    request = selection.last_request(Workspace(box.root))
+    assert (request.flags, request.folders) == (flags, [box.linux])
+
+
+def test_flags_empty_the_settings_and_are_kept_to_do_so_again(box):
+    box.write("kernel-config/profiles/big.config", "CONFIG_MODULES=y\n")
+    box.write("invoke.yaml", "build: {profile: big, llvm: true, config: [CONFIG_PRINTK=n]}")
+    flags = "--base", "6.12", "--profile", "none", "--config", "none", "--no-llvm", "--no-sandbox"
+
+    assert {"# CONFIG_MODULES is not set", "CONFIG_PRINTK=y"} <= set(box.config(*flags))
+    assert selection.selected(Workspace(box.root)).flags == flags

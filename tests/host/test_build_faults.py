@@ -45,7 +45,8 @@ def living(group):
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
             state, _, its_group = stat.read_text().rpartition(")")[2].split()[:3]
-            found += [stat.parent.name] * (int(its_group) == group and state != "Z")
+            if int(its_group) == group and state != "Z":
+                found.append(stat.parent.name)
     return found
 
 
@@ -67,6 +68,18 @@ def held_at(stage, folder):
             yield build
         finally:
             held.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(("name", "why"), [("SIGINT", "interrupted"), ("SIGKILL", "killed")])
+def test_an_unfinished_build_leaves_no_kernel_selected(box, tmp_path, name, why):
+    box.build("--series", "none")
+
+    with held_at("building", tmp_path) as build:
+        assert "a build is under way" in box.refuses("boot")
+        build.send_signal(signal.Signals[name])
+        build.communicate(timeout=30)
+
+    assert f"the last build was {why}" in box.refuses("boot")
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])

@@ -3,9 +3,12 @@ from pathlib import Path
 import pytest
 
 from patchbed.arch import ARCHES
-from patchbed.build import kconfig
+from patchbed.build import kconfig, request
 from patchbed.build.fragments import Option
 from patchbed.errors import BadInput
+from patchbed.progress import SILENT
+from patchbed.settings import BuildSettings
+from patchbed.workspace import Workspace
 
 
 def test_later_fragments_win(box):
@@ -105,3 +108,25 @@ def test_reasons(name, value, final, reason):
         kconfig.check([Option(name, value, "test")], final, source, ARCHES["x86_64"])
 
     assert reason in str(error.value)
+
+
+def test_only_the_options_of_the_named_fragments_become_optional(box):
+    first = box.write("a.config", "CONFIG_MODULES=y\n")
+    second = box.write("a.config:b.config", "CONFIG_FPROBE=y\n")
+    wanted = BuildSettings(config=[str(first), str(second), "CONFIG_PRINTK=y"])
+    builder = request.builder_for(Workspace(box.root), wanted, [], SILENT)
+
+    extra = builder.with_optional(on=[first]).config.extra
+
+    assert [option.required for option in extra] == [False, True, True]
+
+
+@pytest.mark.parametrize("named", ["{outside}", "../private", "link", "Kconfig"])
+def test_the_reasons_come_from_no_file_outside_the_tree(tmp_path, named):
+    (outside := tmp_path / "private").write_text("config PRIVATE\n")
+    (source := tmp_path / "linux").mkdir()
+    (source / "link").symlink_to(outside)
+    (source / "Kconfig").write_text(f'config PUBLIC\nsource "{named.format(outside=outside)}"\n')
+
+    with pytest.raises(BadInput, match=r"Known: PUBLIC$"):
+        kconfig.check([Option("OTHER", "y", "test")], {}, source, ARCHES["x86_64"])

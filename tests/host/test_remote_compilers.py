@@ -69,7 +69,7 @@ def test_distcc_compiles_elsewhere_with_as_many_jobs_as_its_hosts_take(box, dist
 def test_a_malformed_list_of_hosts_is_refused(box):
     box.write("invoke.yaml", "build:\n  distcc: 127.0.0.1:port\n")
 
-    assert "the setting distcc is no list of hosts" in box.refuses("build")
+    assert "the setting build.distcc is not a list of hosts" in box.refuses("build")
 
 
 def test_an_empty_cache_fills_from_the_remote_one(box, storage, tmp_path):

@@ -1,10 +1,18 @@
-"""An imported series' code, at build time."""
+"""What an untrusted tree can reach, in its build and in the tools that read its files."""
 
 import os
+import shutil
 import socket
+import subprocess
 import sys
 
 import pytest
+
+from patchbed import sandbox
+from patchbed.build import bpf, debugging, selection, symbols
+from patchbed.build.builder import Builder
+from patchbed.progress import SILENT
+from patchbed.workspace import Workspace
 
 
 def running(box, name, command, *, imported=True):
@@ -26,7 +34,7 @@ def test_it_cannot_write_outside_its_objects(box, tmp_path, target):
     box.build("--series", "theirs")
     assert not list(tmp_path.rglob("canary"))
 
-    box.build("--series", "theirs", "--no-sandbox", "--config", "CONFIG_MODULES=y")
+    box.build("--series", "theirs", "--no-sandbox")
     assert list(tmp_path.rglob("canary"))
 
 
@@ -93,3 +101,148 @@ def test_without_bubblewrap_it_takes_a_flag(box, tmp_path, monkeypatch):
     assert "no namespaces" in outcome.err
     assert "--no-sandbox" in outcome.err
     assert box.answer("--series", "theirs", "--no-sandbox") == 1
+
+
+def selected(box):
+    return selection.selected(Workspace(box.root))
+
+
+def test_the_flag_confines_a_tree_that_would_be_trusted(box, tmp_path):
+    box.replace(box.linux / "Makefile", "", f"$(shell touch {tmp_path}/canary)\n")
+
+    confined = box.build("--source", box.linux, "--sandbox")["kernel"]
+
+    kernel = selected(box)
+    again = Builder.of(kernel, jobs=1, log=tmp_path / "log", progress=SILENT)
+    assert not (tmp_path / "canary").exists()
+    assert (kernel.confined, kernel.flags[-1]) == (True, "--sandbox")
+    assert again.key(kernel.tree) == kernel.path.name
+
+    assert box.build("--source", box.linux)["kernel"] != confined
+    assert (tmp_path / "canary").exists()
+    assert not selected(box).confined
+
+
+def test_with_the_flag_what_one_series_writes_serves_no_other(box):
+    running(box, "first", "touch $(O)/poison", imported=False)
+    running(box, "second", refusing("test -e $(O)/poison"), imported=False)
+
+    for name in ("first", "second"):
+        box.build("--series", name, "--sandbox")
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+@pytest.mark.parametrize("how", ["link", "wrapper", "LD_LIBRARY_PATH"])
+def test_it_gets_the_users_own_tools_but_not_the_files_around_them(box, tmp_path, monkeypatch, how):
+    built, on_path = tmp_path / "src/pahole", tmp_path / ".local/bin"
+    private = [built / "notes", on_path / "backup", tmp_path / ".local/share/keyrings"]
+    for path in private:
+        script(path, "")
+    (built / "lib.c").write_text('char *version = "v9.99";')
+    (built / "main.c").write_text("extern char *version; int main() { __builtin_puts(version); }")
+    rpath = "" if how == "LD_LIBRARY_PATH" else "-Wl,-rpath,'$ORIGIN'"
+    make = f"gcc -shared -fPIC lib.c -o libown.so && gcc main.c -L. -lown {rpath} -o pahole"
+    subprocess.run(make, shell=True, cwd=built, check=True)
+    if how == "wrapper":
+        script(on_path / "pahole", f'exec {built}/pahole "$@"')
+    else:
+        (on_path / "pahole").symlink_to("../../src/pahole/pahole")
+    if how == "LD_LIBRARY_PATH":
+        monkeypatch.setenv(how, str(built))
+    monkeypatch.setenv("PATH", f"{on_path}:{os.environ['PATH']}")
+    look = "; ".join(f"test -e {path} && echo SEEN" for path in private)
+    running(box, "theirs", f"(pahole --version; {look}) >&2")
+
+    box.build("--series", "theirs")
+
+    log = (box.root / "build/build.log").read_text()
+    assert ("v9.99" in log, "SEEN" in log) == (True, False)
+
+
+def test_a_tool_that_cannot_work_there_is_not_swapped_for_another(box, tmp_path, monkeypatch):
+    script(tmp_path / "bin/pahole", f'cat ~/version 2>/dev/null || {shutil.which("pahole")} "$@"')
+    (tmp_path / "version").write_text("v9.99\n")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    running(box, "theirs", "true")
+
+    outcome = box.invoke("build", "--series", "theirs")
+
+    assert outcome.status == 3
+    assert f"{tmp_path}/bin/pahole does not work the same in the sandbox" in outcome.err
+
+
+@pytest.mark.parametrize("confined", [False, True])
+def test_its_bpf_headers_reach_only_the_files_of_the_program(box, tmp_path, monkeypatch, confined):
+    beside, elsewhere = box.write("tests/private", '"beside"'), tmp_path / "private"
+    elsewhere.write_text('"elsewhere"')
+    (theirs := tmp_path / "headers").mkdir()
+    (theirs / "vmlinux.h").write_text(
+        "#define THEIRS(x) x\n"
+        + "".join(
+            f'#if __has_include("{path}")\nchar found_{number}[] = "REACHED";\n#endif\n'
+            for number, path in enumerate([beside, elsewhere])
+        )
+    )
+    monkeypatch.setattr(bpf, "headers", lambda _: theirs)
+    own = {name: f"own_{name}" for name in ("near", "far", "absolute", "named", "conditional")}
+    for name, path in {
+        "near": "tests/near.h",
+        "far": "other folder/far.h",
+        "absolute": "absolute.h",
+        "named": "tests/named.h",
+        "conditional": "tests/conditional.h",
+    }.items():
+        box.write(path, f"int {own[name]};\r\n")
+    (box.root / "tests/link").symlink_to("../other folder")
+    source = box.write(
+        "tests/it.bpf.c",
+        f"""#include <vmlinux.h>
+        #include "near.h"
+        #include "../tests/link/far.h"
+        #include "{box.root}/absolute.h"
+        #include NAMED
+        #if THEIRS(1)
+        #include "conditional.h"
+        #endif
+        /*
+        #include "private"
+        */""",
+    )
+    box.build("--sandbox" if confined else "--no-sandbox")
+
+    code = bpf.compile_object(selected(box), source, {"NAMED": '"named.h"'}).read_bytes()
+
+    assert [name for name in own.values() if name.encode() not in code] == []
+    assert (b"REACHED" in code) == (not confined)
+
+
+@pytest.mark.parametrize("confined", [False, True])
+def test_gdb_shows_no_file_of_the_host_as_its_source(box, tmp_path, confined):
+    (tmp_path / "private").write_text("my secret\n")
+    box.replace(box.linux / "Makefile", "$(CC) ", "$(CC) -g ")
+    (box.linux / "kernel/main.c").write_text(f'#line 1 "{tmp_path}/private"\nint main() {{}}\n')
+    box.build("--source", box.linux, "--sandbox" if confined else "--no-sandbox")
+    kernel, stub = selected(box), box.write("gdb", "")
+
+    gdb = ["gdb", "--batch", "-ex=info line main", "-ex=list main", kernel.vmlinux]
+    shown = subprocess.run(debugging.command_line(kernel, gdb, stub), capture_output=True).stdout
+
+    assert b"Line 1 of" in shown
+    assert (b"my secret" in shown) == (not confined)
+    main = symbols.annotate("RIP: main+0x0/0x10", kernel)
+    assert main.endswith(":1)")
+
+
+def test_a_tool_that_reads_its_files_sees_only_those(tmp_path):
+    for name in ("theirs/notes", "private"):
+        script(tmp_path / name, "")
+    look = ["find", tmp_path, "-type", "f"]
+
+    seen = sandbox.run_script(look, cwd=tmp_path / "theirs", confined=True)
+
+    assert seen == f"{tmp_path}/theirs/notes\n"

@@ -19,9 +19,9 @@ def test_checkpatch_finds_no_error(user):
 
 
 def test_an_option_that_kconfig_drops_is_explained(user):
-    before = user.status()
-
     stderr = user.invoke("build", "--config", "CONFIG_EXT4_FS_SECURITY=y", status=2).stderr
 
     assert "it depends on EXT4_FS [=n]" in stderr
-    assert user.status() == before
+    assert user.status()["kernel"] is None
+    assert "the last build failed" in user.invoke("run", "true", status=2).stderr
+    user.invoke("build")

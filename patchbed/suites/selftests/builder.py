@@ -1,16 +1,15 @@
-"""Files out of a kernel's tree, and running their Makefiles.
+"""Taking the selftests out of a kernel's tree, and running their Makefiles.
 
-The files come from git and not from the checkout, which builds switch between trees.
+The files come from git and not from the checkout, which another build may switch to another tree.
 """
 
 import dataclasses
 import functools
-import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, doctor, process, sandbox
+from patchbed import cache, doctor, sandbox
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.build.make import Make
@@ -32,7 +31,7 @@ class SelftestBuilder:
     jobs: int
     log: Path
     progress: Progress
-    remote: RemoteCompilers = LOCAL_ONLY  # for kernels alone: its hosts need not have our clang
+    remote: RemoteCompilers = LOCAL_ONLY  # only for kernels: its hosts may lack our clang
 
     @classmethod
     def beside(cls, builder: Builder, kernel: Build) -> "SelftestBuilder":
@@ -56,12 +55,12 @@ class SelftestBuilder:
         return self.export(file for file in files if "/Kconfig" in f"/{file}")
 
     def without_series(self) -> "SelftestBuilder":
-        """For the kernel that the tree gave before any series, built now if need be."""
+        """The builder for the same tree without its series. That kernel is built if need be."""
         builder = self.builder.with_optional()
         return dataclasses.replace(self, kernel=builder.build(apply.without_series(self.tree)))
 
     def export(self, paths: Iterable[str]) -> Path:
-        """A folder, only to be read, with those of the paths that the tree has."""
+        """A folder with those of the paths that the tree has. It is cached: do not change it."""
         repo = self.tree.repo
         entries = repo.entries(self.tree.id, paths)
 
@@ -71,7 +70,7 @@ class SelftestBuilder:
         return cache.entry("selftest-sources", cache.digest(entries), fill, self.progress)
 
     def made(self, what: str, key: object, make: Callable[[Path, Path], None]) -> Path:
-        """A cache entry, which make(scratch, entry) fills. A stranger's serves that one alone."""
+        """A cache entry that make(scratch, entry) fills. Untrusted trees share theirs with none."""
         if not self.kernel.toolchain.arch.native:
             raise BadInput(f"{what} cannot be built for {self.kernel.arch} on this host")
         doctor.require(doctor.to_build_selftests())
@@ -84,11 +83,11 @@ class SelftestBuilder:
             try:
                 make(scratch, entry)
             finally:
-                process.run(["chmod", "-R", "u+rwX", scratch])
-                shutil.rmtree(scratch)
+                cache.delete(scratch)
 
         compilers = version("gcc"), version(f"clang{llvm_suffix()}")
-        digest = cache.digest(RECIPE, key, compilers, self.tree.untrusted_series)
+        confined = ("confined", self.kernel.untrusted_input) if self.kernel.confined else ()
+        digest = cache.digest(RECIPE, key, compilers, self.tree.untrusted_series, *confined)
         return cache.entry("selftests", digest, fill, self.progress)
 
     def make(self, scratch: Path, folder: str, *arguments: str, read: Sequence[Path] = ()) -> str:

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from patchbed import cache
+from patchbed import cache, sandbox
 from patchbed.build.builder import build_id
 from patchbed.errors import HostError
 from patchbed.suites.selftests import treefiles
@@ -16,11 +16,12 @@ PLACE = "selftest-modules"  # in the object tree, the one folder that a sandbox 
 def modules(shop: SelftestBuilder, source: Path) -> Path:
     """A folder with the modules that an exported folder's Makefile makes."""
     builder, kernel = shop.builder, shop.kernel
+    sandbox.inside(cache.entry_of(source), source)  # The folder itself may be a link.
 
     def fill(entry: Path) -> None:
         shop.progress.say(f"building {source.name}, in the kernel's object tree")
         with builder.configured_tree(shop.tree) as kbuild:
-            # The objects may be another tree's by now, and a module's BTF is relative to vmlinux's.
+            # A module's BTF refers to vmlinux's, and another tree may have been built here since.
             builder.compile(kbuild, "modules")
             if build_id(kbuild.file("vmlinux")) != kernel.build_id:
                 raise HostError(

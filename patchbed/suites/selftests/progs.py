@@ -36,7 +36,7 @@ BPFTOOL = "tools/sbin/bpftool"
 VARIABLES = (
     # The guest has neither LLVM nor libpcap, whatever the host may have.
     *("CHECK_FEAT=", "PCAP_CFLAGS=", "PCAP_LIBS=", "BPF_GCC="),
-    # Nor a debugger. This makes compiling quicker, and the upload a fraction of the size.
+    # The guest has no debugger either. Without debug info, compiling and uploading are faster.
     "USERCFLAGS=-g0",
 )
 FAILED_TARGET = re.compile(r"make: \*\*\* \[.*?([\w-]+)\.(test\.o|bpf\.o|l?skel\.h)\] Error")
@@ -75,7 +75,7 @@ def build(shop: SelftestBuilder, sources: Sources, needs: Needs) -> Path:
 
 
 def culprits(failure: BuildFailed, sources: Sources) -> Iterator[tuple[Needs, str]]:
-    """Each test file or program that did not compile, with the compiler's words."""
+    """Each test file or program that did not compile, with the compiler's error."""
     start = 0
     for end, line in enumerate(failure.lines):
         if found := FAILED_TARGET.match(line):
@@ -89,7 +89,7 @@ def culprits(failure: BuildFailed, sources: Sources) -> Iterator[tuple[Needs, st
 
 
 def _tools(shop: SelftestBuilder) -> Path:
-    """libbpf, bpftool and resolve_btfids, for all kernels that have the same sources of them."""
+    """libbpf, bpftool and resolve_btfids. Kernels with the same sources for them share these."""
     source = shop.export(TOOL_SOURCES)
 
     def make(scratch: Path, entry: Path) -> None:
@@ -99,7 +99,7 @@ def _tools(shop: SelftestBuilder) -> Path:
         _libbpf(shop, scratch)
         goal = str(folder / RESOLVE_BTFIDS), f"--old-file={folder / LIBBPF}"
         shop.make(scratch, FOLDER, *goal, *_variables(shop), read=[shop.kernel.vmlinux])
-        # The bootstrap version writes skeletons and headers, which is all that is asked of it.
+        # The bootstrap version writes skeletons and headers, and nothing more is needed.
         quickly = "check_feat=0", "EXTRA_CFLAGS=-O0"
         shop.make(scratch, "tools/bpf/bpftool", "bootstrap", f"OUTPUT={output}/", *quickly)
         made = {name: folder / name for name in (LIBBPF, HEADERS, RESOLVE_BTFIDS)}
@@ -110,7 +110,7 @@ def _tools(shop: SelftestBuilder) -> Path:
 
 
 def _libbpf(shop: SelftestBuilder, scratch: Path) -> None:
-    """Optimised, unlike the selftests' own: it parses the kernel's BTF anew for each subtest."""
+    """Build libbpf with -O2, unlike upstream: it parses the kernel's BTF for each subtest."""
     archive = sandbox.inside(scratch, scratch / FOLDER / LIBBPF)
     archive.parent.mkdir(parents=True, exist_ok=True)
     prefix = (scratch / FOLDER / HEADERS).parent

@@ -8,7 +8,7 @@ from patchbed import sandbox
 
 
 def copy(source: Path, scratch: Path, *, without: Callable[[Path], bool] | None = None) -> None:
-    """Lay out exported files for make, with their links as links."""
+    """Copy exported files to where make will run. Links stay links."""
 
     def ignore(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if without and without(Path(folder, name))]
@@ -17,7 +17,9 @@ def copy(source: Path, scratch: Path, *, without: Callable[[Path], bool] | None 
 
 
 def keep(root: Path, path: Path, target: Path) -> None:
-    """Take a file or folder out of a tree, but nothing that its links reach outside that."""
+    """Copy a file or folder out of the tree at `root`. Refuse links that lead out of that tree."""
+    if path.is_dir():
+        sandbox.inside(root, path)
     for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
         if file.is_file():
             kept = target / file.relative_to(path)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from patchbed import cache
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.build.make import BuildFailed
@@ -44,6 +45,7 @@ def run(history: History, builder: Builder, judge: Judge) -> Found:
         def describe(commit: str) -> Commit:
             return Commit(history.names.get(commit, commit[:12]), search.subject(commit))
 
+        @cache.scope()
         def attempt(commit: str) -> Step:
             described = describe(commit)
             builder.progress.say(f"trying {described}")

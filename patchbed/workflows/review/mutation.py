@@ -70,6 +70,7 @@ def try_out(
     return fates
 
 
+@cache.scope()
 def _fate(tree: Tree, mutant: Mutant, builder: Builder, rig: Rig) -> MutantOutcome:
     with tree.repo.locked(builder.progress):
         faulty = tree.repo.with_file(tree.id, mutant.place.file, mutant.fault.source)
