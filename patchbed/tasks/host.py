@@ -11,7 +11,7 @@ from patchbed.errors import HostError
 from patchbed.guest import host
 from patchbed.guest.machine import Machine
 from patchbed.tasks.base import build_settings, task, workspace
-from patchbed.tasks.output import ShownProgress, table
+from patchbed.tasks.output import ShownProgress, say, table
 from patchbed.workflows.clean import clean_cache, clean_workspace
 from patchbed.workspace import PROGRAM
 
@@ -75,6 +75,8 @@ def status(c: Context, json: bool = False) -> None:
         print(dumps(values, indent=2), flush=True)
     else:
         table([(name, _plain(value)) for name, value in values.items() if value is not None])
+        if not kernel:
+            say(selection.why_none(workspace(c)))
 
 
 @task(contextlib.nullcontext, cache="also empty the cache that all workspaces share")

@@ -16,7 +16,7 @@ from patchbed.workspace import PROGRAM, Workspace
 CACHE_NAMES = (
     *("sources", "downloads", "kernels", "ccache", "images", "kvm", "trimmed"),
     *("bpf-headers", "bpf-objects", "checks", "gdb-scripts"),
-    *("selftest-sources", "selftests", "bench"),
+    *("selftest-sources", "selftests", "bench", eviction.LEDGER, cache.TRIM_REQUEST),
 )
 
 
