@@ -9,6 +9,11 @@ class Error(Exception):
 
     status: int
 
+    @property
+    def summary(self) -> str:
+        """Its first line, which names the cause."""
+        return str(self).partition("\n")[0]
+
 
 class CheckFailed(Error):
     """A test or a check ran, and failed."""

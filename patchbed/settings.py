@@ -2,9 +2,13 @@
 
 import dataclasses
 import platform
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
+
+from invoke.config import Config
 
 from patchbed.errors import BadInput, unknown
 
@@ -40,6 +44,8 @@ class VmSettings:
     network: bool = False
     share: list[str] = field(default_factory=list)  # host folders that the guest may read
     share_rw: list[str] = field(default_factory=list)  # and those that it may write to
+    allow_report: list[str] = field(default_factory=list)  # patterns for known kernel reports
+    settle_ms: int = 1000  # the wait for late kernel reports, after the last test
     console_limit: int = 64  # MiB
     debian_mirror: str = ""  # Empty: mmdebstrap's own default.
     # All in seconds:
@@ -49,10 +55,14 @@ class VmSettings:
     test_timeout: int = 120
     idle_timeout: int = 900
 
+    def isolated(self) -> "VmSettings":
+        """These settings, for a guest that may reach neither the network nor the host's files."""
+        return dataclasses.replace(self, network=False, share=[], share_rw=[])
+
 
 SECTIONS = {"build": BuildSettings, "vm": VmSettings}
 CHOICES = {"accel": ("auto", "kvm", "tcg"), "pmu": ("auto", "require", "off")}
-MINIMUM = {"cpus": 2, "memory": 128, "jobs": 0}
+MINIMUM = {"cpus": 2, "memory": 128, "jobs": 0, "settle_ms": 0}
 KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list"}
 
 Section = TypeVar("Section", BuildSettings, VmSettings)
@@ -68,6 +78,25 @@ def parse(section: type[Section], values: Mapping[str, Any]) -> Section:
         if key not in known:
             raise unknown("setting", str(key), known)
     return section(**{key: _value(key, value, known[key]) for key, value in values.items()})
+
+
+def report_pattern(text: str) -> re.Pattern[str]:
+    """A regular expression of --allow-report, its setting or its mark."""
+    try:
+        pattern = re.compile(text, re.MULTILINE)
+    except re.error as error:
+        raise BadInput(f"allow-report {text!r} is not a regular expression: {error}") from None
+    if pattern.search(""):
+        raise BadInput(f"allow-report {text!r} would allow every report. Name the known one.")
+    return pattern
+
+
+def load_vm(root: Path) -> VmSettings:
+    """Read a workspace's invoke.yaml and the INVOKE_VM_* variables, where no task has done so."""
+    config = Config(defaults=defaults(), project_location=root)
+    config.load_project()
+    config.load_shell_env()
+    return parse(VmSettings, dict(config.vm))
 
 
 def check_file(content: object) -> None:
@@ -103,6 +132,9 @@ def _value(key: str, value: Any, default: object) -> Any:
 
     if type(value) is not type(default):
         raise BadInput(f"the setting {key} must be {KINDS[type(default)]}, not {value!r}")
+    if key == "allow_report" and isinstance(value, list):
+        for pattern in value:
+            report_pattern(pattern)
     if key in CHOICES:
         value = str(value).lower()
         if value not in CHOICES[key]:

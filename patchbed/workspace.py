@@ -71,11 +71,6 @@ class Workspace:
         return self.build / "selection.json"
 
     @property
-    def vm_settings(self) -> Path:
-        """How the last task wanted its guest, for pytest to boot more of the same."""
-        return self.build / "vm-settings.json"
-
-    @property
     def vm(self) -> Path:
         return self.build / "vm"
 

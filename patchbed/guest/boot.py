@@ -1,4 +1,4 @@
-"""From a kernel to a guest that has proved that it runs it."""
+"""Starting a guest, cold or from a snapshot, and checking that it runs the kernel meant."""
 
 from __future__ import annotations
 
@@ -10,56 +10,68 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchbed import cache, doctor, files, process
+from patchbed import cache, doctor, process
 from patchbed.arch import ARCHES
 from patchbed.build.kernel import Kernel
-from patchbed.errors import Error, GuestLost, HostError
-from patchbed.guest import console, host, launch, shares
-from patchbed.guest.console import Console
-from patchbed.guest.machine import PAYLOAD, Machine
+from patchbed.errors import Error, HostError
+from patchbed.guest import host, launch, rootfs, shares
+from patchbed.guest.loss import Loss
+from patchbed.guest.machine import PAYLOAD, Machine, State
 from patchbed.guest.snapshot import Snapshot
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings
-from patchbed.workspace import GUEST_TOOLS, PROGRAM, TEMPLATES, Workspace
+from patchbed.workspace import GUEST_TOOLS, PROGRAM, TEMPLATES
 
 if TYPE_CHECKING:  # It brings paramiko, which is loaded while QEMU reads a snapshot.
     from patchbed.guest.guest import Guest
 
 
-def boot(
-    workspace: Workspace,
-    kernel: Kernel,
-    settings: VmSettings,
-    progress: Progress = SILENT,
-    *,
-    clean: bool = False,
-    paused: bool = False,
+def connect(
+    machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress = SILENT
 ) -> Guest:
-    """Keep the guest that runs this very kernel in this very way, or else start one.
-
-    With `clean`, one that has reported trouble since it booted is not kept: it
-    may be damaged, and would not repeat a WARN_ONCE.
-    """
-    machine = Machine(workspace.vm, paused)
-    with cache.locked(machine.folder, progress):
-        files.save(workspace.vm_settings, settings)
-        guest = _keep(machine, kernel, settings, progress, clean=clean)
-        if not guest:
+    """The running guest, whatever has happened in it, or else a new one. Nothing is judged."""
+    with machine.locked(progress):
+        if runs(machine, kernel, settings, progress):
             try:
-                guest = _start(machine, kernel, settings, progress)
-            except BaseException:
-                machine.stop()
-                raise
-        if settings.pmu == "require" and guest.state.pmu == "none":
-            guest.close()
-            machine.stop()
-            raise HostError(f"a PMU is required, and the guest has none: {why_no_pmu(guest)}")
-        return guest
+                return attach(machine, kernel, settings)
+            except Loss as loss:
+                progress.say(f"replacing the running guest: {loss.cause}")
+        return start(machine, kernel, settings, progress)
 
 
-def why_no_pmu(guest: Guest) -> str:
-    arch, state = ARCHES[guest.kernel.arch], guest.state
-    if guest.settings.pmu == "off":
+def runs(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> bool:
+    """Whether the machine runs this very kernel, with these very settings."""
+    state = machine.state()
+    return bool(state and state.identity == _identity(kernel, settings, progress))
+
+
+def attach(machine: Machine, kernel: Kernel, settings: VmSettings) -> Guest:
+    """Connect to a machine that runs() the kernel. The caller must hold the machine's lock."""
+    from patchbed.guest.guest import Guest
+
+    state = machine.last_state()
+    assert state
+    return _with_required_pmu(Guest(machine, state, kernel, settings))
+
+
+def start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> Guest:
+    """Replace the machine's guest with a new one. The caller must hold the machine's lock."""
+    identity = _identity(kernel, settings, progress)
+    machine.stop()
+    machine.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    saving = settings.snapshots and not shares.of(settings)  # QEMU cannot save a mounted share.
+    try:
+        guest = _restore(machine, kernel, settings, progress, identity) if saving else None
+        guest = guest or _boot_cold(machine, kernel, settings, progress, identity, save=saving)
+    except BaseException:
+        machine.stop()
+        raise
+    return _with_required_pmu(guest)
+
+
+def why_no_pmu(kernel: Kernel, settings: VmSettings, state: State) -> str:
+    arch = ARCHES[kernel.arch]
+    if settings.pmu == "off":
         return "--pmu off hides it"
     failed = next((step for step, passed in (state.pmu_probe or {}).items() if not passed), "open")
     cause = host.why_no_pmu(host.Facts.read(), arch, state.accel)
@@ -67,38 +79,40 @@ def why_no_pmu(guest: Guest) -> str:
     return f"{cause}.\nFor an emulated PMU: {host.EMULATED_PMU}"
 
 
-def _identity(kernel: Kernel, settings: VmSettings) -> str:
+def _with_required_pmu(guest: Guest) -> Guest:
+    if guest.settings.pmu == "require" and guest.state.pmu == "none":
+        guest.close()
+        if not guest.machine.in_use():
+            guest.machine.stop()
+        why = why_no_pmu(guest.kernel, guest.settings, guest.state)
+        raise HostError(f"a PMU is required, and the guest has none: {why}")
+    return guest
+
+
+def _identity(kernel: Kernel, settings: VmSettings, progress: Progress) -> str:
+    """A digest of all that a guest boots from. Its snapshot is filed under this too."""
+    arch = ARCHES[kernel.arch]
+    root = rootfs.image(arch, mirror=settings.debian_mirror, progress=progress)
+    qemu = process.which(doctor.qemu(arch).name)
+    # By their times, since a cache entry that is made again need not have the same bytes.
+    inputs = [
+        (str(path), Path(path).stat().st_mtime_ns) for path in (kernel.image, root, qemu) if path
+    ]
     hardware = settings.cpus, settings.memory, settings.accel, settings.pmu == "off"
-    software = cache.digest_files(GUEST_TOOLS), cache.digest_files(TEMPLATES), settings.idle_timeout
-    openings = settings.network, shares.of(settings)
-    return cache.digest(str(kernel.path), kernel.build_id, hardware, software, openings)
+    our_code = list(map(cache.digest_files, (GUEST_TOOLS, TEMPLATES, Path(__file__).parent)))
+    access = settings.network, shares.of(settings)
+    return cache.digest(kernel.build_id, inputs, hardware, our_code, access, settings.idle_timeout)
 
 
-def _keep(
-    machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress, *, clean: bool
-) -> Guest | None:
-    state = machine.state()
-    if not state or state.identity != _identity(kernel, settings):
-        return None
-    since_boot = Console(machine.console).peek().partition(console.READY)[2]
-    if clean and console.reports(since_boot):
-        progress.say("the running guest has reported trouble, so it is replaced")
-        return None
-    from patchbed.guest.guest import Guest
-
-    try:
-        return Guest(machine, state, kernel, settings)
-    except GuestLost as error:
-        progress.say(f"replacing the running guest: {str(error).splitlines()[0]}")
-        return None
-
-
-def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> Guest:
-    machine.stop()
-    machine.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    saving = settings.snapshots and not shares.of(settings)  # QEMU cannot save a mounted share.
-    if saving and (guest := _restore(machine, kernel, settings, progress)):
-        return guest
+def _boot_cold(
+    machine: Machine,
+    kernel: Kernel,
+    settings: VmSettings,
+    progress: Progress,
+    identity: str,
+    *,
+    save: bool,
+) -> Guest:
     from patchbed.guest import payload  # Only a cold boot needs Jinja.
     from patchbed.guest.guest import Guest
 
@@ -106,7 +120,7 @@ def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Pro
     doctor.require(doctor.to_boot(arch))
     payload.write(machine.folder / PAYLOAD, kernel, settings)
     state = launch.cold(machine, kernel, settings, progress)
-    snapshot = _snapshot(machine, kernel, settings, state.accel) if saving else None
+    snapshot = _snapshot(machine, identity, state.accel) if save else None
     try:
         if snapshot:
             snapshot.take(seconds=settings.boot_timeout)
@@ -120,15 +134,15 @@ def _start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Pro
             probe = json.loads(guest.run("python3 -m pbguest.pmu").stdout)
     if snapshot:
         snapshot.seal(probe)
-    return _accept(guest, probe)
+    return _accept(guest, identity, probe)
 
 
 def _restore(
-    machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress
+    machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress, identity: str
 ) -> Guest | None:
     accel = "tcg" if launch.why_no_kvm(kernel, settings) else "kvm"
-    snapshot = _snapshot(machine, kernel, settings, accel)
-    if not (manifest := snapshot.lay_out()):
+    snapshot = _snapshot(machine, identity, accel)
+    if not (manifest := snapshot.put_in_place()):
         return None
     try:
         state = launch.start(
@@ -141,36 +155,33 @@ def _restore(
         with guest.ssh.deadline(settings.hang_timeout, "waking the guest"):
             _wake(guest)
     except Error as error:
-        progress.say(f"the saved guest does not start: {str(error).splitlines()[0]}")
+        progress.say(f"the saved guest does not start: {error.summary}")
         machine.stop()
         snapshot.discard()
         return None
-    return _accept(guest, manifest.pmu_probe)
+    return _accept(guest, identity, manifest.pmu_probe)
 
 
 def _wake(guest: Guest) -> None:
-    """Give it the time and entropy, and check its build ID, through templates/waker.pl.j2."""
+    """Set the guest's clock, give it entropy and check its build ID: templates/waker.pl.j2."""
     timespec = struct.pack("<2q", *divmod(time.time_ns(), 10**9))
     request = f"echo {timespec.hex()}{secrets.token_hex(32)} >/run/wake"
-    notes = guest.tool(f"{request}; read -r line </run/woken; echo $line")  # Built-ins, all.
+    notes = guest.tool(f"{request}; read -r line </run/woken; echo $line")  # No exec.
     if guest.kernel.build_id.encode() not in notes:
         raise HostError(f"the guest is not running {guest.kernel.image}: its build ID differs")
 
 
-def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str) -> Snapshot:
-    """It is stale once QEMU, our way of starting it, or the host's kernel may have changed."""
-    qemu = process.which(doctor.qemu(ARCHES[kernel.arch]).name)
-    host_side = qemu and Path(qemu).stat().st_mtime_ns, cache.digest_files(Path(__file__).parent)
-    key = cache.digest(_identity(kernel, settings), accel, host_side, host.boot_id())
-    return Snapshot(machine, key)
+def _snapshot(machine: Machine, identity: str, accel: str) -> Snapshot:
+    """A snapshot is stale once the host has rebooted: its CPU or its KVM may have changed."""
+    return Snapshot(machine, cache.digest(identity, accel, host.boot_id()))
 
 
-def _accept(guest: Guest, probe: dict[str, bool] | None) -> Guest:
-    """Record that it has proved itself."""
+def _accept(guest: Guest, identity: str, probe: dict[str, bool] | None) -> Guest:
+    """Record that the guest has passed its checks, so that later commands may use it."""
     kind = "passthrough" if guest.state.accel == "kvm" else "emulated"
     guest.state = dataclasses.replace(
         guest.state,
-        identity=_identity(guest.kernel, guest.settings),
+        identity=identity,
         kernel=str(guest.kernel.image),
         pmu=kind if probe and all(probe.values()) else "none",
         pmu_probe=probe,

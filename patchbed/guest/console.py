@@ -1,93 +1,41 @@
-"""The kernel's log, as the serial console shows it, and the reports of trouble in it."""
+"""The guest's serial console, which QEMU writes to a file."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
-READY = "patchbed: ready"
-
-PREFIX = r"(?:\[ *\d+\.\d+\](?:\[ *[CT]\d+\])? ?)"
-HEADLINE = re.compile(
-    # User space can leave half a line on the console, so a time stamp also starts a message.
-    rf"(?:^|{PREFIX})("
-    r"(?:WARNING|BUG|UBSAN|Oops|Internal error|watchdog: BUG): .*"
-    r"|BUG \S+ \(.*\): .*"
-    r"|kernel BUG at .*"
-    r"|Kernel panic - .*"
-    r"|Unable to handle kernel .*"
-    r"|(?:general protection fault|divide error|invalid opcode|int3|stack segment)\b.*\[#\d+\].*"
-    r"|(?:rcu: )?INFO: (?:task .* blocked|rcu\w* .*stalls?|trying to register non-static key).*"
-    r"|Out of memory: Killed process .*"
-    r"|kmemleak: \d+ new suspected memory leaks.*"
-    r"|unregister_netdevice: waiting for .*"
-    r")"
-)
-END = re.compile(rf"{PREFIX}?(---\[ end |patchbed: |={{60,}}$)")
-MAX_REPORT_LINES = 100
-
-
-@dataclass(frozen=True)
-class Report:
-    headline: str
-    lines: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return "\n".join(self.lines)
-
-
-def reports(log: str) -> list[Report]:
-    found: list[tuple[str, list[str]]] = []
-    inside = False
-    for line in log.splitlines():
-        if inside:
-            found[-1][1].append(line)
-            inside = not END.match(line) and len(found[-1][1]) < MAX_REPORT_LINES
-        elif headline := HEADLINE.search(line):
-            found.append((headline[1], [line]))
-            inside = True
-    return [Report(headline, tuple(lines)) for headline, lines in found]
+READY = "patchbed: ready"  # The guest's init logs this once SSH is up.
 
 
 class Console:
-    """A log file that QEMU is writing, and our place in it."""
+    """A log file that is still being written, and how far we have read it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, offset: int = 0) -> None:
         self.path = path
-        self.offset = 0
+        self.offset = offset
+        self._searched = 0  # No awaited marker ends before this.
 
-    def peek(self) -> str:
-        """All that came after our place."""
-        return _text(self._unread())
+    def unread(self) -> str:
+        return _text(self._bytes(self.offset))
 
-    def skip(self) -> None:
-        """Move on to the end of what has come."""
-        self.offset = self.path.stat().st_size
+    def already_read(self) -> str:
+        return _text(self._bytes(0, self.offset))
 
-    def take(self, marker: str) -> str | None:
-        """Move on to the end of a marker, if it has come, and return what we passed."""
-        before, found, _ = self._unread().partition(marker.encode())
+    def read_through(self, marker: str) -> str | None:
+        """Read up to the end of a marker. If it has not come yet, read nothing."""
+        start = max(self.offset, self._searched - len(marker))
+        before, found, _ = self._bytes(start).partition(marker.encode())
+        self._searched = end = start + len(before) + len(found)
         if not found:
             return None
-        self.offset += len(before + found)
-        return _text(before + found)
+        text, self.offset = _text(self._bytes(self.offset, end - self.offset)), end
+        return text
 
-    def _unread(self) -> bytes:
+    def _bytes(self, start: int, size: int = -1) -> bytes:
         with self.path.open("rb") as file:
-            file.seek(self.offset)
-            return file.read()
-
-
-def ending(log: str, lines: int = 40) -> str:
-    """The end of a log, reaching back to its last report, or to the one that led to a panic."""
-    every = log.splitlines()[-2 * MAX_REPORT_LINES :]
-    start = max(0, len(every) - lines)
-    found = reports("\n".join(every))
-    causes = [report for report in found if not report.headline.startswith("Kernel panic")] or found
-    if causes and (headline := causes[-1].lines[0]) not in every[start:]:
-        start = every.index(headline)
-    return "\n".join(every[start:])
+            file.seek(start)
+            return file.read(size)
 
 
 def _text(raw: bytes) -> str:
-    """Without carriage returns, or the escapes with which firmware resets a terminal."""
+    """Decode it, dropping carriage returns and the escapes with which firmware resets a screen."""
     return re.sub(r"\x1b(\[[\d;?]*)?\w|[\x00-\x08\x0b-\x1f]", "", raw.decode(errors="replace"))

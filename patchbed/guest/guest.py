@@ -4,22 +4,23 @@ import contextlib
 import secrets
 import shlex
 import tempfile
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from patchbed.build import symbols
 from patchbed.build.kernel import Kernel
-from patchbed.errors import BadInput, CheckFailed, GuestLost
+from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
-from patchbed.guest import archive, console
+from patchbed.guest import archive
 from patchbed.guest.console import Console
-from patchbed.guest.loss import lost
+from patchbed.guest.loss import Loss, give_up
 from patchbed.guest.machine import Machine, State
 from patchbed.guest.ssh import Connection, Disconnected, Sink
 from patchbed.settings import VmSettings
 
+KILL_SECONDS = 3
 MAX_COMMAND_BYTES = 128 * 1024 - 1  # What execve() takes in one argument.
 INLINE_BYTES = 1024  # Quoted, this still fits the 9000 bytes that Dropbear takes in a request.
 
@@ -32,9 +33,9 @@ class Result:
 
 
 class Guest:
-    """Whatever finds the guest dead ends its QEMU and raises GuestLost.
+    """A connection to a guest. A method that finds it dead ends its QEMU and raises Loss.
 
-    Our own errands go to busybox: under emulation, each further program is slow the first time.
+    Our own commands use busybox: under emulation, each further program is slow the first time.
     """
 
     def __init__(
@@ -45,19 +46,28 @@ class Guest:
         self.kernel = kernel
         self.settings = settings
         self.console = Console(machine.console)
-        self.lost: GuestLost | None = None
+        self.lost: Loss | None = None
         with self.watched():
             self.ssh = Connection(machine, state.port, settings)
+        self._claim = machine.claim()
+
+    @property
+    def description(self) -> str:
+        return f"the guest runs {self.kernel} ({self.state.accel}, PMU: {self.state.pmu})"
 
     def close(self) -> None:
+        """Disconnect. The guest keeps running."""
         self.ssh.close()
+        self._claim.close()
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
         try:
             yield
         except Disconnected as error:
-            self.lost = self.lost or lost(self.machine, self.kernel, str(error))
+            self.lost = self.lost or give_up(
+                self.machine, self.state, self.kernel, self.console, str(error)
+            )
             raise self.lost from None
 
     def run(
@@ -107,8 +117,12 @@ class Guest:
             prepare = f"busybox mkdir -p {folder}/work && "
         # Not an empty pipe: `perf script`, for one, would read that in place of perf.data.
         redirect = "</dev/null" if stdin is None else ""
-        line = f"{prepare}cd {folder}/work && sh -c {word} {redirect}; exit $?"
-        status = self.execute(line, out, err, stdin=stdin or ())
+        line = f"{prepare}cd {folder}/work && echo $$ >../pid && sh -c {word} {redirect}; exit $?"
+        try:
+            status = self.execute(line, out, err, stdin=stdin or ())
+        except (KeyboardInterrupt, BrokenPipeError):  # The guest may live on, for other commands.
+            self._kill(folder)
+            raise
         for name in fetch:
             try:
                 self._fetch(PurePosixPath(folder, "work", name), into, err)
@@ -137,27 +151,41 @@ class Guest:
     def read(self, path: str) -> bytes:
         return self.tool(f"busybox cat -- {shlex.quote(path)}")
 
-    def new_log(self) -> str:
-        """What the kernel logged since the last call, or since it started.
+    def read_log(self) -> tuple[str, int]:
+        """What the kernel has logged since the last call, and its taint flags.
 
-        A marker goes in at the guest's end and must come out at ours. So the
-        log is complete, and a console that has gone quiet is never a clean one.
+        A marker goes in at the guest's end and must come out at ours. So the log is complete,
+        and a console that has gone quiet is never taken for a clean one. The flags are read
+        first, so that the report behind each of them comes before the marker.
         """
-        marker = f"patchbed: mark {secrets.token_hex(4)}"
-        self.execute(f"echo {marker} >/dev/kmsg; : >/run/used", _discard, _discard)
+        marker, flags = f"patchbed: mark {secrets.token_hex(4)}", bytearray()
+        line = "read flags </proc/sys/kernel/tainted; echo $flags; "
+        line += f"echo {marker} >/dev/kmsg; : >/run/used"
         with (
             self.watched(),
             self.ssh.deadline(self.settings.hang_timeout, "reading the kernel log"),
         ):
-            while (log := self.console.take(marker)) is None:
+            self.execute(line, flags.extend, _discard)
+            while (log := self.console.read_through(marker)) is None:
                 self.ssh.check()
                 time.sleep(0.005)
-        return log
+        return log, int(flags) if flags.strip().isdigit() else 0
 
-    def new_reports(self) -> str:
-        """The WARNs, oopses and the like in new_log(), with file and line. Empty if none."""
-        text = "\n\n".join(map(str, console.reports(self.new_log())))
-        return text and symbols.annotate(text, self.kernel)
+    def wait(self, milliseconds: int) -> None:
+        """Let time pass by the guest's own clock, so that its timers have fired by the end."""
+        if milliseconds:
+            self.execute(f"busybox usleep {milliseconds * 1000}", _discard, _discard)
+
+    def _kill(self, folder: str) -> None:
+        """End the command that stream() started in a folder, without waiting long for that."""
+
+        def kill() -> None:
+            with contextlib.suppress(Disconnected):
+                channel = self.ssh.open(f"read group <{folder}/pid && kill -9 -$group")
+                self.ssh.pump(channel, (), _discard, _discard)
+
+        (killer := threading.Thread(target=kill, daemon=True)).start()
+        killer.join(KILL_SECONDS)
 
     def _fetch(self, path: PurePosixPath, into: Path, err: Sink) -> None:
         errors = bytearray()

@@ -8,11 +8,11 @@ from pathlib import Path
 from patchbed.arch import ARCHES
 from patchbed.build.kernel import Kernel
 from patchbed.errors import GuestLost, HostError
-from patchbed.guest import console, host, rootfs
-from patchbed.guest.console import Console
-from patchbed.guest.loss import lost
+from patchbed.guest import host, kernel_log, rootfs
+from patchbed.guest.console import READY, Console
+from patchbed.guest.loss import give_up
 from patchbed.guest.machine import Machine, State
-from patchbed.guest.watch import Watch
+from patchbed.guest.watchdog import Watchdog
 from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 
@@ -21,11 +21,11 @@ KVM_PROOF_SECONDS = 10
 
 
 def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> State:
-    """Use KVM only if it runs the guest: /dev/kvm can open and still do nothing."""
+    """Boot with KVM if that runs guests. /dev/kvm can open and still run nothing."""
 
     def attempt(accel: str, first_output: int = settings.boot_timeout) -> State:
         state = start(machine, kernel, settings, progress, accel)
-        _await_ready(machine, kernel, settings, first_output)
+        _await_ready(machine, state, kernel, settings, first_output)
         return state
 
     if no_kvm := why_no_kvm(kernel, settings):
@@ -37,7 +37,8 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
     try:
         state = attempt("kvm", KVM_PROOF_SECONDS)
     except (GuestLost, HostError):
-        if settings.accel == "kvm":
+        # Once the kernel has spoken, KVM has run it, and the failure is the kernel's own.
+        if settings.accel == "kvm" or _kernel_has_spoken(Console(machine.console).unread()):
             raise
         progress.say("booting under TCG emulation: KVM did not run the guest")
         state = attempt("tcg")  # If this fails too, KVM is not to blame.
@@ -46,7 +47,7 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
 
 
 def why_no_kvm(kernel: Kernel, settings: VmSettings) -> str | None:
-    """Raises HostError if the settings insist on it."""
+    """Why the guest must be emulated, if it must. With vm.accel = kvm, that is a HostError."""
     arch, facts = ARCHES[kernel.arch], host.Facts.read()
     if settings.accel == "tcg":
         return "the setting vm.accel says so"
@@ -74,16 +75,25 @@ def start(
     )
 
 
-def _await_ready(machine: Machine, kernel: Kernel, settings: VmSettings, first_output: int) -> None:
-    watch = Watch(machine, settings)
-    while console.READY not in (log := Console(machine.console).peek()):
-        deadline = settings.boot_timeout if "Linux version" in log else first_output
-        if cause := watch.trouble():
+def _kernel_has_spoken(log: str) -> bool:
+    return "Linux version" in log or bool(kernel_log.scan(log))
+
+
+def _await_ready(
+    machine: Machine, state: State, kernel: Kernel, settings: VmSettings, first_output: int
+) -> None:
+    watchdog, console = Watchdog(machine, settings), Console(machine.console)
+    while console.read_through(READY) is None:
+        if cause := watchdog.trouble():
             complaint = machine.log.read_text(errors="replace")
-            if complaint and not Console(machine.console).peek().strip():
-                ending = console.ending(complaint, 5)
-                raise HostError(f"QEMU did not start\n{ending}\nLog: {machine.log}")
-            raise lost(machine, kernel, f"{cause} while booting")
-        if watch.now() > deadline:
-            raise lost(machine, kernel, f"the guest did not finish booting within {deadline} s")
+            if complaint and not console.unread().strip():
+                last_lines = "\n".join(complaint.splitlines()[-5:])
+                raise HostError(f"QEMU did not start\n{last_lines}\nLog: {machine.log}")
+            raise give_up(machine, state, kernel, console, f"{cause} while booting")
+        waited = watchdog.now()
+        if waited > settings.boot_timeout or (
+            waited > first_output and not _kernel_has_spoken(console.unread())
+        ):
+            cause = f"the guest did not finish booting within {waited:.0f} s"
+            raise give_up(machine, state, kernel, console, cause)
         time.sleep(0.02)

@@ -1,19 +1,33 @@
-"""What is said of a guest that has crashed or hung."""
+"""The error for a guest that has crashed or hung."""
 
 from patchbed.build import symbols
 from patchbed.build.kernel import Kernel
 from patchbed.errors import GuestLost
-from patchbed.guest import console
+from patchbed.guest import kernel_log
 from patchbed.guest.console import Console
-from patchbed.guest.machine import Machine
+from patchbed.guest.kernel_log import KernelReport
+from patchbed.guest.machine import Machine, State
 
 
-def lost(machine: Machine, kernel: Kernel, cause: str) -> GuestLost:
-    """End a guest that is past help, and say what became of it."""
-    machine.stop()
-    end = console.ending(Console(machine.console).peek())
-    panic = next((line for line in end.splitlines() if "Kernel panic" in line), None)
-    if panic:
-        cause = f"the guest crashed: {panic[panic.index('Kernel panic') :]}"
+class Loss(GuestLost):
+    """What became of a guest. Its message also has the end of the console."""
+
+    def __init__(
+        self, cause: str, details: str, *, crashed: bool, reports: list[KernelReport]
+    ) -> None:
+        super().__init__(f"{cause}\n{details}")
+        self.cause = cause  # one line
+        self.crashed = crashed  # If not, it hung.
+        self.reports = reports  # those that nobody had read yet
+
+
+def give_up(machine: Machine, state: State, kernel: Kernel, console: Console, cause: str) -> Loss:
+    """End a guest that no longer answers, and describe what happened to it."""
+    exited = not machine.stop(only=state)
+    reports = kernel_log.scan(console.unread())
+    if panic := next((report for report in reports if report.is_panic), None):
+        cause = f"the guest crashed: {panic.headline}"
+    end = kernel_log.ending(Console(machine.console).unread())
     shown = symbols.annotate(end, kernel) if end.strip() else "(empty)"
-    return GuestLost(f"{cause}\nThe end of the console:\n{shown}\nConsole log: {machine.console}")
+    details = f"The end of the console:\n{shown}\nConsole log: {machine.console}"
+    return Loss(cause, details, crashed=exited or bool(panic), reports=reports)

@@ -12,12 +12,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from patchbed import cache, doctor, eviction, files
 from patchbed.arch import ARCHES, Arch
 from patchbed.build.kernel import Kernel
 from patchbed.errors import HostError
 from patchbed.guest import shares
+from patchbed.guest.history import History
+from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings
 
 PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
@@ -30,7 +33,7 @@ class State:
     group: int  # the process group of virtme-run and QEMU
     port: int
     accel: str
-    identity: str = ""  # Of all that the guest was made from. Empty until it has proved itself.
+    identity: str = ""  # a digest of all that it booted from, once it has passed its checks
     kernel: str = ""
     pmu: str = "none"
     pmu_probe: dict[str, bool] | None = None
@@ -70,8 +73,33 @@ class Machine:
     def debugged(self) -> bool:
         return cache.is_locked(self.folder / f"{DEBUGGER}.lock")
 
+    @property
+    def history(self) -> History:
+        return History(self.folder / "history")
+
+    def claim(self) -> IO[bytes]:
+        """Count as one of its users, until the returned file is closed."""
+        file = (self.folder / "users").open("ab")
+        fcntl.flock(file, fcntl.LOCK_SH)
+        return file
+
+    def in_use(self) -> bool:
+        """Whether any command is connected to it."""
+        if not self.running():
+            return False
+        with (self.folder / "users").open("ab") as file:
+            return not cache.try_lock(file.fileno(), fcntl.LOCK_EX)
+
+    def locked(self, progress: Progress = SILENT) -> contextlib.AbstractContextManager[None]:
+        """Hold this to start a guest, or to decide whether to keep one."""
+        return cache.locked(self.folder, progress)
+
     def state(self) -> State | None:
-        saved = files.load(self.folder / "state.json") if self.running() else None
+        return self.last_state() if self.running() else None
+
+    def last_state(self) -> State | None:
+        """Of the running guest, or else of the one that ran last."""
+        saved = files.load(self.folder / "state.json")
         return State(**saved) if saved else None
 
     def save(self, state: State) -> None:
@@ -88,18 +116,20 @@ class Machine:
         memory: Path | None = None,
         qemu: Sequence[str] = (),
     ) -> State:
-        """With `memory`, from a snapshot: the guest is left paused, and its console goes on.
+        """Launch QEMU. With `memory`, it loads that snapshot and leaves the guest paused.
 
-        `qemu` is what virtme-ng made of the same arguments before, which spares asking it again.
+        `qemu` is the command that virtme-ng gave for the same arguments before. It saves a start
+        of virtme-ng.
         """
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         (self.folder / "state.json").unlink(missing_ok=True)
         (self.folder / MONITOR).unlink(missing_ok=True)
         self.log.write_text("")
+        self.history.begin()
         line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]
         line = line or command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
-        line += ["-S"] * self.paused
+        line += ["-S"] if self.paused else []
         with (
             (memory or Path(os.devnull)).open("rb") as saved,
             self._token.open("w+b") as token,
@@ -110,12 +140,12 @@ class Machine:
             for entry in (kernel.path, root.parent):
                 eviction.lease(entry, self._token)
             launcher = subprocess.Popen(
-                line + ["-incoming", f"fd:{saved.fileno()}"] * bool(memory),
+                [*line, "-incoming", f"fd:{saved.fileno()}"] if memory else line,
                 cwd=self.folder,
                 stdin=token,
                 stdout=console,
                 stderr=log,
-                pass_fds=[saved.fileno()] * bool(memory),
+                pass_fds=[saved.fileno()] if memory else [],
                 start_new_session=True,
             )
             state = State(launcher.pid, port, accel)
@@ -124,7 +154,7 @@ class Machine:
         return state
 
     def qemu_command(self) -> list[str]:
-        """As virtme-ng has put it together."""
+        """The running QEMU's command line, as virtme-ng put it together."""
         if state := self.state():
             for process in Path("/proc").glob("[0-9]*"):
                 with contextlib.suppress(OSError):
@@ -134,9 +164,21 @@ class Machine:
                             return line
         return []
 
-    def stop(self) -> bool:
-        """End the VM, whose disks are read-only, and say whether there was one."""
-        if not (state := self.state()):
+    def stop_unless_in_use(self) -> None:
+        booting = cache.is_locked(Path(f"{self.folder}.lock"))
+        if not (booting or self.in_use()):
+            self.stop()
+
+    def stop(self, *, only: State | None = None) -> bool:
+        """Kill the VM, whose disks are read-only, and say whether there was one.
+
+        With `only`, leave alone a guest that another command has started in its place.
+        """
+        state = self.last_state()
+        if not state or (only and only.group != state.group):
+            return False
+        self.history.end()
+        if not self.running():
             return False
         with contextlib.suppress(ProcessLookupError):
             os.killpg(state.group, signal.SIGKILL)
@@ -169,11 +211,11 @@ def command(
         # Closing a probe waits for several grace periods.
         "rcupdate.rcu_expedited=1",
         # Code at a new address is translated anew, which makes each exec three times as slow.
-        *["norandmaps"] * (accel == "tcg"),
+        *(["norandmaps"] if accel == "tcg" else []),
         # The check waits for ticks, and panics if a busy host is late with them.
-        *["no_timer_check"] * (arch.name == "x86_64"),
+        *(["no_timer_check"] if arch.name == "x86_64" else []),
         # On AMD, KVM leaves the counters in reach whatever QEMU is told.
-        *["initcall_blacklist=init_hw_perf_events"] * (settings.pmu == "off"),
+        *(["initcall_blacklist=init_hw_perf_events"] if settings.pmu == "off" else []),
         "rootfstype=squashfs",
         f"patchbed_disk=/dev/{arch.disks[1]}",
         # virtme-ng names its own init last. After "--" that is a mere argument to ours.
@@ -203,7 +245,7 @@ def command(
         f"--cpus={settings.cpus}",
         f"--memory={settings.memory}M",
         *("--mods=none", "--force-9p", "--disable-microvm", "--disable-monitor"),
-        *["--disable-kvm"] * (accel != "kvm"),
+        *([] if accel == "kvm" else ["--disable-kvm"]),
         *(f"--kopt={option}" for option in kernel_options),
         "--qemu-opts",
         *qemu_options,

@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from patchbed import cache, process
+from patchbed import cache, doctor, process
 from patchbed.arch import Arch
 from patchbed.progress import Progress
 
@@ -53,6 +53,7 @@ FILES = {
 
 def image(arch: Arch, *, mirror: str, progress: Progress) -> Path:
     def fill(entry: Path) -> None:
+        doctor.require(doctor.to_boot(arch))
         progress.say(f"making the {arch.name} guest image")
         root = entry / "root"
         options = ["--variant=extract", "--mode=chrootless", "--skip=check/chrootless"]

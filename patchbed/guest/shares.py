@@ -17,7 +17,7 @@ class Share:
     def qemu_options(self, arch: Arch) -> list[str]:
         """It is QEMU that refuses writes, so no remount in the guest can allow them."""
         path = str(self.path).replace(",", ",,")
-        mode = "security_model=none,multidevs=remap" + ",readonly=on" * (not self.writable)
+        mode = "security_model=none,multidevs=remap" + ("" if self.writable else ",readonly=on")
         return [
             *("-fsdev", f"local,id={self.tag},path={path},{mode}"),
             *("-device", f"virtio-9p-{arch.virtio_bus},fsdev={self.tag},mount_tag={self.tag}"),

@@ -18,7 +18,7 @@ from patchbed.guest.machine import KEYS, MONITOR, PAYLOAD, Machine
 KEPT = 4  # for each workspace
 POLL_SECONDS = 0.002
 MEMORY, BOOT_LOG = "memory", "boot.log"
-BELONGINGS = PAYLOAD, *KEYS  # what the saved guest expects to find again
+GUEST_FILES = PAYLOAD, *KEYS  # what the saved guest expects to find again
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Snapshot:
                 ask("cont")
         if report["status"] == "failed":
             raise HostError(report.get("error-desc", f"see {self.machine.log}"))
-        for name in BELONGINGS:
+        for name in GUEST_FILES:
             shutil.copy(self.machine.folder / name, self.folder)
 
     def seal(self, pmu_probe: dict[str, bool] | None) -> None:
@@ -67,12 +67,12 @@ class Snapshot:
         for old in newest_first[KEPT:]:
             shutil.rmtree(old)
 
-    def lay_out(self) -> Manifest | None:
-        """If it is there, put its files where the machine will look for them."""
+    def put_in_place(self) -> Manifest | None:
+        """If the snapshot exists, copy its files to where QEMU and SSH will look for them."""
         saved = files.load(self.folder / "manifest.json")
         with contextlib.suppress(FileNotFoundError):
             if saved and self.memory.exists():
-                for name in BELONGINGS:
+                for name in GUEST_FILES:
                     shutil.copy(self.folder / name, self.machine.folder)
                 shutil.copy(self.folder / BOOT_LOG, self.machine.console)
                 self.folder.touch()
@@ -80,7 +80,7 @@ class Snapshot:
         return None
 
     def resume(self, manifest: Manifest, *, seconds: int) -> None:
-        """Check it while the machine reads it, and then let the guest run."""
+        """Verify the checksum while QEMU loads the memory, and then let the guest run."""
         if manifest.checksum != self._checksum():
             raise HostError(f"{self.folder} is damaged")
         with _monitor(self.machine, seconds) as ask:
@@ -93,7 +93,7 @@ class Snapshot:
 
     def _checksum(self) -> int:
         checksum = 0
-        for name in (MEMORY, BOOT_LOG, *BELONGINGS):
+        for name in (MEMORY, BOOT_LOG, *GUEST_FILES):
             with (self.folder / name).open("rb") as file:
                 while chunk := file.read(1 << 20):
                     checksum = zlib.crc32(chunk, checksum)
@@ -102,7 +102,7 @@ class Snapshot:
 
 @contextlib.contextmanager
 def _monitor(machine: Machine, seconds: int) -> Iterator[Callable[..., Any]]:
-    """QEMU's monitor, for so long and no longer."""
+    """Yield a function that sends a QMP command. All commands share one deadline."""
     from qemu.qmp import QMPError
     from qemu.qmp.legacy import QEMUMonitorProtocol
 

@@ -11,7 +11,7 @@ import paramiko
 
 from patchbed.guest import keys
 from patchbed.guest.machine import Machine
-from patchbed.guest.watch import Watch
+from patchbed.guest.watchdog import Watchdog
 from patchbed.settings import VmSettings
 
 FOR_EVER = 10**7  # seconds
@@ -32,7 +32,7 @@ class Connection:
 
     def __init__(self, machine: Machine, port: int, settings: VmSettings) -> None:
         self._hang_timeout = hang_timeout = settings.hang_timeout
-        self._watch = Watch(machine, settings)
+        self._watchdog = Watchdog(machine, settings)
         self._heard = 0.0
         self._deadlines: dict[object, tuple[float, str]] = {}
         self._cause = ""
@@ -63,10 +63,10 @@ class Connection:
 
     @contextlib.contextmanager
     def countdown(self, seconds: float, cause: str) -> Iterator[Callable[[], None]]:
-        """The guest is lost if it runs out. What this yields starts it over."""
+        """Give the guest up if the time runs out. Calling the yielded function restarts it."""
 
         def restart() -> None:
-            self._deadlines[restart] = self._watch.now() + seconds, cause
+            self._deadlines[restart] = self._watchdog.now() + seconds, cause
 
         restart()
         try:
@@ -127,14 +127,14 @@ class Connection:
         """Any answer, even a refusal, shows that the guest's user space still runs."""
         with contextlib.suppress(OSError, EOFError, paramiko.SSHException):
             while self._transport.is_active() and not self._closed.is_set():
-                self._heard = self._watch.now()
+                self._heard = self._watchdog.now()
                 self._closed.wait(min(2, self._hang_timeout / 4))
                 self._transport.global_request("keepalive@openssh.com", wait=True)
 
     def _guard(self) -> None:
         while not self._closed.wait(0.1):
-            now = self._watch.now()
-            if cause := self._watch.trouble():
+            now = self._watchdog.now()
+            if cause := self._watchdog.trouble():
                 self._cause = cause
             elif now - self._heard > self._hang_timeout:
                 self._cause = f"the guest hung: no answer for {self._hang_timeout} s"

@@ -1,1 +1,16 @@
-"""What can be run in a guest."""
+"""What can be run in a guest. A module here that defines SUITE is what `--suite NAME` finds."""
+
+import importlib
+import pkgutil
+
+from patchbed.errors import unknown
+from patchbed.run.suite import AnySuite
+
+
+def find(name: str) -> AnySuite:
+    paths = (module.name for module in pkgutil.iter_modules(__path__, f"{__name__}."))
+    modules = map(importlib.import_module, paths)
+    suites: dict[str, AnySuite] = {m.SUITE.name: m.SUITE for m in modules if hasattr(m, "SUITE")}
+    if name.lower() not in suites:
+        raise unknown("suite", name, suites)
+    return suites[name.lower()]

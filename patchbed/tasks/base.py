@@ -93,7 +93,7 @@ def task(
                     function(c, *args, **kwargs)
             except KeyboardInterrupt:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
-                Machine(workspace(c).vm).stop()
+                Machine(workspace(c).vm).stop_unless_in_use()
                 raise Exit("patchbed: interrupted", INTERRUPTED) from None
 
         name = function.__name__.removesuffix("_")  # `import` is a keyword.

@@ -14,8 +14,9 @@ from patchbed.build import fragments, selection
 from patchbed.build.kernel import Build
 from patchbed.guest.machine import DEBUGGER, Machine
 from patchbed.tasks.base import build_settings, task, workspace
-from patchbed.tasks.guests import connect, settings_for
+from patchbed.tasks.guests import connect
 from patchbed.tasks.output import ShownProgress, say
+from patchbed.tasks.running import guest_settings
 
 
 @task(
@@ -36,11 +37,16 @@ def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: boo
         jobs, log = build_settings(c).jobs, place.build / "build.log"
         builder = Builder.of(kernel, jobs=jobs, log=log, progress=progress)
         setup = debugging.commands(kernel, builder)
-    if fragments.values(kernel.path / "config").get("RANDOMIZE_BASE") == "y":
+    if fragments.values(kernel.dot_config).get("RANDOMIZE_BASE") == "y":
         say("symbols will be wrong, unless you build with --config CONFIG_RANDOMIZE_BASE=n")
 
     commands = [*setup, f"target remote {DEBUGGER}", *(ex or [])]
-    line = [program.name, "--quiet", *["--batch"] * batch, *(f"-ex={item}" for item in commands)]
+    line = [
+        program.name,
+        "--quiet",
+        *(["--batch"] if batch else []),
+        *(f"-ex={item}" for item in commands),
+    ]
     with contextlib.ExitStack() as stack:
         stack.enter_context(_paused_guest(c, kernel) if early else connect(c))
         stack.enter_context(cache.locked(machine.debugger, ShownProgress()))
@@ -49,6 +55,7 @@ def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: boo
         with process.spawn(confined, cwd=machine.folder) as debugger:
             status = debugger.wait()
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        machine.history.mark_used()  # Only now, so that a `test` meanwhile could run in it.
     if status:
         raise Exit(code=status)
 
@@ -58,14 +65,14 @@ def _paused_guest(c: Context, kernel: Build) -> Iterator[None]:
     """Another thread waits for it to boot, and then makes it the workspace's guest."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from patchbed.guest.boot import boot
+    from patchbed.guest import boot
 
     place = workspace(c)
-    settings = dataclasses.replace(settings_for(c, kernel), snapshots=False)
-    (machine := Machine(place.vm)).stop()
+    settings = dataclasses.replace(guest_settings(c, kernel), snapshots=False)
+    (machine := Machine(place.vm, paused=True)).stop()
     machine.debugger.unlink(missing_ok=True)
     with ThreadPoolExecutor(1) as pool:
-        booting = pool.submit(boot, place, kernel, settings, ShownProgress(), paused=True)
+        booting = pool.submit(boot.connect, machine, kernel, settings, ShownProgress())
         try:
             while not (machine.debugger.exists() or booting.done()):
                 time.sleep(0.05)

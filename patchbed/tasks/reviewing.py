@@ -10,16 +10,18 @@ from patchbed.errors import CheckFailed
 from patchbed.tasks.base import build_settings, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
+from patchbed.tasks.running import ALLOW_REPORT, with_flags
 
 
 @task(
-    repeatable=["config"],
+    repeatable=["config", "allow_report"],
     series="a series under patches/. With --mail or --msgid: the one that it is a version of",
-    mail="mail with the series, as for import",
+    mail="mail, a pull request or a diff, as for import",
     msgid="a message id or lore URL, as for import",
     base_commit="review on the series' base-commit if --source has it (default), or on --ref",
     mutate="plant faults in the added lines, and list those that no test notices",
     budget="seconds after which --mutate begins no further fault (default: 600)",
+    allow_report=ALLOW_REPORT,
     json="print review.json in place of the summary",
     **TREE_FLAGS,
     **KERNEL_FLAGS,
@@ -39,16 +41,18 @@ def review(
     sandbox: bool | None = None,
     mutate: bool = False,
     budget: str = "600",
+    allow_report: list[str] | None = None,
     json: bool = False,
 ) -> None:
     """Check each patch of a series, and whether its tests prove anything."""
     from patchbed.build import request, series_base
+    from patchbed.run.runner import Runner
     from patchbed.source.repo import user_identity
-    from patchbed.suites.guest_tests.rig import Rig
     from patchbed.workflows.review import report, run, subject
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
+    vm = with_flags(vm_settings(c), allow_report=allow_report)
     place = dataclasses.replace(workspace(c), state="build/review")
     folder = workspace(c).results / "review"
 
@@ -57,11 +61,12 @@ def review(
         below = series_base.find(place, one, wanted, progress, declared=base_commit)
         builder = request.builder_for(place, wanted, below.stack, progress)
         shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
-        rig = Rig(place, vm_settings(c), folder, (f"--series={one.name}",))
-        result = run.review(below, builder, rig, mutate_for=seconds * mutate)
+        runner = Runner(place.build, vm, folder, progress)
+        result = run.review(below, builder, runner, place, mutate_for=seconds if mutate else 0)
         report.write(result, folder, reviewer=user_identity())
 
     print(report.as_json(result) if json else report.summary(result), end="", flush=True)
-    if result.verdict == "failed":
-        raise CheckFailed(f"the review failed. Report: {folder / 'index.html'}")
+    if not result.ok:
+        how = "failed" if result.verdict == "failed" else "is incomplete"
+        raise CheckFailed(f"the review {how}. Report: {folder / 'index.html'}")
     say(f"report: {folder / 'index.html'}")

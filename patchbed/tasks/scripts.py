@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from invoke.context import Context
-from invoke.exceptions import Exit
 
+from patchbed.build import selection
 from patchbed.errors import BadInput, unknown
-from patchbed.tasks.base import existing, task, whole_number
-from patchbed.tasks.guests import check_log, connect, outputs
+from patchbed.tasks import running
+from patchbed.tasks.base import existing, task, whole_number, workspace
+from patchbed.tasks.guests import outputs
 from patchbed.tasks.output import say
+from patchbed.tasks.running import ALLOW_REPORT
 
 
 @task(
-    repeatable=["copy", "fetch"],
+    repeatable=["copy", "fetch", "allow_report"],
     script="a C file, or a compiled BPF object",
     cmd="a command line to record, with its children (default: everything, until Ctrl-C)",
     all_cpus="record everything while the command runs",
@@ -29,6 +31,7 @@ from patchbed.tasks.output import say
     save="also write the JSON lines to this file",
     copy="a file or folder to put into the command's folder; may be repeated",
     fetch="a file or folder to bring back into the current folder; may be repeated",
+    allow_report=ALLOW_REPORT,
 )
 def record(
     c: Context,
@@ -42,9 +45,11 @@ def record(
     save: str = "",
     copy: list[str] | None = None,
     fetch: list[str] | None = None,
+    allow_report: list[str] | None = None,
 ) -> None:
     """Run a BPF script around a command in the guest, and print what it records."""
     from patchbed.suites.script import recording
+    from patchbed.suites.script.suite import Script
     from pbguest.perf import NAMED
     from pbguest.record.plan import Options
 
@@ -61,12 +66,14 @@ def record(
     stop, interrupted = threading.Event(), threading.Event()
 
     def finish(*_: object) -> None:
-        """The first Ctrl-C ends the recording in good order. A second does as it always does."""
+        """The first Ctrl-C ends the recording in good order. A second one interrupts."""
         signal.signal(signal.SIGINT, signal.default_int_handler)
         interrupted.set()
         stop.set()
 
-    with connect(c) as guest, contextlib.ExitStack() as stack:
+    kernel = selection.selected(workspace(c))
+    runner = running.runner_for(c, running.guest_settings(c, kernel, allow_report=allow_report))
+    with contextlib.ExitStack() as stack:
         saved = None
 
         def show(item: recording.Record) -> None:
@@ -88,26 +95,13 @@ def record(
             task_counters=task_counters,
             event=event,
             interval_ms=milliseconds,
-            emulated_pmu=guest.state.pmu == "emulated",
+            emulated_pmu=False,  # Script finds that out.
         )
-        guest.console.skip()
-        if cmd:
-            stack.enter_context(guest.ssh.deadline(guest.settings.run_timeout, "the recording"))
-        status = recording.record(
-            guest,
-            source,
-            options,
-            on_record=show,
-            on_output=outputs()[1],
-            stop=stop,
-            copy=copies,
-            fetch=fetch or [],
-        )
-        check_log(guest)
-    if cmd and interrupted.is_set():
+        suite = Script(source, options, show, outputs()[1], stop, copies, fetch or [])
+        report = runner.run(suite, kernel)
+    if cmd and interrupted.is_set() and not report.worst.outcome.trouble:
         raise KeyboardInterrupt
-    if status:
-        raise Exit(code=status)
+    running.conclude_quietly(report)
 
 
 def _text(item: dict[str, Any]) -> str:

@@ -1,46 +1,84 @@
-"""The tasks that give a verdict."""
+"""The tasks that run a suite and give a verdict."""
 
+import dataclasses
 import shlex
-import shutil
 import sys
-import time
 from typing import TYPE_CHECKING, Any
 
 from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import process
-from patchbed.arch import ARCHES
-from patchbed.errors import BadInput, CheckFailed, Error
+from patchbed.build import selection
+from patchbed.build.kernel import Build
+from patchbed.errors import BadInput, CheckFailed
+from patchbed.files import printable
 from patchbed.guest.machine import Machine
-from patchbed.tasks.base import task, vm_settings, whole_number, workspace
+from patchbed.tasks import running
+from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import select
-from patchbed.tasks.guests import connect
 from patchbed.tasks.output import say, table
+from patchbed.tasks.running import ALLOW_REPORT, COMPARE
 
 if TYPE_CHECKING:
-    from patchbed.suites.guest_tests.results import Results
+    from patchbed.run.journal import Journal
+    from patchbed.run.report import Report
+    from patchbed.run.runner import Runner
+    from patchbed.run.suite import AnySuite
+
+SUITE = "run this suite in place of the guest tests, such as smoke"
 
 
 @task(
+    repeatable=["allow_report"],
     k="run only the tests that match this pytest expression",
     exitfirst="stop at the first failure, and leave its guest up",
-    pytest_args="more for pytest",
+    pytest_args="more arguments for pytest",
+    suite=SUITE,
+    compare=COMPARE,
+    allow_report=ALLOW_REPORT,
+    json="print one JSON object",
 )
-def test(c: Context, k: str = "", exitfirst: bool = False, pytest_args: str = "") -> None:
-    """Run the guest tests, booting if need be."""
+def test(
+    c: Context,
+    k: str = "",
+    exitfirst: bool = False,
+    pytest_args: str = "",
+    suite: str = "",
+    compare: bool = False,
+    allow_report: list[str] | None = None,
+    json: bool = False,
+) -> None:
+    """Run the guest tests in a fresh guest."""
+    from patchbed import suites
+    from patchbed.suites.guest_tests.suite import GuestTests
+
     try:
-        arguments = [*["-k", k] * bool(k), *["-x"] * exitfirst, *shlex.split(pytest_args)]
+        arguments = [*(["-k", k] if k else []), *shlex.split(pytest_args)]
     except ValueError as error:
         raise BadInput(f"--pytest-args: {error}") from None
-    _insist(_run(c, arguments, guests=vm_settings(c).guests))
+    if suite and arguments:
+        raise BadInput("-k and --pytest-args are for the guest tests, and not for --suite")
+    if exitfirst and compare:
+        raise BadInput("--compare needs all the tests to run, so leave out --exitfirst")
+    chosen = suites.find(suite) if suite else GuestTests(workspace(c), arguments, json or compare)
+    kernel, runner = _selected(c, allow_report)
+    runner = dataclasses.replace(runner, guests=runner.settings.guests, exitfirst=exitfirst)
+    run_suite(c, chosen, kernel, runner, compare=compare, json=json)
 
 
-@task(records="how many records must arrive (default: 1000000)")
-def stress(c: Context, records: str = "1000000") -> None:
+@task(
+    repeatable=["allow_report"],
+    records="how many records must arrive (default: 1000000)",
+    allow_report=ALLOW_REPORT,
+)
+def stress(c: Context, records: str = "1000000", allow_report: list[str] | None = None) -> None:
     """Load the helpers from all CPUs, while events, programs and CPUs come and go."""
-    tests = workspace(c).find("tests/stress")
-    _insist(_run(c, [str(tests), "-rP", f"--records={whole_number('--records', records)}"]))
+    from patchbed.suites.guest_tests.suite import GuestTests
+
+    place, count = workspace(c), whole_number("--records", records)
+    suite = GuestTests(place, [str(place.find("tests/stress")), "-rP", f"--records={count}"])
+    run_suite(c, suite, *_selected(c, allow_report))
 
 
 @task()
@@ -49,66 +87,91 @@ def check(c: Context) -> None:
     shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": []}
     try:
         _pytest(c, "tests/host")
-        select(c, **shipped, series="none")
-        _insist(_run(c, []))
-        select(c, **shipped, series="")
-        _insist(_run(c, []))
+        for series in ("none", ""):
+            select(c, **shipped, series=series)
+            test(c)
         _pytest(c, "tests/system")
     finally:
         Machine(workspace(c).vm).stop()
 
 
 @task(llvm="build with clang and lld")
-def matrix(c: Context, llvm: bool = False) -> None:
+def matrix(c: Context, llvm: bool | None = None) -> None:
     """Build and test every base on every architecture, and print one table."""
-    from patchbed.build import request
+    from patchbed.suites.guest_tests.suite import GuestTests
+    from patchbed.workflows import matrix
 
     place = workspace(c)
-    errors: list[Error] = []
-    rows: list[tuple[object, ...]] = [
-        ("base", "arch", "passed", "failed", "skipped", "seconds", "verdict")
-    ]
-    for base in request.bases(place):
-        for arch in ARCHES:
-            started = time.monotonic()
-            counts: tuple[object, ...] = ("-", "-", "-")
-            try:
-                select(c, base=base, arch=arch, llvm=llvm, source="", ref="")
-                results = _run(c, [])
-                counts, error = (results.passed, results.failed, results.skipped), results.error()
-                kept = place.build / "matrix" / f"{base}-{arch}"
-                shutil.rmtree(kept, ignore_errors=True)
-                shutil.copytree(place.results, kept, ignore=shutil.ignore_patterns("review"))
-            except Error as failure:
-                error = failure
-                say(f"error: {error}")
-            finally:
-                Machine(place.vm).stop()
-            errors += filter(None, [error])
-            verdict = str(error).splitlines()[0].partition(". Results")[0] if error else "ok"
-            rows.append((base, arch, *counts, round(time.monotonic() - started), verdict))
+    runner = running.runner_for(c, running.with_flags(vm_settings(c)), place.build / "matrix")
+    cells = list(
+        matrix.run(place, build_settings(c, **given(llvm=llvm)), runner, GuestTests(place))
+    )
+
+    words = "passed", "failed", "skipped"
+    rows: list[tuple[object, ...]] = [("base", "arch", *words, "seconds", "verdict")]
+    for cell in cells:
+        counts = [cell.report.counts[word] if cell.report else "-" for word in words]
+        summary = "ok" if cell.verdict.ok else printable(cell.verdict.summary)
+        rows.append((cell.base, cell.arch, *counts, round(cell.seconds), summary))
     table(rows)
-    if errors:
-        say(f"error: {len(errors)} of {len(rows) - 1} failed. Results: {place.build / 'matrix'}")
-        raise Exit(code=max(error.status for error in errors))
+    if statuses := [cell.verdict.status for cell in cells if not cell.verdict.ok]:
+        say(f"error: {len(statuses)} of {len(cells)} failed. Results: {runner.results}")
+        raise Exit(code=max(statuses))
 
 
-def _run(c: Context, arguments: list[str], *, guests: int = 1) -> "Results":
-    from patchbed.suites.guest_tests import provenance, results
+def run_suite(
+    c: Context,
+    suite: "AnySuite",
+    kernel: Build,
+    runner: "Runner",
+    *,
+    compare: bool = False,
+    json: bool = False,
+    journal: "Journal | None" = None,
+) -> None:
+    """Run it, show the report, and exit with its verdict."""
+    from patchbed.run import as_json, terminal, verdict
 
-    for stale in ("junit.xml", "console.log", *provenance.FILES):
-        (workspace(c).results / stale).unlink(missing_ok=True)
-    for folder in workspace(c).results.glob("guest-*"):
-        shutil.rmtree(folder)
-    spread = [f"--numprocesses={guests}", "--dist=worksteal"] * (guests > 1)
-    with connect(c, clean=True):
-        return results.run(workspace(c), [*spread, *arguments])
+    comparison = None
+    if compare:
+        from patchbed.workflows.compare import with_base
+
+        comparison = with_base(runner, suite, kernel, running.builder_for(c, kernel, runner))
+        report = comparison.after
+    else:
+        runner = runner if json else dataclasses.replace(runner, on_case=running.show_case)
+        report = runner.run(suite, kernel, journal=journal)
+
+    if json:
+        print(as_json.dumps(report, comparison), flush=True)
+    elif comparison:
+        for line in terminal.changes(comparison):
+            print(printable(line), flush=True)
+    running.show_kernel_side(report)
+    _suggest_options(report, kernel)
+    result = verdict.of_comparison(comparison) if comparison else verdict.of(report)
+    running.conclude(result, runner.results)
 
 
-def _insist(results: "Results") -> None:
-    if error := results.error():
-        raise error
-    say(f"{results.passed} passed, and the kernel log is clean. Results: {results.junit.parent}")
+def _selected(c: Context, allow_report: list[str] | None) -> "tuple[Build, Runner]":
+    from patchbed.run import results
+
+    place = workspace(c)
+    results.clear(place.results)  # They are stale even if there is no kernel to test.
+    kernel = selection.selected(place)
+    vm = running.guest_settings(c, kernel, allow_report=allow_report)
+    return kernel, running.runner_for(c, vm, place.results)
+
+
+def _suggest_options(report: "Report", kernel: Build) -> None:
+    from patchbed.run import provenance
+
+    wanted = [test for test in report.tests if test.options]
+    for test in wanted:
+        say(f"{test.name} may need {' '.join(test.options)}")
+    if options := dict.fromkeys(option for test in wanted for option in test.options):
+        flags = (word for option in options for word in ("--config", option))
+        say(f"to build with them: {provenance.command(kernel, *flags)}")
 
 
 def _pytest(c: Context, folder: str) -> None:

@@ -9,11 +9,12 @@ from patchbed import process
 from patchbed.build import selection
 from patchbed.tasks.base import task, workspace
 from patchbed.tasks.output import say
+from patchbed.tasks.testing import SUITE
 from patchbed.workspace import GUEST_TOOLS
 
 
-@task(k="run only the tests that match this pytest expression")
-def watch(c: Context, k: str = "") -> None:
+@task(k="run only the tests that match this pytest expression", suite=SUITE)
+def watch(c: Context, k: str = "", suite: str = "") -> None:
     """Build and test the selection again on each save, last failures first, until Ctrl-C."""
     import watchfiles
 
@@ -22,8 +23,9 @@ def watch(c: Context, k: str = "") -> None:
     folders = [place.patches, place.trees, place.guest_tests, place.root / "kernel-config"]
     folders = [*filter(Path.is_dir, [*folders, GUEST_TOOLS, *request.folders])]
     # In a process of its own, which reads the settings anew and whose failure is not ours.
-    command = [sys.executable, "-m", "patchbed", "build", *request.flags, "stop", "test"]
-    command += ["--pytest-args=--failed-first", *["-k", k] * bool(k)]
+    command = [sys.executable, "-m", "patchbed", "build", *request.flags, "test"]
+    command += ["--suite", suite] if suite else ["--pytest-args=--failed-first"]
+    command += ["-k", k] if k else []
 
     # The first round comes once the watching has begun, so that no save falls in between.
     saves = watchfiles.watch(*folders, yield_on_timeout=True, rust_timeout=500)

@@ -1,4 +1,7 @@
-"""A workspace whose kernel is tests/host/fake-linux, built with real git, make and gcc."""
+"""A workspace whose kernel is tests/host/fake-linux, built with real git, make and gcc.
+
+Its guests are those of fake_guest.py.
+"""
 
 import json
 import os
@@ -9,11 +12,14 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import fake_guest
 import pytest
 from invoke import Program
+from verdicts import bed  # noqa: F401 (a fixture)
 
 from patchbed import cache
 from patchbed.build import selection
+from patchbed.guest.machine import Machine
 from patchbed.workspace import Workspace
 
 HERE = Path(__file__).parent
@@ -77,6 +83,16 @@ class Sandbox:
         self.git("format-patch", "-q", f"-{len(patches)}", "-o", path, cwd=scratch)
         return path
 
+    @staticmethod
+    def bug(*bugs):
+        """A patch for series(), which gives the kernel bugs for the fake guest, as MOMENT:KIND."""
+        text = " ".join(f"bug:{bug}" for bug in bugs)
+        return "Add a bug", (
+            "kernel/main.c",
+            "",
+            f'__attribute__((used)) static char a{len(text)}[] = "{text}";\n',
+        )
+
     def commit(self):
         self.git("init", "-q")
         self.git("add", "-A")
@@ -125,7 +141,10 @@ def box(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("INVOKE_BUILD_TARBALLS", str(tmp_path))
     monkeypatch.setenv("INVOKE_BUILD_MIRROR", (tmp_path / "no-mirror").as_uri())
+    fake_guest.install(monkeypatch)
     sandbox = Sandbox(tmp_path, capfd)
     monkeypatch.chdir(sandbox.root)
     yield sandbox
+    for token in tmp_path.glob("**/vm/alive"):
+        Machine(token.parent).stop()
     cache.release()

@@ -7,7 +7,10 @@ import pytest
 from patchbed.build import request, series_base
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.progress import SILENT
-from patchbed.settings import BuildSettings
+from patchbed.run.report import Case, Outcome
+from patchbed.run.runner import Runner
+from patchbed.run.suite import Suite
+from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source import series
 from patchbed.source.bisection import Mark
 from patchbed.workflows.bisect import history, search
@@ -21,14 +24,21 @@ CHANGES = {
 }
 
 
-def by_answer(kernel, label):
-    answer = subprocess.run(kernel.image).returncode
-    return Mark.GOOD if answer == 1 else Mark.BAD, f"it answers {answer}"
+class Answer(Suite):
+    name = "answer"
+
+    def tests(self, kernel):
+        return ["it"]
+
+    def run(self, test, shell):
+        answer = subprocess.run(shell.guest.kernel.image).returncode
+        return Case(test) if answer == 1 else Case(test, Outcome.FAILED, f"answers {answer}")
 
 
 def run(box, span):
     builder = request.builder_for(Workspace(box.root), BuildSettings(), [], SILENT)
-    return search.run(span, builder, by_answer)
+    runner = Runner(box.root / "build", VmSettings(accel="tcg", snapshots=False))
+    return search.run(span, builder, runner, Answer())
 
 
 def of_series(box, kinds, good_patch=0):
@@ -63,8 +73,8 @@ def test_it_finds_the_patch_or_all_that_it_could_be(box, kinds, suspects):
 @pytest.mark.parametrize(
     ("kinds", "good_patch", "complaint"),
     [
-        ("idle idle", 0, "2/2 idle should be bad, but it answers 1"),
-        ("regress idle", 1, "1/2 regress should be good, but it answers 2"),
+        ("idle idle", 0, "2/2 idle should be bad, but 1 passed"),
+        ("regress idle", 1, "1/2 regress should be good, but it: answers 2"),
     ],
 )
 def test_both_ends_must_behave_as_claimed(box, kinds, good_patch, complaint):

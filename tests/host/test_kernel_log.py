@@ -156,7 +156,7 @@ DEBUG: nothing
 
 def stored(name):
     """Consoles of real guests, whose crashes came from LKDTM or from a planted overrun."""
-    return Console(LOGS / f"{name}.log").peek()
+    return Console(LOGS / f"{name}.log").unread()
 
 
 def stamped(text):

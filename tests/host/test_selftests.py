@@ -1,4 +1,4 @@
-"""What selftests makes of names, of test_progs' output, and of outcomes on two kernels."""
+"""What selftests makes of names and of test_progs' output."""
 
 import signal
 import threading
@@ -8,10 +8,10 @@ import pytest
 
 from patchbed import process
 from patchbed.errors import BadInput
-from patchbed.suites.selftests import compare, names, run, transcript
-from patchbed.suites.selftests.compare import Change
+from patchbed.run import parallel
+from patchbed.run.report import Outcome
+from patchbed.suites.selftests import bpf, names, transcript
 from patchbed.suites.selftests.needs import FOLDER, Sources
-from patchbed.suites.selftests.results import Outcome, Result, Results
 
 TESTS = "ringbuf", "ringbuf_multi", "perf_buffer"
 
@@ -59,7 +59,9 @@ def test_a_number_alone_is_no_name():
     ],
 )
 def test_transcripts(output, status, cases):
-    assert {case.name: case.outcome for case in transcript.read("t", output, status).cases} == cases
+    assert {
+        case.name: str(case.outcome) for case in transcript.read("t", output, status).leaves
+    } == cases
 
 
 def test_a_failure_that_test_progs_repeats_is_counted_once():
@@ -67,45 +69,17 @@ def test_a_failure_that_test_progs_repeats_is_counted_once():
 
     result = transcript.read("t", f"{failure}\nAll error logs:\n{failure}", 1)
 
-    assert [(case.name, case.reason) for case in result.cases] == [("t/a", "a:FAIL:count 4 != 3")]
+    assert [(case.name, case.reason) for case in result.leaves] == [("t/a", "a:FAIL:count 4 != 3")]
 
 
 def test_a_second_run_gives_reasons_and_changes_no_outcome():
     first = transcript.read("t", "#1/1 t/a:SKIP\n#1/2 t/b:SKIP\n#1/3 t/c:OK\n#1 t:OK\n", 0)
     second = transcript.read("t", "SKIP: no PMU\n#1/1 t/a:SKIP\n#1/2 t/b:OK\n#1 t:OK\n", 0)
 
-    cases = first.explained_by(second).cases
+    cases = bpf.with_skip_reasons(first, second).leaves
 
-    assert [case.outcome for case in cases] == ["skipped", "skipped", "passed"]
+    assert [str(case.outcome) for case in cases] == ["skipped", "skipped", "passed"]
     assert cases[0].reason == "SKIP: no PMU"
-
-
-def test_trouble_in_a_second_run_is_kept():
-    second = Result("t", Outcome.CRASHED, "it panicked", trouble="Kernel panic")
-
-    assert Result("t", Outcome.SKIPPED).explained_by(second) == second
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "change"),
-    [
-        ("passed passed", "failed crashed", Change.BROKEN),
-        ("passed passed", "failed passed", Change.FLAKY),
-        ("failed passed", "passed passed", Change.FLAKY),
-        ("failed failed", "passed passed", Change.FIXED),
-        ("failed", "failed", Change.FAILING),
-        ("passed", "skipped", Change.NOW_SKIPPED),
-        ("passed", "passed", Change.SAME),
-        ("", "passed", Change.NEW),
-        ("", "unbuilt unbuilt", Change.NEW_FAILING),
-    ],
-)
-def test_what_a_series_changed(before, after, change):
-    def runs(outcomes):
-        tests = [(Result("t", Outcome(outcome)),) for outcome in outcomes.split()]
-        return [Results(None, "bpf", each) for each in tests or [()]]
-
-    assert [row.change for row in compare.sort(runs(before), runs(after))] == [change]
 
 
 def test_the_reason_for_a_kselftest_is_its_case_and_not_the_totals():
@@ -118,7 +92,7 @@ def test_an_interruption_ends_the_builds_of_the_other_workers():
     first, other = Mock(), Mock()
     building, statuses = threading.Event(), []
 
-    def work(worker):
+    def work(worker, cancelled):
         if worker is first:
             building.wait()
             raise KeyboardInterrupt
@@ -127,7 +101,7 @@ def test_an_interruption_ends_the_builds_of_the_other_workers():
             statuses.append(make.wait())
 
     with pytest.raises(KeyboardInterrupt):
-        run._in_parallel(work, [first, other])
+        parallel.run(work, [first, other])
 
     assert statuses == [-signal.SIGTERM]
 

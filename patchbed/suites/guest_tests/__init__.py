@@ -1,1 +1,1 @@
-"""vm -> results: pytest on the host, with fixtures that reach the guest."""
+"""Guest tests: pytest runs on the host, and its fixtures reach the guest."""

@@ -8,6 +8,7 @@ from patchbed import arch
 from patchbed.build import symbols
 from patchbed.build.kernel import Build
 from patchbed.errors import unknown
+from patchbed.settings import report_pattern
 from patchbed.source.series import version
 
 MARKS = (
@@ -18,6 +19,7 @@ MARKS = (
     "symbol(*names): left out unless the kernel has these functions or variables",
     "guard: it guards existing behaviour, so review expects it to pass without its series too",
     "pmu: skipped unless the guest has a PMU that counts and samples",
+    "allow_report(*patterns): kernel reports that match a regular expression do not fail it",
     "deadline(seconds): how long the test may take, in place of vm.test_timeout",
 )
 
@@ -32,10 +34,13 @@ def why_left_out(
     known_series: Collection[str],
     regardless_of: str | None = None,
 ) -> str | None:
-    """Raises BadInput for a misspelt name, which would leave a test out for ever.
+    """Why a test does not apply to a kernel, or None if it does.
 
-    The want of the series `regardless_of`, or of the symbols that it may bring, is no reason.
+    It is kept even if the series `regardless_of` is missing, with any symbols that this adds.
+    A misspelt name raises BadInput, since it would leave the test out for ever.
     """
+    for pattern in named(item, "allow_report"):
+        report_pattern(pattern)
     needed, unwanted = named(item, "series"), named(item, "without_series")
     for name in needed + unwanted:
         if name not in known_series:

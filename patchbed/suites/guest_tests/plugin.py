@@ -4,94 +4,93 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from patchbed import files
 from patchbed.build.bpf import compile_object
-from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, Error, GuestLost
-from patchbed.guest.machine import Machine
+from patchbed.run import provenance
 from patchbed.source import series
 from patchbed.suites.guest_tests import marks
-from patchbed.suites.guest_tests.results import GUARD_PROPERTY, STATUS_PROPERTY
-from patchbed.suites.guest_tests.summary import Summary
+from patchbed.suites.guest_tests.job import JOB, Job
+from patchbed.suites.guest_tests.recorder import JUDGED, Recorder
 from patchbed.workspace import Workspace
 
 if TYPE_CHECKING:  # Every pytest run loads this module, and few of them need SSH.
     from patchbed.guest.guest import Guest
     from patchbed.guest.remote import Remote
-    from patchbed.suites.guest_tests.testbed import Testbed
+    from patchbed.suites.guest_tests.session import GuestSession
 
-TESTBED = pytest.StashKey["Testbed"]()
+SESSION = pytest.StashKey["GuestSession"]()
 INTERRUPTED = pytest.StashKey[bool]()
 
 
 @pytest.fixture
-def vm(request: pytest.FixtureRequest, _testbed: "Testbed") -> Iterator["Guest"]:
+def vm(request: pytest.FixtureRequest, _guest_session: "GuestSession") -> Iterator["Guest"]:
     """The running guest. The test fails if its kernel reports trouble, crashes or hangs."""
     from patchbed.guest.boot import why_no_pmu
 
+    findings = Recorder.of(request.config).findings
     try:
-        guest = _testbed.guest()
+        guest = _guest_session.guest()
     except Error as error:  # It would be the same for every test after this one.
         request.session.shouldfail = "no guest"
-        _fail(request.node, error)
+        if not isinstance(error, GuestLost):
+            findings.error_status = error.status
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
     if request.node.get_closest_marker("pmu") and guest.state.pmu == "none":
-        Summary.of(request.config).no_pmu = why_no_pmu(guest)
+        findings.no_pmu = why_no_pmu(guest.kernel, guest.settings, guest.state)
         pytest.skip("the guest has no PMU")
 
     mark = request.node.get_closest_marker("deadline")
     with guest.ssh.deadline(mark.args[0] if mark else guest.settings.test_timeout, "the test"):
         yield guest
-        # Again: closing events is as likely to warn as using them.
-        if INTERRUPTED not in request.config.stash:
-            _settle(request.node, close=True)
+    if INTERRUPTED not in request.config.stash:
+        with guest.ssh.deadline(guest.settings.test_timeout, "closing what the test opened"):
+            _guest_session.end_test(request.node)
 
 
 @pytest.fixture
-def guest(vm: "Guest", _testbed: "Testbed") -> "Remote":
+def guest(vm: "Guest", _guest_session: "GuestSession") -> "Remote":
     """Python's modules in the guest, pbguest's first. What a test opens is closed after it."""
-    return _testbed.agent().modules
+    return _guest_session.agent().modules
 
 
 @pytest.fixture
-def bpf(request: pytest.FixtureRequest, vm: "Guest", guest: "Remote") -> Callable[..., Any]:
+def bpf(
+    request: pytest.FixtureRequest, guest: "Remote", _guest_session: "GuestSession"
+) -> Callable[..., Any]:
     """bpf("file.bpf.c", MACRO=value) compiles a file beside the test and loads it in the guest."""
 
     def load(source: str | Path, **defines: object) -> Any:
-        compiled = compile_object(
-            Build.of(vm.kernel, needed_by="the bpf fixture"), request.path.parent / source, defines
-        )
+        compiled = compile_object(_guest_session.job.kernel, request.path.parent / source, defines)
         return guest.bpf.Object(compiled.read_bytes())
 
     return load
 
 
 @pytest.fixture(scope="session")
-def _testbed(
+def _guest_session(
     pytestconfig: pytest.Config, record_testsuite_property: Callable[[str, object], None]
-) -> Iterator["Testbed"]:
-    testbed = _get_testbed(pytestconfig)
-    for name, value in testbed.kernel.properties.items():
+) -> "GuestSession":
+    session = _session(pytestconfig)
+    for name, value in session.job.kernel.properties.items():
         record_testsuite_property(name, value)
-    yield testbed
-    testbed.close()
-    Summary.of(pytestconfig).troubled = testbed.troubled
-    if _worker(pytestconfig):
-        Machine(testbed.workspace.vm).stop()
+    return session
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--workspace", type=Path, help="patchbed workspace (default: the rootdir)")
-    parser.addoption("--workspace-state", default="build", help="its folder with the selection")
     parser.addoption("--series", help="run this series' guest tests alone, applied or not")
+    parser.addoption("--patchbed-job", type=Path, help="for patchbed's own runner")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for line in marks.MARKS:
         config.addinivalue_line("markers", line)
-    config.pluginmanager.register(Summary(), Summary.NAME)
+    config.pluginmanager.register(Recorder(config), Recorder.NAME)
 
 
 @pytest.hookimpl(trylast=True)
@@ -101,19 +100,38 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if not (guest_tests := list(filter(_uses_guest, items))):
         return
     try:
-        testbed = _get_testbed(config)
-        known = {*series.available(testbed.workspace), *testbed.kernel.series, chosen or ""}
+        job = _session(config).job
+        known = {*series.available(_workspace(config)), *job.kernel.series, chosen or ""}
         reasons = {
-            item: marks.why_left_out(item, testbed.kernel, known - {""}, regardless_of=chosen)
+            item: marks.why_left_out(item, job.kernel, known - {""}, regardless_of=chosen)
             for item in guest_tests
         }
     except BadInput as error:
+        Recorder.of(config).findings.error_status = error.status
         raise pytest.UsageError(str(error)) from None
-    Summary.of(config).left_out = dict(Counter(filter(None, reasons.values())))
+    Recorder.of(config).findings.left_out = dict(Counter(filter(None, reasons.values())))
     _deselect(config, items, reasons.get)
-    for item in items:
-        if item.get_closest_marker("guard"):
-            item.user_properties.append((GUARD_PROPERTY, True))
+    if job.only is not None:
+        only = set(job.only)
+        _deselect(config, items, lambda item: item.nodeid not in only)
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    config = session.config
+    try:
+        return (yield)
+    except KeyboardInterrupt as stop:
+        config.stash[INTERRUPTED] = not isinstance(stop, session.Interrupted)
+        raise
+    finally:
+        if guests := config.stash.get(SESSION, None):
+            with guests.judge as judge:
+                if not config.stash.get(INTERRUPTED, False):
+                    judge.finish()
+            findings = Recorder.of(config).findings
+            findings.boot = findings.boot.merged(judge.boot)
+            findings.after = findings.after.merged(judge.after)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -125,40 +143,47 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         raise
     finally:
         if _uses_guest(item) and INTERRUPTED not in item.config.stash:
-            _settle(item, close=False)
+            _session(item.config).check(item)
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # outermost, so that xfail excuses no trouble
 def pytest_runtest_makereport(
-    item: pytest.Item,
+    item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and _uses_guest(item):
-        from patchbed.suites.guest_tests import provenance
-
-        testbed = item.config.stash[TESTBED]
-        path, root = item.path, testbed.workspace.root
+    if not _uses_guest(item):
+        return report
+    session = _session(item.config)
+    found = session.take_findings(item, call.when)
+    setattr(report, JUDGED, found.save())
+    if found.outcome.bad:
+        if report.failed and call.excinfo and not call.excinfo.errisinstance(GuestLost):
+            report.sections.append(("The kernel's side", found.trouble))
+        else:
+            report.outcome, report.longrepr = "failed", found.trouble
+            vars(report).pop("wasxfail", None)
+    if report.failed and session.job.kernel.flags:
+        path, root = item.path, _workspace(item.config).root
         file = path.relative_to(root) if path.is_relative_to(root) else path
         test = shlex.quote(f"{file}::{item.nodeid.partition('::')[2]}")
-        again = provenance.command(testbed.kernel, "test", "--pytest-args", test)
-        report.sections += [("To run it again", again)] * bool(testbed.kernel.flags)
+        again = provenance.command(session.job.kernel, "test", "--pytest-args", test)
+        report.sections.append(("To run it again", again))
     return report
 
 
-def _get_testbed(config: pytest.Config) -> "Testbed":
-    from patchbed.suites.guest_tests.testbed import Testbed
+def _session(config: pytest.Config) -> "GuestSession":
+    from patchbed.suites.guest_tests.session import GuestSession
 
-    if TESTBED not in config.stash:
-        root = config.getoption("--workspace") or config.rootpath
-        config.stash[TESTBED] = Testbed.selected(
-            Workspace(root.resolve(), config.getoption("--workspace-state")), _worker(config)
-        )
-    return config.stash[TESTBED]
+    if SESSION not in config.stash:
+        folder = config.getoption("--patchbed-job")
+        job = Job.load(files.load(folder / JOB)) if folder else Job.of_workspace(_workspace(config))
+        worker = getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw")
+        config.stash[SESSION] = GuestSession(job, int(worker), under_runner=bool(folder))
+    return config.stash[SESSION]
 
 
-def _worker(config: pytest.Config) -> int:
-    """Which of pytest-xdist's this is. Without it, 0."""
-    return int(getattr(config, "workerinput", {}).get("workerid", "0").removeprefix("gw"))
+def _workspace(config: pytest.Config) -> Workspace:
+    return Workspace((config.getoption("--workspace") or config.rootpath).resolve())
 
 
 def _deselect(
@@ -169,18 +194,4 @@ def _deselect(
 
 
 def _uses_guest(item: pytest.Item) -> bool:
-    return "_testbed" in getattr(item, "fixturenames", ())
-
-
-def _settle(item: pytest.Item, *, close: bool) -> None:
-    try:
-        reports = item.config.stash[TESTBED].settle(close=close)
-    except GuestLost as error:
-        _fail(item, error)
-    if reports:
-        pytest.fail(f"the kernel reported trouble:\n{reports}", pytrace=False)
-
-
-def _fail(item: pytest.Item, error: Error) -> NoReturn:
-    item.user_properties.append((STATUS_PROPERTY, error.status))
-    raise pytest.fail.Exception(str(error), pytrace=False) from None
+    return "_guest_session" in getattr(item, "fixturenames", ())

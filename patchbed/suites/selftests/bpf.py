@@ -1,19 +1,23 @@
-"""The tests of test_progs, as a Suite."""
+"""The tests of test_progs."""
 
 import functools
 import operator
 import re
 import shlex
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from patchbed.build.make import BuildFailed
 from patchbed.errors import HostError
+from patchbed.run.report import Case, Outcome
+from patchbed.run.shell import Shell
+from patchbed.run.suite import Prepared
+from patchbed.settings import VmSettings
 from patchbed.suites.selftests import objects, progs, transcript
 from patchbed.suites.selftests.builder import SelftestBuilder
+from patchbed.suites.selftests.collection import SelftestCollection
 from patchbed.suites.selftests.names import DENIED
 from patchbed.suites.selftests.needs import Needs, Sources
-from patchbed.suites.selftests.results import Outcome, Result
-from patchbed.suites.selftests.suite import Built
 
 # test_progs looks for this module whatever it is to run, and says so.
 MODULE_CHATTER = re.compile(r"\A(.*bpf_testmod\.ko.*\n)+")
@@ -24,18 +28,18 @@ KEEP_MEMORY = "GLIBC_TUNABLES=" + ":".join(
 )
 
 
-class Bpf:
+class Bpf(SelftestCollection):
     picks_subtests = True
 
-    def __init__(self, shop: SelftestBuilder) -> None:
-        self._shop = shop
-        self._sources = Sources(shop.export(progs.SOURCES))
+    def __init__(self, builder: SelftestBuilder) -> None:
+        self._builder = builder
+        self._sources = Sources(builder.export(progs.SOURCES))
 
     @property
     def tests(self) -> Collection[str]:
         return self._sources.tests
 
-    def build(self, tests: Collection[str]) -> Built:
+    def build(self, tests: Collection[str]) -> Prepared:
         """A test that does not compile is left out, so that the others still run."""
         wanted = {test: self._sources.needs(test) for test in tests}
         errors: dict[str, str] = {}
@@ -52,27 +56,22 @@ class Bpf:
                 if blamed.keys() <= errors.keys():
                     raise
                 errors |= blamed
-        return Built({}, errors)
+        return Prepared({}, errors)
 
-    def command(self, test: str, subtests: Sequence[str]) -> str:
-        globs = [glob.replace(",", "*") for glob in subtests]  # test_progs would split them there.
-        allowed = [f"{test}/{glob}" for glob in globs if not glob.startswith(DENIED)] or [test]
-        denied = [f"{test}/{glob[1:]}" for glob in globs if glob.startswith(DENIED)]
-        choice = ["-a", ",".join(allowed), *["-d", ",".join(denied)] * bool(denied)]
-        # Without -v, as in CI: some tests count their system calls, and printing makes more.
-        return shlex.join(["env", KEEP_MEMORY, "stdbuf", "-oL", "./test_progs", *choice])
+    def timeout(self, settings: VmSettings) -> float:
+        return max(settings.test_timeout, settings.run_timeout)
 
-    def command_for_reasons(self, result: Result) -> str | None:
-        skipped = [case.name for case in result.cases if case.outcome == Outcome.SKIPPED]
-        subtests = [name.partition("/")[2] for name in skipped if name != result.name]
-        return f"{self.command(result.name, subtests)} -v" if skipped else None
+    def run(self, test: str, subtests: Sequence[str], shell: Shell) -> Case:
+        """Without -v, as in CI: some tests count their system calls, and printing makes more.
 
-    def read(self, test: str, output: str, status: int | None) -> Result:
-        if lacking := NO_LIBRARY.match(output):
-            raise HostError(f"what this host builds does not run in the guest: {lacking[0]}")
-        if "Failed to load bpf_testmod.ko" not in output:
-            output = MODULE_CHATTER.sub("", output)
-        return transcript.read(test, output, status)
+        What skips is run again with it, for the reason.
+        """
+        case = _run(test, subtests, shell)
+        skipped = [leaf.name for leaf in case.leaves if leaf.outcome is Outcome.SKIPPED]
+        if not skipped or shell.guest.lost:
+            return case
+        again = [name.partition("/")[2] for name in skipped if name != test]
+        return with_skip_reasons(case, _run(test, again, shell, "-v"))
 
     def source(self, test: str) -> str:
         return self._sources.code(test)
@@ -82,11 +81,40 @@ class Bpf:
         paths = {self._sources.root / file for file in files}
         return [test for test in self.tests if paths.intersection(self._sources.files(test))]
 
-    def _build(self, needs: Needs, errors: dict[str, str]) -> Built:
-        folder = progs.build(self._shop, self._sources, needs)
+    def _build(self, needs: Needs, errors: dict[str, str]) -> Prepared:
+        folder = progs.build(self._builder, self._sources, needs)
         files = {path.name: path for path in folder.iterdir()}
         for module in sorted(needs.modules):
             home, _, name = module.partition("/")
-            made = objects.modules(self._shop, self._sources.folder / home)
+            made = objects.modules(self._builder, self._sources.folder / home)
             files[f"{name}.ko"] = made / f"{name}.ko"
-        return Built(files, errors)
+        return Prepared(files, errors)
+
+
+def with_skip_reasons(case: Case, verbose: Case) -> Case:
+    """Take from a verbose run the reasons for what both runs skipped."""
+    reasons = {leaf.name: leaf for leaf in verbose.leaves if leaf.outcome is Outcome.SKIPPED}
+
+    def explained(leaf: Case) -> Case:
+        return reasons.get(leaf.name, leaf) if leaf.outcome is Outcome.SKIPPED else leaf
+
+    if case.subtests:
+        return replace(case, subtests=tuple(map(explained, case.subtests)))
+    return explained(case)
+
+
+def _run(test: str, subtests: Sequence[str], shell: Shell, *options: str) -> Case:
+    globs = [glob.replace(",", "*") for glob in subtests]  # test_progs would split them there.
+    allowed = [f"{test}/{glob}" for glob in globs if not glob.startswith(DENIED)] or [test]
+    denied = [f"{test}/{glob[1:]}" for glob in globs if glob.startswith(DENIED)]
+    choice = ["-a", ",".join(allowed), *(["-d", ",".join(denied)] if denied else [])]
+    command = shlex.join(["env", KEEP_MEMORY, "stdbuf", "-oL", "./test_progs", *choice, *options])
+    # One test may be hundreds of subtests, so it gets more time for as long as it prints.
+    output = shell.run(command, must_keep_printing=True)
+
+    printed = output.text
+    if lacking := NO_LIBRARY.match(printed):
+        raise HostError(f"what this host builds does not run in the guest: {lacking[0]}")
+    if "Failed to load bpf_testmod.ko" not in printed:
+        printed = MODULE_CHATTER.sub("", printed)
+    return transcript.read(test, printed, output.status)

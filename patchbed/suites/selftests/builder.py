@@ -3,7 +3,6 @@
 The files come from git and not from the checkout, which another build may switch to another tree.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ from patchbed.build.make import Make
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.errors import BadInput
 from patchbed.progress import Progress
-from patchbed.source import apply
 from patchbed.source.tree import Tree
 from patchbed.toolchain import llvm_suffix, version
 
@@ -53,11 +51,6 @@ class SelftestBuilder:
         """A folder with all the tree's Kconfig files."""
         files = self.tree.repo.list_files(self.tree.id)
         return self.export(file for file in files if "/Kconfig" in f"/{file}")
-
-    def without_series(self) -> "SelftestBuilder":
-        """The builder for the same tree without its series. That kernel is built if need be."""
-        builder = self.builder.with_optional()
-        return dataclasses.replace(self, kernel=builder.build(apply.without_series(self.tree)))
 
     def export(self, paths: Iterable[str]) -> Path:
         """A folder with those of the paths that the tree has. It is cached: do not change it."""

@@ -1,94 +1,136 @@
-"""The other kselftest collections, as a Suite."""
+"""The collections other than BPF, installed and run as the tree's own Makefile and runner do."""
 
 import json
 import re
 import shlex
-import shutil
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from patchbed import sandbox
 from patchbed.errors import BadInput
+from patchbed.run.report import Case, Outcome
+from patchbed.run.shell import Shell
+from patchbed.run.suite import Prepared
+from patchbed.settings import VmSettings
 from patchbed.suites.selftests import objects, transcript, treefiles
 from patchbed.suites.selftests.builder import SELFTESTS, SHARED, SelftestBuilder
-from patchbed.suites.selftests.results import Outcome, Result
-from patchbed.suites.selftests.suite import Built
+from patchbed.suites.selftests.collection import SelftestCollection
 
-COMMON = ("lib.mk", "kselftest", "kselftest.h", "kselftest_harness.h")
+# A collection may use any other's files. The networking ones also use the netlink specs.
+SOURCES = (*SHARED, SELFTESTS, "scripts/subarch.include", "tools/net", "Documentation/netlink")
 KUNIT = "tools/testing/kunit"
-KSFT_SKIP = 4
+RUNNER, LIST = "run_kselftest.sh", "kselftest-list.txt"
+DEFAULT_TIMEOUT = re.compile(r"\bkselftest_default_timeout=(\d+)")
+
+# What kselftest/runner.sh prints around a test's own lines, each of which it begins with "# ".
+HEADER = re.compile(r"^# selftests: .*\n", re.MULTILINE)
+RESULT = re.compile(r"^(not ok|ok) \d+ selftests: [^#\n]*(?:# *(.*))?$", re.MULTILINE)
 OUTCOMES = {"PASS": Outcome.PASSED, "SKIP": Outcome.SKIPPED}
 
 
-class Kselftest:
+class Kselftest(SelftestCollection):
     """Each program that the collection's Makefile lists is a test."""
 
-    picks_subtests = False
-
-    def __init__(self, shop: SelftestBuilder, name: str) -> None:
-        self._shop, self._name = shop, name
-        self._sources = shop.export([*SHARED, *(f"{SELFTESTS}/{p}" for p in (name, *COMMON))])
+    def __init__(self, builder: SelftestBuilder, name: str) -> None:
+        self._builder, self._name = builder, name
+        self._sources = builder.export(SOURCES)
         self._folder = self._sources / SELFTESTS / name
-        self._installed = self._install()
+        self._installed = self._install() / "files"
 
     @property
     def tests(self) -> Collection[str]:
-        listed = (self._installed / "list").read_text()
-        return re.findall(r"^collection:(.+)", listed, re.MULTILINE)
+        return [
+            line.partition(":")[2] for line in (self._installed / LIST).read_text().splitlines()
+        ]
 
-    def build(self, tests: Collection[str]) -> Built:
-        return Built({path.name: path for path in (self._installed / "files").iterdir()})
+    def build(self, tests: Collection[str]) -> Prepared:
+        return Prepared({path.name: path for path in self._installed.iterdir()})
 
-    def command(self, test: str, subtests: Sequence[str]) -> str:
-        return shlex.join(["stdbuf", "-oL", f"./{self._name}/{test}"])
+    def timeout(self, settings: VmSettings) -> float:
+        """The tree's runner enforces the collection's own timeout. This is for when it cannot."""
+        own = self._own_timeout()
+        return own + settings.hang_timeout if own else settings.run_timeout
 
-    def command_for_reasons(self, result: Result) -> str | None:
-        return None
-
-    def read(self, test: str, output: str, status: int | None) -> Result:
-        """The exit status has the last word, as it has for the tree's own runner."""
-        subtests = tuple(
-            Result(f"{test}/{name}", outcome, *_why(outcome, output))
-            for name, outcome in self._cases(output)
-        )
-        outcomes = {subtest.outcome for subtest in subtests}
-        own = {0: Outcome.PASSED, KSFT_SKIP: Outcome.SKIPPED}.get(status or 0, Outcome.FAILED)
-        if outcomes and own in (Outcome.PASSED, transcript.overall(outcomes)):
-            return Result(test, transcript.overall(outcomes), log=output, subtests=subtests)
-        return Result(test, own, transcript.reason(own, output), output, subtests)
+    def run(self, test: str, subtests: Sequence[str], shell: Shell) -> Case:
+        printed = shell.run(shlex.join([f"./{RUNNER}", "--test", f"{self._name}:{test}"])).text
+        *_, result = None, *RESULT.finditer(printed)
+        own_lines = HEADER.split(printed[: result.start()] if result else printed, maxsplit=1)[-1]
+        log = re.sub(r"(?m)^# ?", "", own_lines)
+        if not result:
+            return Case(test, Outcome.FAILED, f"{RUNNER} gave no result for it", log)
+        directive = result[2] or ""
+        if directive.startswith("TIMEOUT"):
+            reason = f"it did not end within its timeout of {self._own_timeout()} s"
+            return Case(test, Outcome.HUNG, reason, log)
+        if result[1] == "not ok":
+            return self._with_subtests(test, Outcome.FAILED, log)
+        return self._with_subtests(test, Outcome.SKIPPED if directive else Outcome.PASSED, log)
 
     def source(self, test: str) -> str:
         paths = self._folder / test, self._folder / f"{test}.c"
         return "".join(treefiles.text(self._sources, path) for path in paths)
 
+    def _own_timeout(self) -> int:
+        """From the collection's `settings` file, or else the runner's default. 0 means none."""
+        settings = treefiles.text(self._installed, self._installed / self._name / "settings")
+        runner = treefiles.text(self._installed, self._installed / "kselftest/runner.sh")
+        found = DEFAULT_TIMEOUT.findall(runner) + re.findall(r"(?m)^timeout=(\d+)", settings)
+        return int(found[-1]) if found else 0
+
+    def _with_subtests(self, test: str, own: Outcome, log: str) -> Case:
+        subtests = tuple(
+            Case(f"{test}/{name}", outcome, *_reason_and_log(outcome, log))
+            for name, outcome in self._parse_ktap(log)
+        )
+        outcomes = {subtest.outcome for subtest in subtests}
+        if outcomes and own in (Outcome.PASSED, transcript.overall(outcomes)):
+            return Case(test, transcript.overall(outcomes), log=log, subtests=subtests)
+        return Case(test, own, transcript.reason(own, log), log, subtests)
+
     def _install(self) -> Path:
-        shop, folder = self._shop, f"{SELFTESTS}/{self._name}"
-        headers = [objects.headers(shop)] if any(self._folder.rglob("*.c")) else []
+        builder = self._builder
+        headers = [objects.headers(builder)] if any(self._folder.rglob("*.c")) else []
 
         def make(scratch: Path, entry: Path) -> None:
             treefiles.copy(self._sources, scratch)
+            top, installed = scratch / SELFTESTS, scratch / "installed"
             include = " ".join(f"-isystem {path}" for path in headers)
-            variables = "CC=ccache gcc", f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
-            target = f"INSTALL_PATH={scratch / 'installed'}"
-            shop.make(scratch, folder, "install", target, *variables, read=headers)
-            listed = shop.make(scratch, folder, "-s", "emit_tests", "COLLECTION=collection")
-            (entry / "list").write_text(listed)
-            treefiles.keep(scratch, scratch / "installed", entry / "files" / self._name)
-            shutil.copytree(self._sources / SELFTESTS / "kselftest", entry / "files/kselftest")
+            flags = "CC=ccache gcc", f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
+            places = f"SRC_PATH={top}", f"OBJ_PATH={installed}"  # for TEST_INCLUDES
+            for name in (self._name, *self._libraries(scratch)):
+                arguments = "install", f"INSTALL_PATH={installed / name}", *places, *flags
+                builder.make(scratch, f"{SELFTESTS}/{name}", *arguments, read=headers)
+            treefiles.keep(scratch, installed, entry / "files")
+            for name in ("kselftest", RUNNER):
+                treefiles.keep(scratch, top / name, entry / "files" / name)
 
-        return shop.made(f"the {self._name} selftests", [self._sources.name, headers], make)
+            listing = "-s", "emit_tests", f"COLLECTION={self._name}", *places, *flags
+            printed = builder.make(scratch, f"{SELFTESTS}/{self._name}", *listing, read=headers)
+            listed = (line for line in printed.splitlines() if line.startswith(f"{self._name}:"))
+            (entry / "files" / LIST).write_text("".join(f"{line}\n" for line in listed))
 
-    def _cases(self, output: str) -> Iterator[tuple[str, Outcome]]:
-        """By the tree's own parser. It prints a summary too, and exits 1 if a test failed."""
-        if not re.search(r"^K?TAP version", output, re.MULTILINE):
+        key = [RUNNER, self._name, self._sources.name, headers]
+        return builder.made(f"the {self._name} selftests", key, make)
+
+    def _libraries(self, scratch: Path) -> list[str]:
+        """The other collections that the top Makefile installs with this one, such as net/lib."""
+        if not (scratch / SELFTESTS / "Makefile").exists():
+            return []
+        rule = "--eval=libraries: ; @echo libraries: $(INSTALL_DEP_TARGETS)"
+        printed = self._builder.make(scratch, SELFTESTS, rule, f"TARGETS={self._name}", "libraries")
+        return "".join(re.findall(r"(?m)^libraries:(.*)", printed)).split()
+
+    def _parse_ktap(self, log: str) -> Iterator[tuple[str, Outcome]]:
+        """With the tree's own parser. It prints a summary too, and exits 1 if a test failed."""
+        if not re.search(r"^K?TAP version", log, re.MULTILINE):
             return
         parse = "python3 -B kunit.py parse --json=/dev/fd/3 3>&1 >/dev/null | cat"
         report = sandbox.run_script(
             ["sh", "-c", parse],
-            cwd=self._shop.export([KUNIT]) / KUNIT,
-            confined=self._shop.kernel.confined,
-            stdin=output.encode(),
+            cwd=self._builder.export([KUNIT]) / KUNIT,
+            confined=self._builder.kernel.confined,
+            stdin=log.encode(),
         )
         if not report:
             raise BadInput(f"the tree's {KUNIT}/kunit.py cannot read what its tests print")
@@ -105,8 +147,12 @@ class Ftrace(Kselftest):
         scripts = self._folder / "test.d"
         return sorted(str(p.relative_to(scripts).with_suffix("")) for p in scripts.rglob("*.tc"))
 
-    def command(self, test: str, subtests: Sequence[str]) -> str:
-        return f"cd ftrace && ./ftracetest --ktap -v {shlex.quote(f'test.d/{test}.tc')}"
+    def run(self, test: str, subtests: Sequence[str], shell: Shell) -> Case:
+        output = shell.run(
+            f"cd ftrace && ./ftracetest --ktap -v {shlex.quote(f'test.d/{test}.tc')}"
+        )
+        own = Outcome.FAILED if output.status else Outcome.PASSED
+        return self._with_subtests(test, own, output.text)
 
     def source(self, test: str) -> str:
         return super().source(f"test.d/{test}.tc")
@@ -119,6 +165,5 @@ def _flattened(group: dict[str, Any], above: str = "") -> Iterator[tuple[str, Ou
         yield from _flattened(inner, f"{above}{inner['name']}/")
 
 
-def _why(outcome: Outcome, output: str) -> tuple[str, str]:
-    """The reason and the log."""
-    return transcript.reason(outcome, output), "" if outcome == Outcome.PASSED else output
+def _reason_and_log(outcome: Outcome, log: str) -> tuple[str, str]:
+    return transcript.reason(outcome, log), "" if outcome is Outcome.PASSED else log

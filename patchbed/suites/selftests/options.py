@@ -3,20 +3,21 @@
 import re
 
 from patchbed.build import fragments, kconfig
+from patchbed.run.report import Case
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
-from patchbed.suites.selftests.results import Result
 
 NAMED = re.compile(r"\bCONFIG_(\w+)")
 
 
-def wanted(shop: SelftestBuilder, collection: str, result: Result, source: str) -> tuple[str, ...]:
-    """Those that its output names, or else those of the collection's config that its code does.
+def wanted(builder: SelftestBuilder, collection: str, result: Case, source: str) -> tuple[str, ...]:
+    """The options that its output names, or else those in the collection's config that its code
+    mentions.
 
     Each comes after what it depends on, so that Kconfig will grant it.
     """
-    kernel, tree = shop.kernel, shop.tree
+    kernel, tree = builder.kernel, builder.tree
     final = fragments.values(kernel.dot_config)
-    log = "".join(case.log for case in result.cases if case.reason)
+    log = "".join(case.log for case in result.leaves if case.reason)
     if not (names := [name for name in NAMED.findall(log) if final.get(name, "n") == "n"]):
         asked = tree.repo.read(tree.id, f"{SELFTESTS}/{collection}/config")
         words = f"_{re.sub(r'[^A-Z0-9]+', '_', (source + log).upper())}_"
@@ -27,5 +28,5 @@ def wanted(shop: SelftestBuilder, collection: str, result: Result, source: str) 
         ]
     if not names:
         return ()
-    steps = kconfig.to_enable(names, final, shop.kconfigs, kernel.toolchain.arch)
+    steps = kconfig.to_enable(names, final, builder.kconfigs, kernel.toolchain.arch)
     return tuple(dict.fromkeys(f"CONFIG_{step}=y" for path in steps.values() for step in path))

@@ -1,37 +1,121 @@
-"""What is the same for every kind of selftest."""
+"""A choice of a tree's own selftests, as a suite. Each kernel runs its own tree's copy of them."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 
-from patchbed.suites.selftests.results import Result
+from patchbed.build.builder import Builder
+from patchbed.build.kernel import Build, Kernel
+from patchbed.errors import unknown
+from patchbed.run.report import Case, Outcome
+from patchbed.run.shell import Shell
+from patchbed.run.suite import Prepared, Suite
+from patchbed.settings import VmSettings
+from patchbed.suites.selftests import names, options
+from patchbed.suites.selftests.bpf import Bpf
+from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
+from patchbed.suites.selftests.collection import SelftestCollection
+from patchbed.suites.selftests.kselftest import Ftrace, Kselftest
+from patchbed.suites.selftests.names import DENIED, Selection
+
+BPF = "bpf"
 
 
 @dataclass(frozen=True)
-class Built:
-    files: Mapping[str, Path]  # for the guest, by their names there
-    errors: Mapping[str, str] = field(default_factory=dict)  # of the tests that do not compile
+class _InTree:
+    """The suite, as one kernel's tree has it."""
+
+    builder: SelftestBuilder
+    collection: SelftestCollection
+    chosen: Selection
 
 
-class Suite(Protocol):
-    """The tests of one collection, in the tree of one kernel."""
+class Selftests(Suite):
+    def __init__(
+        self,
+        builder: Builder,
+        collection: str,
+        wanted: Sequence[str] | None,
+        *,
+        strict: bool = True,
+    ) -> None:
+        """`wanted` are names or globs. None means all but those in the tree's DENYLIST files.
 
-    picks_subtests: bool
+        With `strict`, a name that matches no test is an error.
+        """
+        self.name = collection
+        self._builder, self._wanted, self._strict = builder, wanted, strict
+        self._trees: dict[Kernel, _InTree] = {}
 
-    @property
-    def tests(self) -> Collection[str]: ...
+    def check(self, kernel: Kernel) -> None:
+        if self.name not in (known := _collections(kernel)):
+            raise unknown("collection", self.name, known)
+        collection = self._in_tree(kernel).collection
+        for name in self._wanted if self._wanted and self._strict else ():
+            if not _match(name, collection).tests:
+                raise names.unknown_test(name, collection.tests, subtests=collection.picks_subtests)
 
-    def build(self, tests: Collection[str]) -> Built: ...
+    def tests(self, kernel: Kernel) -> list[str]:
+        exists = kernel in self._trees or self.name in _collections(kernel)
+        return list(self._in_tree(kernel).chosen) if exists else []
 
-    def command(self, test: str, subtests: Sequence[str]) -> str:
-        """For a shell in the guest, in the folder with the built files."""
+    def prepare(self, kernel: Kernel, tests: Sequence[str]) -> Prepared:
+        return self._in_tree(kernel).collection.build(tests)
 
-    def command_for_reasons(self, result: Result) -> str | None:
-        """One that makes the skipped cases say why, if they have not."""
+    def timeout(self, kernel: Kernel, test: str, settings: VmSettings) -> float:
+        return self._in_tree(kernel).collection.timeout(settings)
 
-    def read(self, test: str, output: str, status: int | None) -> Result:
-        """What the command's output means. There is no status if the guest was lost."""
+    def run(self, test: str, shell: Shell) -> Case:
+        tree = self._in_tree(shell.guest.kernel)
+        case = tree.collection.run(test, tree.chosen[test], shell)
+        if shell.guest.lost or case.outcome.lost:
+            return case
+        if absent := names.unmatched(tree.chosen[test], (one.name for one in case.subtests)):
+            reason = case.reason or f"it has no subtest {absent[0]}"
+            return replace(case, outcome=Outcome.FAILED, reason=reason)
+        if any(leaf.reason for leaf in case.leaves):
+            source = tree.collection.source(test)
+            return replace(case, options=options.wanted(tree.builder, self.name, case, source))
+        return case
 
-    def source(self, test: str) -> str:
-        """Its code, for telling what it wants of a kernel."""
+    def _in_tree(self, kernel: Kernel) -> _InTree:
+        if kernel not in self._trees:
+            builder = SelftestBuilder.beside(self._builder, _build_of(kernel))
+            collection: SelftestCollection
+            if self.name == BPF:
+                collection = Bpf(builder)
+            else:
+                collection = (Ftrace if self.name == "ftrace" else Kselftest)(builder, self.name)
+            if self._wanted is None:
+                chosen = self._not_denied(builder, collection)
+            else:
+                chosen = names.select(_match(name, collection) for name in self._wanted)
+            self._trees[kernel] = _InTree(builder, collection, chosen)
+        return self._trees[kernel]
+
+    def _not_denied(self, builder: SelftestBuilder, collection: SelftestCollection) -> Selection:
+        tree, machine = builder.tree, builder.kernel.toolchain.arch.machine
+        files = (f"{SELFTESTS}/{self.name}/DENYLIST{end}" for end in ("", f".{machine}"))
+        lines = (line for file in files for line in names.parse_list(tree.repo.read(tree.id, file)))
+        denied = [line.partition("/")[::2] for line in lines]
+        selection = {}
+        for test in sorted(collection.tests):
+            if all(subtests := [sub for glob, sub in denied if fnmatchcase(test, glob)]):
+                selection[test] = tuple(DENIED + subtest for subtest in subtests)
+        return selection
+
+
+def _build_of(kernel: Kernel) -> Build:
+    return Build.of(kernel, needed_by="selftests")
+
+
+def _collections(kernel: Kernel) -> list[str]:
+    tree = _build_of(kernel).require_tree()
+    if not tree.repo.entries(tree.id, [SELFTESTS]):
+        return []
+    files = tree.repo.list_files(f"{tree.id}:{SELFTESTS}")
+    return [file.removesuffix("/Makefile") for file in files if file.endswith("/Makefile")]
+
+
+def _match(name: str, collection: SelftestCollection) -> names.Match:
+    return names.match(name, collection.tests, subtests=collection.picks_subtests)

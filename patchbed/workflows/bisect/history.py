@@ -23,8 +23,8 @@ class History:
     names: Mapping[str, str] = field(default_factory=dict)  # by commit, where its id means nothing
 
 
-def of_series(ground: SeriesBase, good_patch: int, progress: Progress) -> History:
-    series, base, repo = ground.stack[-1], ground.tree, ground.tree.repo
+def of_series(below: SeriesBase, good_patch: int, progress: Progress) -> History:
+    series, base, repo = below.stack[-1], below.tree, below.tree.repo
     with repo.locked(progress):
         patches = commits.patches(repo, series, base.base)
         root = commits.root(repo, base.id, base.origin)

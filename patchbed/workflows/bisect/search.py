@@ -1,19 +1,20 @@
-"""Driving `git bisect`, in a repository that only borrows the history."""
+"""Trying the commits that `git bisect` picks: build each, run a suite, and read the report."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from patchbed import cache
 from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
 from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput, CheckFailed
+from patchbed.run import verdict
+from patchbed.run.report import Outcome, Report
+from patchbed.run.runner import Runner
+from patchbed.run.suite import AnySuite
 from patchbed.source import bisection
 from patchbed.source.bisection import Mark
 from patchbed.workflows.bisect.history import History
 
-Verdict = tuple[Mark, str]  # and why
-Judge = Callable[[Build, str], Verdict]  # It keeps its evidence under a label.
+CANNOT_TELL = 125  # a command's status, as for `git bisect run`
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,17 @@ class Found:
     steps: list[Step]
 
 
-def run(history: History, builder: Builder, judge: Judge) -> Found:
+def run(
+    history: History,
+    builder: Builder,
+    runner: Runner,
+    suite: AnySuite,
+    *,
+    skip_unbootable: bool = False,
+) -> Found:
+    steps: list[Step] = []
+
     with bisection.start(history.git_dir, history.good, history.bad) as search:
-        steps = list[Step]()
 
         def describe(commit: str) -> Commit:
             return Commit(history.names.get(commit, commit[:12]), search.subject(commit))
@@ -49,14 +58,20 @@ def run(history: History, builder: Builder, judge: Judge) -> Found:
         def attempt(commit: str) -> Step:
             described = describe(commit)
             builder.progress.say(f"trying {described}")
+            trial = runner.labelled(described.name.replace("/", "-of-"))
             try:
-                kernel = builder.build(history.tree_at(commit))
+                report = trial.run(suite, builder.build(history.tree_at(commit)))
             except (BuildFailed, BadInput) as error:
                 if commit in (history.good, history.bad):
                     raise
-                mark, reason = Mark.SKIP, _why_not_built(error)
+                mark, reason = Mark.SKIP, _why_not_tried(error)
             else:
-                mark, reason = judge(kernel, described.name.replace("/", "-of-"))
+                mark, reason = mark_of(report, skip_unbootable=skip_unbootable)
+                if trial.results:
+                    log = "".join(test.log for test in report.tests)
+                    (trial.results / "output.log").write_text(log, encoding="utf-8")
+            finally:
+                runner.stop()
             builder.progress.say(f"{mark}: {reason}")
             steps.append(Step(described, mark, reason))
             return steps[-1]
@@ -64,14 +79,23 @@ def run(history: History, builder: Builder, judge: Judge) -> Found:
         for end, claim in (history.bad, Mark.BAD), (history.good, Mark.GOOD):
             if (step := attempt(end)).mark != claim:
                 raise CheckFailed(f"{step.commit} should be {claim}, but {step.reason}")
-
         while commit := search.next_commit():
             search.mark(commit, attempt(commit).mark)
         return Found(list(map(describe, search.suspects())), steps)
 
 
-def _why_not_built(error: BuildFailed | BadInput) -> str:
+def mark_of(report: Report, *, skip_unbootable: bool) -> tuple[Mark, str]:
+    """What a report means to git, and why."""
+    if report.boot.outcome.bad:
+        return Mark.SKIP if skip_unbootable else Mark.BAD, f"at boot, {report.boot.reason}"
+    worst, result = report.worst, verdict.of(report)
+    if worst.outcome > Outcome.UNBUILT:
+        return Mark.BAD, worst.reason if worst.exit_status else f"{worst.name}: {worst.reason}"
+    return Mark.GOOD if result.ok else Mark.SKIP, result.summary
+
+
+def _why_not_tried(error: BuildFailed | BadInput) -> str:
     if not isinstance(error, BuildFailed):
-        return str(error).splitlines()[0]
+        return error.summary
     lines = error.error.splitlines() or [""]
     return f"it does not build: {next((line for line in lines if 'error' in line), lines[0])}"

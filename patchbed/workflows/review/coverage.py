@@ -1,78 +1,125 @@
 """Which of a series' lines its tests run, from gcov in the guest."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import process
+from patchbed import sandbox
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.errors import CheckFailed
-from patchbed.guest.guest import Guest
-from patchbed.suites.guest_tests.rig import Rig
+from patchbed.guest import boot
+from patchbed.run.runner import Runner
+from patchbed.run.suite import AnySuite
+from patchbed.workflows.review.faults import blank_all_but_code
 from patchbed.workflows.review.model import Check, Finding, Status
 from patchbed.workflows.review.step import AddedLine, Step
 
 NAME = "coverage"
 Runs = dict[tuple[str, int], int]  # By file and line. A line with no code is not in it.
+STATEMENT = re.compile(r"\(|\breturn\b|=.*;")
 
 
-def measure(steps: Sequence[Step], lines: Sequence[AddedLine], builder: Builder, rig: Rig) -> Runs:
+class NotMeasurable(Exception):
+    """gcov does not apply to this series or this kernel. The message says why."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    total: Runs  # from boot to the end of the tests
+    at_boot: Runs
+
+    def run_by_tests(self, line: AddedLine) -> bool:
+        place = line.file, line.line
+        return self.total.get(place, 0) > self.at_boot.get(place, 0)
+
+
+def measure(
+    steps: Sequence[Step],
+    lines: Sequence[AddedLine],
+    builder: Builder,
+    runner: Runner,
+    suite: AnySuite,
+) -> Coverage:
     objects = sorted({line.file[:-1] + "o" for line in lines if line.file.endswith(".c")})
     if not objects:
-        raise CheckFailed("the series adds no line to a C file, and only those are instrumented")
+        raise NotMeasurable("the series adds no line to a C file, and only those are instrumented")
     if builder.toolchain.llvm:
-        raise CheckFailed("only kernels from gcc are measured")
+        raise NotMeasurable("only kernels built with gcc are measured")
     kernel = builder.build(steps[-1].after, profiled=objects)
     if not (kernel.path / "gcov").exists():
-        raise CheckFailed("none of its files was instrumented. Is CONFIG_GCOV_KERNEL on?")
+        raise NotMeasurable("kbuild instrumented none of its files. Is CONFIG_GCOV_KERNEL on?")
 
     builder.progress.say("running the tests for their coverage")
-    with rig.trial(kernel, NAME):
-        if rig.pytest().error():
-            raise CheckFailed("the tests do not pass on the instrumented kernel")
-        with rig.guest(kernel) as guest:
-            return _read(guest)
+    at_boot = _read(runner, kernel)
+    report = runner.labelled(NAME).run(suite, kernel)  # in that same guest, which it leaves up
+    if failed := next((test for test in report.tests if test.outcome.bad), None):
+        raise CheckFailed(f"{failed.name} does not pass on the instrumented kernel")
+    return Coverage(_read(runner, kernel), at_boot)
 
 
-def _read(guest: Guest) -> Runs:
-    kernel, runs = Build.of(guest.kernel, needed_by="coverage"), Counter[tuple[str, int]]()
-    counted = guest.run("find /sys/kernel/debug/gcov -name '*.gcda'").stdout.splitlines()
-    with tempfile.TemporaryDirectory() as name:
+def _read(runner: Runner, kernel: Build) -> Runs:
+    runs = Counter[tuple[str, int]]()
+    with (
+        contextlib.closing(boot.connect(runner.machine, kernel, runner.settings)) as guest,
+        guest.ssh.deadline(runner.settings.run_timeout, "reading gcov's counts"),
+        tempfile.TemporaryDirectory() as name,
+    ):
+        counted = guest.run("find /sys/kernel/debug/gcov -name '*.gcda'").stdout.splitlines()
         folder = Path(shutil.copytree(kernel.path / "gcov", Path(name, "gcov")))
         for notes in sorted(folder.rglob("*.gcno")):
             data = notes.with_suffix(".gcda")
-            # Of a module that was never loaded there are no counts, which gcov reads as zeros.
+            # A module that was never loaded has no counts, which gcov reads as zeros.
             if found := [path for path in counted if path.endswith(f"/{data.relative_to(folder)}")]:
                 data.write_bytes(guest.read(min(found, key=len)))
             gcov = [kernel.toolchain.binutil("gcov"), "--json-format", "--stdout", notes.name]
-            for file in json.loads(process.run(gcov, cwd=notes.parent))["files"]:
+            report = sandbox.run_script(gcov, cwd=notes.parent, confined=kernel.confined)
+            for file in json.loads(report)["files"]:
                 source = os.path.normpath(file["file"]).removeprefix("../")
                 runs.update({(source, row["line_number"]): row["count"] for row in file["lines"]})
     return dict(runs)
 
 
-def judge(step: Step, lines: Sequence[AddedLine], runs: Runs) -> Check:
-    """Also enter the counts in the patch's review."""
+def judge(step: Step, lines: Sequence[AddedLine], runs: Runs) -> Check | None:
+    """Also enter the counts in the patch's review. None if the patch has no line of code."""
     own = [line for line in lines if line.step is step]
     code = {line: runs[line.file, line.line] for line in own if (line.file, line.line) in runs}
     for line, count in code.items():
         step.review.coverage.setdefault(line.own_file, {})[line.own_line] = count
 
     measured = {file for file, _ in runs}
-    unseen = {
-        line.own_file for line in own if line.file.endswith(".c") and line.file not in measured
-    }
+    unseen = {at.own_file for at in own if at.file.endswith(".c") and at.file not in measured}
     findings = [
         Finding("no test runs this", at.own_file, at.own_line) for at in code if not code[at]
     ]
     reason = f"{len(code) - len(findings)} of {len(code)} added lines of code ran"
     findings += [Finding("this file was not measured", file) for file in sorted(unseen)]
+    if not code and not unseen:
+        return None
     if not code:
         reason = "none of its lines is code in a measured file"
-        return Check(NAME, Status.NOT_RUN if unseen else Status.PASSED, reason, tuple(findings))
     return Check(NAME, Status.WARNED if findings else Status.PASSED, reason, tuple(findings))
+
+
+def untested_patches(
+    steps: Sequence[Step], lines: Sequence[AddedLine], coverage: Coverage
+) -> list[Step]:
+    """Those that add code, none of which a test has run. What runs only at boot does not count."""
+    tested = {line.step for line in lines if coverage.run_by_tests(line)}
+    with_code = {line.step for line in lines if (line.file, line.line) in coverage.total}
+    # gcov sees no macro, no inline function that other files use, and no assembly or Rust.
+    tree, measured = steps[-1].after, {file for file, _ in coverage.total if file.endswith(".c")}
+    for file in {line.file for line in lines} - measured:
+        code = blank_all_but_code(tree.repo.read(tree.id, file), keep_directives=True).split("\n")
+        with_code |= {
+            at.step for at in lines if at.file == file and STATEMENT.search(code[at.line - 1])
+        }
+    with_code |= {step for step in steps if step.files(".S", ".rs")}
+    return [step for step in steps if step in with_code - tested]

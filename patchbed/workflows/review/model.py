@@ -80,6 +80,7 @@ class Review:
     tested_on: str = ""
     range_diff: str = ""
     previous_version: int | None = None
+    tests_ran_added_code: bool = False  # in every patch that adds any
 
     def all_checks(self) -> Iterator[tuple[str, Check]]:
         """Each check, with what it is about."""
@@ -98,10 +99,14 @@ class Review:
         return "incomplete" if worst == Status.NOT_RUN else worst.value
 
     @property
+    def ok(self) -> bool:
+        """What was not checked has not passed."""
+        return not (self.count(Status.FAILED) or self.count(Status.NOT_RUN))
+
+    @property
     def tested(self) -> bool:
         """Whether a Tested-by would be true."""
-        ran = any(test.after == "passed" for test in self.tests)
-        return ran and not self.count(Status.FAILED)
+        return self.tests_ran_added_code and not self.count(Status.FAILED)
 
 
 def counted(number: int, noun: str) -> str:

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from patchbed import cache
 from patchbed.build.builder import Builder
 from patchbed.build.make import BuildFailed
-from patchbed.errors import HostError
+from patchbed.run import comparison
+from patchbed.run.report import Report
+from patchbed.run.runner import Runner
 from patchbed.source.tree import Tree
-from patchbed.suites.guest_tests.rig import Rig
+from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.workflows.review import faults
 from patchbed.workflows.review.coverage import Runs
 from patchbed.workflows.review.faults import Fault
@@ -36,7 +38,7 @@ class Mutant:
 
 
 def find(tree: Tree, lines: Sequence[AddedLine], runs: Runs) -> list[Mutant]:
-    """Not in headers, which cost a long build, nor in lines that are known never to run."""
+    """The faults to plant: in C files, since a header costs a long build, and in lines that run."""
     places = {(at.file, at.line): at for at in lines if runs.get((at.file, at.line))}
     return [
         Mutant(places[file, fault.line], fault)
@@ -47,31 +49,46 @@ def find(tree: Tree, lines: Sequence[AddedLine], runs: Runs) -> list[Mutant]:
 
 
 def try_out(
-    tree: Tree, mutants: Sequence[Mutant], builder: Builder, rig: Rig, *, seconds: int
+    tree: Tree,
+    mutants: Sequence[Mutant],
+    builder: Builder,
+    runner: Runner,
+    suite: GuestTests,
+    passing: Report,
+    *,
+    seconds: int,
 ) -> dict[Mutant, MutantOutcome]:
-    """Fates are remembered while the tests stay the same, so another run goes further."""
+    """Outcomes are remembered while the tests stay the same, so that another run goes further.
+
+    `passing` is the suite's report on the tree without a fault.
+    """
+    suite = dataclasses.replace(suite, arguments=[*suite.arguments, "--failed-first"])
     repo, deadline = tree.repo, time.monotonic() + seconds
-    tests = cache.digest(*map(cache.digest_files, (rig.workspace.guest_tests, GUEST_TOOLS)))
+    tests = cache.digest(*map(cache.digest_files, (suite.workspace.guest_tests, GUEST_TOOLS)))
     notes = {m: f"mutant-{builder.key(tree, m.place.file, m.fault.source)}" for m in mutants}
     known = {m: (repo.recall(notes[m]) or ":").split(":") for m in mutants}
-    fates = {m: MutantOutcome(fate) for m, (fate, under) in known.items() if under == tests}
+    outcomes = {
+        m: MutantOutcome(outcome) for m, (outcome, under) in known.items() if under == tests
+    }
 
     # Earlier survivors first: new tests are likely meant for them. Then shuffled by their keys.
     queue = sorted(
-        {*mutants} - {*fates}, key=lambda m: (known[m][0] != MutantOutcome.SURVIVED, notes[m])
+        {*mutants} - {*outcomes}, key=lambda m: (known[m][0] != MutantOutcome.SURVIVED, notes[m])
     )
     for mutant in queue:
         if time.monotonic() > deadline:
             break
-        fates[mutant] = fate = _fate(tree, mutant, builder, rig)
-        repo.remember(notes[mutant], f"{fate}:{tests}")
+        outcomes[mutant] = outcome = _try(tree, mutant, builder, runner, suite, passing)
+        repo.remember(notes[mutant], f"{outcome}:{tests}")
         place = mutant.place
-        builder.progress.say(f"{place.file}:{place.line}, {mutant.fault.description}: {fate}")
-    return fates
+        builder.progress.say(f"{place.file}:{place.line}, {mutant.fault.description}: {outcome}")
+    return outcomes
 
 
 @cache.scope()
-def _fate(tree: Tree, mutant: Mutant, builder: Builder, rig: Rig) -> MutantOutcome:
+def _try(
+    tree: Tree, mutant: Mutant, builder: Builder, runner: Runner, suite: GuestTests, passing: Report
+) -> MutantOutcome:
     with tree.repo.locked(builder.progress):
         faulty = tree.repo.with_file(tree.id, mutant.place.file, mutant.fault.source)
     try:
@@ -79,29 +96,30 @@ def _fate(tree: Tree, mutant: Mutant, builder: Builder, rig: Rig) -> MutantOutco
     except BuildFailed:
         return MutantOutcome.UNBUILDABLE
     try:
-        outcome = rig.test(kernel, NAME, "--exitfirst", "--failed-first")
+        report = runner.labelled(NAME).run(suite, kernel)
     finally:
+        runner.stop()
         shutil.rmtree(kernel.path)  # Nobody will want it again.
-    if cause := outcome.broken():
-        raise HostError(cause)
-    return MutantOutcome.NOTICED if outcome.error() else MutantOutcome.SURVIVED
+    noticed = comparison.compare([passing], [report]).blames_series
+    return MutantOutcome.NOTICED if noticed else MutantOutcome.SURVIVED
 
 
 def judge(
-    step: Step, mutants: Sequence[Mutant], fates: Mapping[Mutant, MutantOutcome]
+    step: Step, mutants: Sequence[Mutant], outcomes: Mapping[Mutant, MutantOutcome]
 ) -> Check | None:
-    own = [m for m in mutants if m.place.step is step and fates.get(m) != MutantOutcome.UNBUILDABLE]
+    own = [
+        m for m in mutants if m.place.step is step and outcomes.get(m) != MutantOutcome.UNBUILDABLE
+    ]
     if not own:
         return None
-    if not (tried := [mutant for mutant in own if mutant in fates]):
-        return Check(
-            NAME, Status.NOT_RUN, "the time ran out before any of its faults. See --budget"
-        )
+    if not (tried := [mutant for mutant in own if mutant in outcomes]):
+        return Check(NAME, Status.WARNED, "the time ran out before any of its faults was tried")
     survivors = tuple(
         Finding(f"no test notices {m.fault.description}", m.place.own_file, m.place.own_line)
         for m in tried
-        if fates[m] == MutantOutcome.SURVIVED
+        if outcomes[m] == MutantOutcome.SURVIVED
     )
     reason = f"the tests noticed {len(tried) - len(survivors)} of {len(tried)} planted faults"
-    reason += f"; {len(own) - len(tried)} more did not fit the time" * (len(own) > len(tried))
+    if untried := len(own) - len(tried):
+        reason += f"; the time ran out before {untried} more"
     return Check(NAME, Status.WARNED if survivors else Status.PASSED, reason, survivors)

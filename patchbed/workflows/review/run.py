@@ -1,73 +1,98 @@
 """The order of a review. Each check that cannot be made says why."""
 
-from collections.abc import Sequence
+import dataclasses
 
 from patchbed import doctor, sandbox
 from patchbed.build.builder import Builder
+from patchbed.build.kernel import Build
+from patchbed.build.make import BuildFailed
 from patchbed.build.series_base import SeriesBase
-from patchbed.errors import Error
+from patchbed.errors import HostError
+from patchbed.run.runner import Runner
 from patchbed.source import commits, patch
 from patchbed.source.apply import labelled
 from patchbed.source.patch import Conflict
-from patchbed.suites.guest_tests.rig import Rig
+from patchbed.source.tree import Tree
+from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.workflows.review import (
+    booting,
     compiling,
-    coverage,
-    mutation,
     proof,
-    selftests,
     style,
     uapi,
     versions,
 )
-from patchbed.workflows.review.model import Check, Finding, PatchReview, Review, Status
-from patchbed.workflows.review.step import Step, added_lines
+from patchbed.workflows.review.model import Check, Culprit, Finding, PatchReview, Review, Status
+from patchbed.workflows.review.step import Step
+from patchbed.workflows.review.subject import needs_sign_off
+from patchbed.workflows.review.testing import GuestChecks
+from patchbed.workspace import Workspace
 
-APPLIES = "applies"
+APPLIES, BASE = "applies", "base"
 
 
-def review(ground: SeriesBase, builder: Builder, rig: Rig, *, mutate_for: int = 0) -> Review:
-    """`mutate_for` is in seconds."""
-    series, base, progress = ground.stack[-1], ground.tree, builder.progress
+def review(
+    below: SeriesBase,
+    builder: Builder,
+    runner: Runner,
+    workspace: Workspace,
+    *,
+    mutate_for: int = 0,
+) -> Review:
+    """`mutate_for` is in seconds. The workspace has the series' guest tests."""
+    series, base, progress = below.stack[-1], below.tree, builder.progress
     doctor.require(doctor.to_build(builder.toolchain))
     if builder.confines(labelled(base, base.id, [series])):
         sandbox.require()
 
-    result, steps = _apply(ground, builder)
+    result, steps = _apply(below, builder)
     complete = len(steps) == len(result.patches)
     # Until the last patch, an option that the series asks for may not exist yet.
     lenient = builder.with_optional(on=series.fragments)
-    if steps:
-        progress.say("building the base")
-        lenient.build(base)
+    base_kernel = _build_base(result, base, lenient) if steps else None
     for step in steps:
         progress.say(f"patch {step.review.number}/{len(result.patches)}: {step.review.subject}")
         last = complete and step is steps[-1]
         built = compiling.check(step, builder if last else lenient)
         step.review.checks += [
-            style.check(step, builder, signed=series.imported),
+            style.check(step, builder, signed=needs_sign_off(series, base.base)),
             *built,
             *uapi.check(step, confined=builder.confines(step.after)),
         ]
     if complete and series.previous:
         versions.compare(result, series.previous, steps, progress)
 
-    if not complete:
-        obstacle = "the series does not apply"
-    elif any(check.status == Status.FAILED for check in built):
-        obstacle = "the series does not build"
-    else:
-        if selftests.touched(steps):
-            result.checks.append(selftests.check(steps, builder, lenient, rig))
-        obstacle = _test(result, steps, builder, lenient, rig)
-    if not result.tests:
-        result.checks.append(Check(proof.NAME, Status.NOT_RUN, obstacle))
-    _examine_tests(result, steps, builder, rig, obstacle, mutate_for)
+    if not complete or any(check.status == Status.FAILED for check in built):
+        obstacle = f"the series does not {'build' if complete else 'apply'}"
+        for name in (booting.NAME, proof.NAME):
+            result.checks.append(Check(name, Status.NOT_RUN, obstacle, at_fault=Culprit.SERIES))
+        return result
+
+    # Whoever wrote the series, its kernel reaches neither the network nor the reviewer's files.
+    runner = dataclasses.replace(runner, settings=runner.settings.isolated())
+    tests = GuestTests(workspace, [f"--series={series.name}"], quiet=True)
+    try:
+        GuestChecks(result, steps, builder, runner, tests, base_kernel, mutate_for).run()
+    finally:
+        runner.stop()
     return result
 
 
-def _apply(ground: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
-    series, tree, repo = ground.stack[-1], ground.tree, ground.tree.repo
+def _build_base(result: Review, base: Tree, builder: Builder) -> Build | None:
+    """The review goes on without it, since the series may be what mends it."""
+    builder.progress.say("building the base")
+    try:
+        return builder.build(base)
+    except BuildFailed as failure:
+        reason, findings = "the base does not build", (Finding(failure.error),)
+        result.checks.append(Check(BASE, Status.NOT_RUN, reason, findings, Culprit.BASE))
+    except HostError as error:
+        result.checks.append(Check(BASE, Status.NOT_RUN, error.summary, at_fault=Culprit.HOST))
+    return None
+
+
+def _apply(below: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
+    series, tree, repo = below.stack[-1], below.tree, below.tree.repo
     steps: list[Step] = []
     with repo.locked(builder.progress):
         patches = commits.patches(repo, series, tree.base)
@@ -107,52 +132,4 @@ def _apply(ground: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
     subject = patch.messages(repo, cover)[0].subject if cover else reviews[0].subject
     described = ", with ".join(filter(None, [tree.origin, " and ".join(tree.series)]))
     identity = series.name, series.version, subject, series.message_id
-    return Review(*identity, described, ground.remark, reviews), steps
-
-
-def _test(
-    result: Review, steps: Sequence[Step], builder: Builder, lenient: Builder, rig: Rig
-) -> str:
-    """Run the tests after and before the series. Return what forbids going further, if anything."""
-    untested = f"no guest test is marked series({result.series!r})"
-    kernel = builder.build(steps[-1].after)
-    builder.progress.say("running the series' tests with it")
-    after = rig.test(kernel, "after")
-    if obstacle := after.broken() or (not after.cases and untested):
-        return obstacle
-    builder.progress.say("running them without it")
-    before = rig.test(lenient.build(steps[0].before), "before")
-
-    result.tests, result.tested_on = proof.compare(before, after), str(kernel)
-    result.checks.append(proof.judge(result.tests, after))
-    return "the series' tests do not pass" if after.error() else ""
-
-
-def _examine_tests(
-    result: Review,
-    steps: Sequence[Step],
-    builder: Builder,
-    rig: Rig,
-    obstacle: str,
-    mutate_for: int,
-) -> None:
-    """Coverage, and then mutation: how good the tests are."""
-    pending = [coverage.NAME, *[mutation.NAME] * bool(mutate_for)]
-    if not obstacle:
-        if not (lines := list(added_lines(steps))):
-            return
-        owners = [step for step in steps if any(line.step is step for line in lines)]
-        try:
-            runs = coverage.measure(steps, lines, builder, rig)
-            for step in owners:
-                step.review.checks.append(coverage.judge(step, lines, runs))
-            pending.remove(coverage.NAME)
-            if pending:
-                mutants = mutation.find(steps[-1].after, lines, runs)
-                fates = mutation.try_out(steps[-1].after, mutants, builder, rig, seconds=mutate_for)
-                for step in owners:
-                    step.review.checks += filter(None, [mutation.judge(step, mutants, fates)])
-            return
-        except Error as error:
-            obstacle = str(error).splitlines()[0]
-    result.checks += [Check(name, Status.NOT_RUN, obstacle) for name in pending]
+    return Review(*identity, described, below.remark, reviews), steps

@@ -1,4 +1,4 @@
-"""What can be told of a guest from outside, and the time by which its deadlines go."""
+"""Watching a guest from outside: whether QEMU runs, and the clock for its deadlines."""
 
 import threading
 import time
@@ -7,14 +7,14 @@ from patchbed.guest.machine import Machine
 from patchbed.settings import VmSettings
 
 
-class Watch:
+class Watchdog:
     def __init__(self, machine: Machine, settings: VmSettings) -> None:
         self._machine, self._console_limit = machine, settings.console_limit
         self._elapsed, self._last = 0.0, time.monotonic()
         self._lock = threading.Lock()
 
     def now(self) -> float:
-        """Seconds since we began to watch, but for those with a debugger attached. Ask often."""
+        """Seconds watched so far. The clock stands still while gdb is attached."""
         with self._lock:
             before, self._last = self._last, time.monotonic()
             if not self._machine.debugged():

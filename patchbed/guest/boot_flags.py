@@ -1,0 +1,54 @@
+"""The flags of the last `boot`, which the workspace's later guests get too.
+
+They hold until `stop` or the next `boot`. They do not pass to a kernel of another architecture,
+nor to one with an imported series that they were not given for.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from patchbed import files
+from patchbed.settings import VmSettings
+from patchbed.source.tree import Tree
+from patchbed.workspace import Workspace
+
+
+def save(workspace: Workspace, flags: Mapping[str, Any], arch: str, tree: Tree) -> None:
+    saved = {"flags": dict(flags), "arch": arch, "untrusted_series": tree.untrusted_series}
+    files.save(_file(workspace), saved)
+
+
+def forget(workspace: Workspace) -> None:
+    _file(workspace).unlink(missing_ok=True)
+
+
+def apply(workspace: Workspace, settings: VmSettings, arch: str, tree: Tree) -> VmSettings:
+    saved = files.load(_file(workspace))
+    holds = (
+        saved and saved["arch"] == arch and {*tree.untrusted_series} <= {*saved["untrusted_series"]}
+    )
+    return override(settings, saved["flags"] if holds else {})
+
+
+def latest(workspace: Workspace, settings: VmSettings) -> VmSettings:
+    """The settings with the flags, whichever kernel they were given for."""
+    saved = files.load(_file(workspace))
+    return override(settings, saved["flags"] if saved else {})
+
+
+def override(settings: VmSettings, flags: Mapping[str, Any]) -> VmSettings:
+    """A flag replaces its setting, except that --allow-report adds to it."""
+    allowed = [*settings.allow_report, *flags.get("allow_report", ())]
+    changed = dataclasses.replace(settings, **{**flags, "allow_report": allowed})
+    # pytest runs in another folder than the command that starts it.
+    share, share_rw = (
+        [str(Path(name).expanduser().absolute()) for name in names]
+        for names in (changed.share, changed.share_rw)
+    )
+    return dataclasses.replace(changed, share=share, share_rw=share_rw)
+
+
+def _file(workspace: Workspace) -> Path:
+    return workspace.build / "boot.json"

@@ -1,0 +1,234 @@
+"""The kernel's say in every verdict, and which guest a test gets."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from patchbed.build.kernel import Kernel
+from patchbed.guest import boot, kernel_log
+from patchbed.guest.history import Checkpoint
+from patchbed.guest.loss import Loss
+from patchbed.guest.machine import Machine
+from patchbed.progress import SILENT, Progress
+from patchbed.run import evidence
+from patchbed.run.report import AFTER, BOOT, Case
+from patchbed.run.results import CONSOLE
+from patchbed.settings import VmSettings
+
+if TYPE_CHECKING:
+    from patchbed.guest.guest import Guest
+
+
+class Judge:
+    """Hands out one guest at a time, and reads its log and taint flags around each test.
+
+    For each test, call guest(), run the test, call check(), and then end_test(). After the last
+    one, call finish(). What the kernel said outside the tests is then in `boot` and `after`.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        settings: VmSettings,
+        state: Path,
+        *,
+        results: Path | None = None,
+        progress: Progress = SILENT,
+        number: int = 0,
+        fresh_guest: bool = True,
+    ) -> None:
+        """`number` tells apart judges that share a run. 0 has the guest in `state`/vm."""
+        self.kernel, self.settings = kernel, settings
+        self.boot, self.after = Case(BOOT), Case(AFTER)
+        self.current: Guest | None = None
+        self._state, self._progress, self._number = state, progress, number
+        self._results = results and results / _slot(number)
+        self._fresh_guest = fresh_guest
+        self._taints = ""  # the current guest's flags that are accounted for
+        self._saved = 0  # how much of its console is among the results
+        self._spoiled = False  # whether it must not run another test
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def guest(self, *, for_test: bool = True) -> "Guest":
+        """Raises Loss if the kernel does not boot, which `boot` then says too."""
+        if not self.current:
+            try:
+                self._acquire(for_test)
+            except Loss as loss:
+                self._note_boot(evidence.of_loss(BOOT, loss, self.settings.allow_report))
+                raise
+        assert self.current
+        return self.current
+
+    def check(self, name: str, allow: Sequence[str] = ()) -> Case:
+        """A case for what the kernel has said since the last check. `allow` is for this test."""
+        case = self._read(name, [*self.settings.allow_report, *allow])
+        # A report that only this test allows may have spent a WARN_ONCE that the next one needs.
+        self._spoiled |= case.outcome.trouble or bool(allow and case.allowed)
+        return case
+
+    @property
+    def spoiled(self) -> bool:
+        return self._spoiled
+
+    def spoil(self) -> None:
+        """Have the next test start in a fresh guest."""
+        self._spoiled = True
+        if self.current:
+            self.current.machine.history.mark_troubled()
+
+    def end_test(self, name: str, allow: Sequence[str] = ()) -> Case:
+        """Let go of a spoiled guest, after waiting for its late reports. It stays up to look at."""
+        if not self._spoiled:
+            return Case(name)
+        late = self._read_late(name, allow)
+        self.spoil()
+        self.release()
+        return late
+
+    def finish(self) -> None:
+        """Wait for what the last test has left to timers, work items and RCU callbacks."""
+        self.after = self.after.merged(self._read_late(AFTER))
+        self.release()
+
+    def release(self) -> None:
+        """Disconnect. Only the guest in `state`/vm is left running."""
+        if guest := self.current:
+            self.current, self._spoiled = None, False
+            guest.close()
+            if guest.machine.folder.parent != self._state:
+                guest.machine.stop(only=guest.state)
+
+    def _acquire(self, for_test: bool) -> None:
+        """Take the first machine whose guest will do, or may be replaced."""
+        for number in itertools.count(self._number):
+            machine = Machine(self._state / _slot(number) / "vm")
+            with machine.locked(self._progress):
+                if not self._keep(machine):
+                    if machine.in_use():
+                        self._progress.say("another command is using the guest: starting a second")
+                        continue
+                    self._start(machine)
+                if for_test:
+                    machine.history.mark_used()
+                return
+
+    def _keep(self, machine: Machine) -> bool:
+        """Connect to the machine's guest, if tests may run in it."""
+        history, allow = machine.history, self.settings.allow_report
+        shares_history = history.used and not self._fresh_guest
+        suits = boot.runs(machine, self.kernel, self.settings, self._progress)
+        if not suits or (history.used and not shares_history):
+            self._account_for_last_guest(machine)
+            return False
+
+        checkpoint = (history.checkpoint() if shares_history else None) or Checkpoint()
+        try:
+            guest = boot.attach(machine, self.kernel, self.settings)
+        except Loss as loss:
+            self._note_last_guest(evidence.of_loss(evidence.BETWEEN, loss, allow))
+            return False
+        self._adopt(guest, checkpoint)
+        earlier = kernel_log.scan(guest.console.already_read())
+        found = self._read(evidence.BETWEEN if shares_history else BOOT, allow)
+        if guest.lost:
+            self._note_last_guest(found)
+        else:
+            self._note_boot(found)
+
+        spent = history.troubled or not all(evidence.is_allowed(r, allow) for r in earlier)
+        if guest.lost or (shares_history and spent):
+            self._progress.say("the running guest has had trouble, so it is replaced")
+            self.release()
+        return bool(self.current)
+
+    def _start(self, machine: Machine) -> None:
+        try:
+            guest = boot.start(machine, self.kernel, self.settings, self._progress)
+        except Loss:
+            self._saved = 0
+            self._save_console(machine)
+            raise
+        self._adopt(guest, Checkpoint())
+        # Tests run even after a report at boot, since every fresh guest would repeat it.
+        self._note_boot(self._read(BOOT, self.settings.allow_report))
+        if guest.lost:
+            self.release()
+            raise guest.lost
+
+    def _adopt(self, guest: "Guest", checkpoint: Checkpoint) -> None:
+        self.current, self._taints, self._saved = guest, checkpoint.taints, 0
+        guest.console.offset = checkpoint.offset
+
+    def _account_for_last_guest(self, machine: Machine) -> None:
+        if machine.in_use():
+            return  # The command that uses it will judge it.
+        last = machine.last_state()
+        if last and last.kernel == str(self.kernel.image):
+            self._note_last_guest(
+                evidence.unjudged(machine, self.settings.allow_report, self.kernel)
+            )
+        elif (found := evidence.unjudged(machine, self.settings.allow_report)).outcome.bad:
+            self._progress.say(f"in the last guest, which ran another kernel, {found.reason}")
+
+    def _note_last_guest(self, found: Case) -> None:
+        """Trouble between two commands fails the second, unless that starts afresh anyway."""
+        if not self._fresh_guest:
+            self._note_boot(found)
+        elif found.outcome.bad:
+            self._progress.say(f"in the last guest, {found.reason}")
+
+    def _note_boot(self, found: Case) -> None:
+        name = found.name if found.outcome > self.boot.outcome else self.boot.name
+        self.boot = dataclasses.replace(self.boot.merged(found), name=name)
+
+    def _read_late(self, name: str, allow: Sequence[str] = ()) -> Case:
+        if not self.current or self.current.lost:
+            return Case(name)
+        return self._read(name, [*self.settings.allow_report, *allow], self.settings.settle_ms)
+
+    def _read(self, name: str, allow: Sequence[str], wait_ms: int = 0) -> Case:
+        if not (guest := self.current):
+            return Case(name)
+        try:
+            if guest.lost:
+                raise guest.lost
+            guest.wait(wait_ms)
+            log, flags = guest.read_log()
+        except Loss as loss:
+            return evidence.of_loss(name, loss, allow)
+        finally:
+            self._save_console(guest.machine)
+
+        reports = kernel_log.scan(log)
+        explained = self._taints + "".join(report.taints for report in reports)
+        reports += evidence.unexplained_taints(flags, explained)
+        self._taints = "".join(sorted({*self._taints, *"".join(r.taints for r in reports)}))
+        case = evidence.of_reports(name, reports, allow, self.kernel)
+        guest.machine.history.advance(Checkpoint(guest.console.offset, self._taints))
+        if case.outcome.trouble:
+            guest.machine.history.mark_troubled()
+        return case
+
+    def _save_console(self, machine: Machine) -> None:
+        """The results get the console of every guest, one after the other."""
+        if self._results:
+            self._results.mkdir(parents=True, exist_ok=True)
+            with (
+                machine.console.open("rb") as console,
+                (self._results / CONSOLE).open("ab") as copy,
+            ):
+                console.seek(self._saved)
+                self._saved += copy.write(console.read())
+
+
+def _slot(number: int) -> str:
+    """The subfolder for a guest's state and results."""
+    return f"guest-{number + 1}" if number else "."

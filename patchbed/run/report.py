@@ -1,0 +1,145 @@
+"""What came of running a suite on a kernel."""
+
+import enum
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from patchbed.build.kernel import Kernel
+
+BOOT, AFTER = "boot", "after the last test"  # the names of the first case and the last
+
+
+class Outcome(enum.IntEnum):
+    """From the best to the worst."""
+
+    PASSED = enum.auto()
+    SKIPPED = enum.auto()
+    UNBUILT = enum.auto()  # The test does not compile.
+    FAILED = enum.auto()
+    KERNEL_REPORT = enum.auto()  # a WARN, an oops or the like, or a taint flag that one sets
+    HUNG = enum.auto()
+    CRASHED = enum.auto()  # the guest, not the test's process
+
+    @property
+    def bad(self) -> bool:
+        return self > Outcome.SKIPPED
+
+    @property
+    def trouble(self) -> bool:
+        """Whether the guest is unfit for another test."""
+        return self >= Outcome.KERNEL_REPORT
+
+    @property
+    def lost(self) -> bool:
+        return self >= Outcome.HUNG
+
+    def __str__(self) -> str:
+        """The word for it in all output. A kernel report fails its test."""
+        return "failed" if self is Outcome.KERNEL_REPORT else self.name.lower()
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One outcome and its evidence. A suite fills in the first fields, and the judge the rest."""
+
+    name: str
+    outcome: Outcome = Outcome.PASSED
+    reason: str = ""  # One line. A test has none if its subtests account for its outcome.
+    log: str = ""  # what the test printed
+    subtests: tuple["Case", ...] = ()
+    options: tuple[str, ...] = ()  # CONFIG_X=y, for each option that it seems to lack
+    exit_status: int = 0  # of a user's command, to be passed on as patchbed's own
+    in_guest: bool = True  # pytest also runs tests that never ask for the guest.
+    guard: bool = False  # It is expected to pass without its series too.
+    properties: tuple[tuple[str, str], ...] = ()  # for JUnit
+    seconds: float = 0
+
+    trouble: str = ""  # the kernel's reports, or how the guest was lost
+    signatures: tuple[str, ...] = ()  # of those reports, which tell one kind from another
+    allowed: tuple[str, ...] = ()  # the headlines of the reports that --allow-report accepted
+
+    @property
+    def leaves(self) -> tuple["Case", ...]:
+        """What is counted: the subtests, and the test itself if they do not explain it."""
+        return (*self.subtests, self) if self.reason or not self.subtests else self.subtests
+
+    def merged(self, later: "Case") -> "Case":
+        """This case with more evidence. The worse outcome wins, and gives the reason."""
+        worse = later if later.outcome > self.outcome else self
+        repeated = later.signatures and {*later.signatures} <= {*self.signatures}
+        more_trouble = "" if repeated and worse is self else later.trouble
+        return replace(
+            self,
+            outcome=worse.outcome,
+            reason=worse.reason,
+            log=self.log + later.log,
+            seconds=self.seconds + later.seconds,
+            trouble="\n\n".join(filter(None, [self.trouble, more_trouble])),
+            signatures=tuple(dict.fromkeys(self.signatures + later.signatures)),
+            allowed=tuple(dict.fromkeys(self.allowed + later.allowed)),
+        )
+
+    def save(self) -> dict[str, Any]:
+        """Plain values, for load() in another process."""
+        subtests = [subtest.save() for subtest in self.subtests]
+        return asdict(self) | {"outcome": self.outcome.name, "subtests": subtests}
+
+    @classmethod
+    def load(cls, saved: dict[str, Any]) -> "Case":
+        values = {
+            **saved,
+            **{name: tuple(saved[name]) for name in ("options", "signatures", "allowed")},
+            "outcome": Outcome[saved["outcome"]],
+            "subtests": tuple(map(cls.load, saved["subtests"])),
+            "properties": tuple(map(tuple, saved["properties"])),
+        }
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Report:
+    kernel: Kernel
+    suite: str | None  # None if the kernel was only booted
+    boot: Case
+    tests: tuple[Case, ...] = ()
+    after: Case = Case(AFTER)
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        return self.boot, *self.tests, self.after
+
+    @property
+    def counted(self) -> tuple[Case, ...]:
+        """The cases that output shows. A clean boot and a clean end are no tests that passed."""
+        first = [self.boot] if self.boot.outcome.bad else []
+        last = [self.after] if self.after.outcome.bad else []
+        return *first, *self.tests, *last
+
+    @property
+    def leaves(self) -> list[Case]:
+        return [leaf for case in self.counted for leaf in case.leaves]
+
+    @property
+    def worst(self) -> Case:
+        """The first of the cases with the worst outcome."""
+        return max([*self.leaves, *self.cases], key=lambda case: case.outcome)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        found = Counter(str(leaf.outcome) for leaf in self.leaves)
+        return {str(outcome): found[str(outcome)] for outcome in Outcome}
+
+    @property
+    def passed_in_guest(self) -> bool:
+        return any(leaf.outcome is Outcome.PASSED and leaf.in_guest for leaf in self.leaves)
+
+    @property
+    def allowed(self) -> list[str]:
+        return list(dict.fromkeys(headline for case in self.cases for headline in case.allowed))
+
+    def __str__(self) -> str:
+        return ", ".join(f"{n} {word}" for word, n in self.counts.items() if n) or "no test ran"

@@ -1,0 +1,16 @@
+"""The folder that a run leaves its results in."""
+
+import shutil
+from pathlib import Path
+
+from patchbed.run import provenance
+
+JUNIT, CONSOLE, PYTEST_LOG = "junit.xml", "console.log", "pytest.log"
+
+
+def clear(folder: Path) -> None:
+    """Delete the last run's results, so that nobody can take them for the next one's."""
+    for name in (JUNIT, CONSOLE, PYTEST_LOG, *provenance.FILES):
+        (folder / name).unlink(missing_ok=True)
+    for subfolder in folder.glob("guest-[0-9]*"):
+        shutil.rmtree(subfolder)

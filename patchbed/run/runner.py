@@ -1,0 +1,197 @@
+"""The one runner: run(suite, kernel) -> Report."""
+
+import contextlib
+import functools
+import shutil
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from patchbed.build.kernel import Kernel
+from patchbed.errors import Error, GuestLost
+from patchbed.guest.machine import Machine
+from patchbed.progress import SILENT, Progress
+from patchbed.run import junit, parallel, provenance, results
+from patchbed.run.journal import Journal
+from patchbed.run.judge import Judge
+from patchbed.run.report import Case, Outcome, Report
+from patchbed.run.shell import Shell
+from patchbed.run.suite import AnySuite, ExternalSuite, Prepared, Suite
+from patchbed.settings import VmSettings
+
+BATCH = 40  # Tests are built and uploaded so many at a time, which any guest has room for.
+
+
+@dataclass(frozen=True)
+class Runner:
+    state: Path  # Its first guest is in vm/ under this, and is left running.
+    settings: VmSettings
+    results: Path | None = None  # for junit.xml, the console and reproduce.json
+    progress: Progress = SILENT
+    guests: int = 1
+    exitfirst: bool = False
+    on_case: Callable[[Case], object] = lambda _: None  # called as each test ends
+
+    def boot(self, kernel: Kernel) -> Report:
+        """Judge the boot alone. A running guest is kept, unless it has had trouble."""
+        with self.judge(kernel, fresh_guest=False) as judge:
+            with contextlib.suppress(GuestLost):
+                self._first_guest(judge)
+            judge.finish()
+        # With no test before it, whatever comes late is still the boot's.
+        return self._written(Report(kernel, None, judge.boot.merged(judge.after)))
+
+    def run(
+        self,
+        suite: AnySuite,
+        kernel: Kernel,
+        *,
+        only: Sequence[str] | None = None,
+        journal: Journal | None = None,
+    ) -> Report:
+        """Run a suite's tests, or `only` those of them that have these names.
+
+        A `journal` records each case as it ends. The tests that it has already are not run again.
+        """
+        if isinstance(suite, Suite) and only is None:
+            suite.check(kernel)
+        if self.results:
+            results.clear(self.results)
+        if isinstance(suite, ExternalSuite):
+            return self._written(self._run_external(suite, kernel, only))
+        wanted = None if only is None else set(only)
+        tests = [test for test in suite.tests(kernel) if wanted is None or test in wanted]
+        return self._written(self._run_tests(suite, kernel, tests, journal or Journal()))
+
+    def judge(self, kernel: Kernel, number: int = 0, *, fresh_guest: bool = True) -> Judge:
+        return Judge(
+            kernel,
+            self.settings,
+            self.state,
+            results=self.results,
+            progress=self.progress,
+            number=number,
+            fresh_guest=fresh_guest,
+        )
+
+    def labelled(self, label: str) -> "Runner":
+        """This runner, with an empty subfolder for its results."""
+        if self.results:
+            shutil.rmtree(self.results / label, ignore_errors=True)
+        return replace(self, results=self.results and self.results / label)
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(self.state / "vm")
+
+    def stop(self) -> None:
+        self.machine.stop()
+
+    def _first_guest(self, judge: Judge, *, for_test: bool = False) -> None:
+        guest = judge.guest(for_test=for_test)
+        self.progress.say(guest.description)
+        if self.results:
+            provenance.write(guest, self.results)
+
+    def _run_external(
+        self, suite: ExternalSuite, kernel: Kernel, only: Sequence[str] | None
+    ) -> Report:
+        with self.judge(kernel) as judge, contextlib.suppress(GuestLost):
+            self._first_guest(judge)
+        if judge.boot.outcome.lost:
+            return Report(kernel, suite.name, judge.boot)
+        if self.results and not judge.boot.outcome.bad:
+            # The suite's own judge takes this guest over, and copies its console from the start.
+            (self.results / results.CONSOLE).unlink(missing_ok=True)
+        report = suite.run_all(self, kernel, only)
+        return replace(report, boot=judge.boot.merged(report.boot))
+
+    def _run_tests(
+        self, suite: Suite, kernel: Kernel, tests: Sequence[str], journal: Journal
+    ) -> Report:
+        judges = [self.judge(kernel, n, fresh_guest=suite.fresh_guest) for n in range(self.guests)]
+        size = max(1, min(BATCH, -(-len(tests) // self.guests)))
+        batches = deque(tests[start : start + size] for start in range(0, len(tests), size))
+
+        def record(case: Case) -> None:
+            journal.add(case)
+            self.on_case(case)
+
+        def work(judge: Judge, cancelled: Callable[[], bool]) -> None:
+            with judge:
+                with contextlib.suppress(GuestLost):  # It did not boot, as judge.boot says.
+                    if judge is judges[0]:
+                        self._first_guest(judge, for_test=True)
+                    for case in _Worker(suite, judge).run(_drained(batches), journal):
+                        if cancelled():
+                            return
+                        record(case)
+                        if self.exitfirst and case.outcome.bad:
+                            batches.clear()
+                            break
+                judge.finish()
+
+        for case in journal.tests.values():
+            self.on_case(case)
+        parallel.run(work, judges)
+        boot = functools.reduce(Case.merged, (judge.boot for judge in judges))
+        after = journal.close(functools.reduce(Case.merged, (judge.after for judge in judges)))
+        done = tuple(journal.tests[test] for test in tests if test in journal.tests)
+        return Report(kernel, suite.name, boot, done, after)
+
+    def _written(self, report: Report) -> Report:
+        if self.results:
+            junit.write(report, self.results / results.JUNIT)
+        return report
+
+
+class _Worker:
+    """Runs tests one at a time, so that each gets its own share of the kernel's log."""
+
+    def __init__(self, suite: Suite, judge: Judge) -> None:
+        self._suite, self._judge = suite, judge
+        self._uploaded_to: object = None  # the guest that has the current batch's files
+        self._folder = "/"
+
+    def run(self, batches: Iterator[Sequence[str]], journal: Journal) -> Iterator[Case]:
+        for batch in batches:
+            if pending := [test for test in batch if test not in journal.tests]:
+                # The whole batch, whose files the cache has from the run that is being resumed.
+                prepared = self._suite.prepare(self._judge.kernel, batch)
+                self._uploaded_to = None
+                for test in pending:
+                    yield self._run_one(test, prepared)
+
+    def _run_one(self, test: str, prepared: Prepared) -> Case:
+        if error := prepared.errors.get(test):
+            return Case(test, Outcome.UNBUILT, "it does not compile", error)
+        judge, refusal = self._judge, None
+        guest, started = judge.guest(), time.monotonic()
+        try:
+            if prepared.files and self._uploaded_to is not guest:
+                if self._folder != "/":
+                    guest.tool(f"rm -rf {self._folder}")
+                self._folder, self._uploaded_to = guest.upload(prepared.files), guest
+            seconds = self._suite.timeout(judge.kernel, test, judge.settings)
+            with guest.ssh.deadline(seconds, test) if seconds else contextlib.nullcontext():
+                case = self._suite.run(test, Shell(guest, self._folder, test))
+        except GuestLost:
+            case = Case(test)  # The judge knows what became of the guest.
+        except Error as error:
+            case, refusal = Case(test, Outcome.FAILED, log=f"{error}\n"), error
+
+        case = replace(case, seconds=time.monotonic() - started).merged(judge.check(test))
+        if refusal and not case.outcome.trouble:  # Trouble in the kernel is the bigger news.
+            raise refusal
+        if case.outcome.trouble:
+            judge.spoil()
+        return case.merged(judge.end_test(test))
+
+
+def _drained(batches: deque[Sequence[str]]) -> Iterator[Sequence[str]]:
+    """Several threads can take from one deque in this way."""
+    with contextlib.suppress(IndexError):
+        while True:
+            yield batches.popleft()

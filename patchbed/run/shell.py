@@ -1,0 +1,47 @@
+"""How a suite runs commands in the guest."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from patchbed.errors import GuestLost
+
+if TYPE_CHECKING:
+    from patchbed.guest.guest import Guest
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str  # standard output and standard error, as they came
+    status: int | None  # None if the guest was lost meanwhile
+
+
+@dataclass(frozen=True)
+class Shell:
+    """A guest, and the folder in it that has the suite's files."""
+
+    guest: "Guest"
+    folder: str
+    test: str
+
+    def run(self, command: str, *, must_keep_printing: bool = False) -> Output:
+        """Run a command line. If the guest is lost, return what it had printed until then.
+
+        With `must_keep_printing`, the guest counts as hung after vm.test_timeout of silence.
+        """
+        printed, status = bytearray(), None
+        with contextlib.suppress(GuestLost), contextlib.ExitStack() as stack:
+            restart = None
+            if must_keep_printing:
+                seconds = self.guest.settings.test_timeout
+                cause = f"{self.test} printed nothing for {seconds} s (vm.test_timeout)"
+                restart = stack.enter_context(self.guest.ssh.countdown(seconds, cause))
+
+            def receive(chunk: bytes) -> None:
+                printed.extend(chunk)
+                if restart:
+                    restart()
+
+            line = f"exec 2>&1; cd {self.folder} || exit; {command}"
+            status = self.guest.execute(line, receive, receive)
+        return Output(printed.decode(errors="replace"), status)

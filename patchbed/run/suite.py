@@ -1,0 +1,63 @@
+"""What the runner needs to know of a kind of test. docs/architecture.md shows how to add one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from patchbed.build.kernel import Kernel
+from patchbed.run.report import Case, Report
+from patchbed.run.shell import Shell
+from patchbed.settings import VmSettings
+
+if TYPE_CHECKING:
+    from patchbed.run.runner import Runner
+
+
+@dataclass(frozen=True)
+class Prepared:
+    files: Mapping[str, Path] = field(default_factory=dict)  # by their names in the guest
+    errors: Mapping[str, str] = field(default_factory=dict)  # of each test that does not compile
+
+
+class Suite(ABC):
+    """Names its tests, prepares their files, and runs one of them in a guest.
+
+    It knows nothing of booting, the kernel log or exit statuses. One suite serves many kernels.
+    """
+
+    name: str
+    fresh_guest = True  # If not, it runs in the guest that earlier commands have left.
+
+    @abstractmethod
+    def tests(self, kernel: Kernel) -> Sequence[str]:
+        """The names of the chosen tests, as far as this kernel has them."""
+
+    def check(self, kernel: Kernel) -> None:  # noqa: B027 (most suites have nothing to check)
+        """Raise BadInput if the user named a test that this kernel does not have."""
+
+    def prepare(self, kernel: Kernel, tests: Sequence[str]) -> Prepared:
+        """Build what some tests need. The runner copies it to the folder in which they run."""
+        return Prepared()
+
+    def timeout(self, kernel: Kernel, test: str, settings: VmSettings) -> float | None:
+        """Seconds after which the test counts as hung, or None if it may run for ever."""
+        return settings.run_timeout
+
+    @abstractmethod
+    def run(self, test: str, shell: Shell) -> Case:
+        """Run one test, and say what it made of itself. The judge adds what the kernel said."""
+
+
+class ExternalSuite(ABC):
+    """A suite whose framework has a loop of its own, such as pytest's, and calls the Judge."""
+
+    name: str
+
+    @abstractmethod
+    def run_all(self, runner: "Runner", kernel: Kernel, only: Sequence[str] | None) -> Report:
+        """Run the tests, or only the named ones. The runner has booted the kernel already."""
+
+
+AnySuite = Suite | ExternalSuite

@@ -1,0 +1,46 @@
+"""One command line of the user's, as a suite."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from patchbed.build.kernel import Kernel
+from patchbed.run.report import Case, Outcome
+from patchbed.run.shell import Shell
+from patchbed.run.suite import Suite
+
+TEST = "the command"
+
+Sink = Callable[[bytes], object]
+
+
+@dataclass
+class Command(Suite):
+    line: str
+    stdout: Sink | None = None  # Without these, the output goes into the case's log.
+    stderr: Sink | None = None
+    stdin: Iterable[bytes] | None = None
+    copy: Sequence[Path] = ()
+    fetch: Sequence[str] = ()
+    skip_status: int | None = None  # with which the command says that it cannot tell
+    fresh_guest: bool = False
+    name: str = "command"
+
+    def tests(self, kernel: Kernel) -> list[str]:
+        return [TEST]
+
+    def run(self, test: str, shell: Shell) -> Case:
+        log = bytearray()
+        stdout, stderr = self.stdout or log.extend, self.stderr or log.extend
+        status = shell.guest.stream(
+            self.line, stdout, stderr, stdin=self.stdin, copy=self.copy, fetch=self.fetch
+        )
+        case = of_status(test, status)
+        outcome = Outcome.SKIPPED if status == self.skip_status else case.outcome
+        return replace(case, outcome=outcome, log=log.decode(errors="replace"))
+
+
+def of_status(test: str, status: int) -> Case:
+    if status:
+        return Case(test, Outcome.FAILED, f"the command exits with {status}", exit_status=status)
+    return Case(test)

@@ -1,0 +1,74 @@
+"""What the runner and pytest's process tell each other, through two JSON files."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from patchbed import settings
+from patchbed.build import selection
+from patchbed.build.kernel import Build
+from patchbed.guest import boot_flags
+from patchbed.run.report import AFTER, BOOT, Case
+from patchbed.settings import VmSettings
+from patchbed.workspace import Workspace
+
+JOB, FINDINGS = "job.json", "findings.json"  # in the folder that --patchbed-job names
+
+
+@dataclass(frozen=True)
+class Job:
+    kernel: Build
+    settings: VmSettings
+    state: Path
+    results: Path | None
+    only: list[str] | None = None  # node ids
+
+    @classmethod
+    def of_workspace(cls, workspace: Workspace) -> "Job":
+        """For plain `pytest`, which no task has started."""
+        kernel = selection.selected(workspace)
+        vm = boot_flags.apply(workspace, settings.load_vm(workspace.root), kernel.arch, kernel.tree)
+        return cls(kernel, vm, workspace.build, workspace.results)
+
+    def save(self) -> dict[str, Any]:
+        return asdict(self) | {"kernel": selection.to_json(self.kernel)}
+
+    @classmethod
+    def load(cls, saved: dict[str, Any]) -> "Job":
+        return cls(
+            selection.from_json(saved["kernel"]),
+            VmSettings(**saved["settings"]),
+            Path(saved["state"]),
+            saved["results"] and Path(saved["results"]),
+            saved["only"],
+        )
+
+
+@dataclass
+class Findings:
+    """What one pytest process has learnt. Those of pytest-xdist's workers are added up."""
+
+    boot: Case = field(default_factory=lambda: Case(BOOT))
+    tests: dict[str, Case] = field(default_factory=dict)  # by node id
+    after: Case = field(default_factory=lambda: Case(AFTER))
+    left_out: dict[str, int] = field(default_factory=dict)  # how many tests, by the reason
+    no_pmu: str = ""  # why tests that need one were skipped
+    uncollected: list[str] = field(default_factory=list)  # files that pytest could not load
+    finished: bool = False  # whether pytest came to the end of its tests
+    error_status: int = 0  # of an error that says nothing about the kernel
+
+    def add(self, other: "Findings") -> None:
+        self.boot, self.after = self.boot.merged(other.boot), self.after.merged(other.after)
+        self.left_out |= other.left_out  # Every worker collects all the tests.
+        self.no_pmu = self.no_pmu or other.no_pmu
+        self.error_status = self.error_status or other.error_status
+
+    def save(self) -> dict[str, Any]:
+        tests = [case.save() for case in self.tests.values()]
+        return vars(self) | {"boot": self.boot.save(), "tests": tests, "after": self.after.save()}
+
+    @classmethod
+    def load(cls, saved: dict[str, Any]) -> "Findings":
+        values: dict[str, Any] = {name: Case.load(saved[name]) for name in ("boot", "after")}
+        values["tests"] = {case["name"]: Case.load(case) for case in saved["tests"]}
+        return cls(**saved | values)

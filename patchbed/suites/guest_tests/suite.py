@@ -1,0 +1,79 @@
+"""The guest tests as a suite: pytest runs them in a process of its own."""
+
+import contextlib
+import glob
+import shlex
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import files, process
+from patchbed.build.kernel import Build, Kernel
+from patchbed.errors import BadInput, CheckFailed, HostError
+from patchbed.run.report import Report
+from patchbed.run.results import PYTEST_LOG
+from patchbed.run.runner import Runner
+from patchbed.run.suite import ExternalSuite
+from patchbed.suites.guest_tests.job import FINDINGS, JOB, Findings, Job
+from patchbed.workspace import Workspace
+
+# pytest's exit statuses
+PASSED, FAILED, INTERRUPTED, BROKE, MISUSED, FOUND_NOTHING = range(6)
+
+
+@dataclass
+class GuestTests(ExternalSuite):
+    workspace: Workspace
+    arguments: Sequence[str] = ()  # for pytest
+    quiet: bool = False  # If so, pytest's output goes to pytest.log among the results.
+    name: str = "pytest"
+
+    def run_all(self, runner: Runner, kernel: Kernel, only: Sequence[str] | None) -> Report:
+        build = Build.of(kernel, needed_by="a guest test")
+        wanted = None if only is None else list(only)
+        job = Job(build, runner.settings, runner.state, runner.results, wanted)
+        log = runner.results / PYTEST_LOG if self.quiet and runner.results else None
+
+        with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+            files.save(Path(folder, JOB), job.save())
+            output = stack.enter_context(log.open("wb")) if log else None
+            command = [*self._command(runner), f"--patchbed-job={folder}"]
+            with process.spawn(command, cwd=self.workspace.root, stdout=output, stderr=output) as p:
+                status = p.wait()
+            saved = files.load(Path(folder, FINDINGS))
+
+        found = Findings.load(saved) if saved else Findings()
+        report = Report(kernel, self.name, found.boot, tuple(found.tests.values()), found.after)
+        if not report.worst.outcome.trouble:  # That would be the bigger news.
+            _require_a_whole_run(status, found, report, f"See {log}" if log else "See above")
+        return report
+
+    def _command(self, runner: Runner) -> list[str]:
+        root, tests = self.workspace.root, shlex.quote(glob.escape(str(self.workspace.guest_tests)))
+        spread = [f"--numprocesses={runner.guests}", "--dist=worksteal"]
+        return [
+            *(sys.executable, "-m", "pytest", "--strict-markers"),
+            f"--rootdir={root}",
+            f"--workspace={root}",
+            f"--override-ini=cache_dir={runner.state / 'pytest-cache'}",
+            f"--override-ini=testpaths={tests}",  # Unless the arguments name other tests.
+            *(spread if runner.guests > 1 else []),
+            *(["--exitfirst"] if runner.exitfirst else []),
+            *self.arguments,
+        ]
+
+
+def _require_a_whole_run(status: int, found: Findings, report: Report, hint: str) -> None:
+    """Raise an error if pytest ended for a reason that the report does not show."""
+    if status == MISUSED or found.error_status == BadInput.status:
+        raise BadInput(f"pytest could not start the tests. {hint}")
+    if status == BROKE or found.error_status:
+        raise HostError(f"the tests could not be run. {hint}")
+    if found.uncollected:
+        raise CheckFailed(f"pytest could not load {found.uncollected[0]}. {hint}")
+    if status not in (PASSED, FOUND_NOTHING) and not report.worst.outcome.bad:
+        raise CheckFailed(f"pytest exited with {status}. {hint}")
+    if report.tests and not found.finished and not report.worst.outcome.bad:
+        raise CheckFailed(f"pytest stopped before its last test. {hint}")

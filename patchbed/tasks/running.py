@@ -1,0 +1,95 @@
+"""What the tasks that run a guest share: their runner, and how they show a report and exit."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from invoke.context import Context
+from invoke.exceptions import Exit
+
+from patchbed import settings
+from patchbed.build.kernel import Build
+from patchbed.files import printable
+from patchbed.guest import boot_flags
+from patchbed.settings import VmSettings
+from patchbed.tasks.base import build_settings, vm_settings, workspace
+from patchbed.tasks.output import ShownProgress, say
+
+if TYPE_CHECKING:
+    from patchbed.build.builder import Builder
+    from patchbed.run.report import Case, Report
+    from patchbed.run.runner import Runner
+    from patchbed.run.verdict import Verdict
+
+ALLOW_REPORT = "accept the kernel reports that match this regular expression; may be repeated"
+COMPARE = "also run them without the series, and say what it changed"
+
+
+def guest_settings(c: Context, kernel: Build, **flags: Any) -> VmSettings:
+    """The settings, then the flags of the last `boot`, then this task's own."""
+    return with_flags(
+        boot_flags.apply(workspace(c), vm_settings(c), kernel.arch, kernel.tree), **flags
+    )
+
+
+def with_flags(vm: VmSettings, **flags: Any) -> VmSettings:
+    given = {name: value for name, value in flags.items() if value is not None}
+    checked = settings.parse(VmSettings, given)
+    return boot_flags.override(vm, {name: getattr(checked, name) for name in given})
+
+
+def runner_for(c: Context, vm: VmSettings, results: Path | None = None, **options: Any) -> "Runner":
+    from patchbed.run.runner import Runner
+
+    return Runner(workspace(c).build, vm, results, ShownProgress(), **options)
+
+
+def builder_for(c: Context, kernel: Build, runner: "Runner") -> "Builder":
+    """One that builds as the kernel was built."""
+    from patchbed.build.builder import Builder
+    from patchbed.build.remote import RemoteCompilers
+
+    wanted, log = build_settings(c), workspace(c).build / "build.log"
+    remote = RemoteCompilers.of(wanted)
+    return Builder.of(kernel, jobs=wanted.jobs, log=log, progress=runner.progress, remote=remote)
+
+
+def show_case(case: "Case") -> None:
+    from patchbed.run import terminal
+
+    print(printable(terminal.case(case)), flush=True)
+
+
+def show_trouble(case: "Case") -> None:
+    from patchbed.run import terminal
+
+    say(terminal.trouble(case))
+
+
+def show_kernel_side(report: "Report", *, tests_too: bool = False) -> None:
+    """The reports that were allowed, and the trouble that no test has shown as its own."""
+    from patchbed.run import terminal
+
+    for case in report.cases if tests_too else (report.boot, report.after):
+        if case.outcome.trouble:
+            show_trouble(case)
+    for headline in report.allowed:
+        say(terminal.allowed(headline))
+
+
+def conclude(result: "Verdict", results: Path | None = None) -> None:
+    where = f". Results: {results}" if results else ""
+    if not result.ok:
+        raise Exit(printable(f"patchbed: error: {result.summary}{where}"), result.status)
+    say(result.summary + where)
+
+
+def conclude_quietly(report: "Report") -> None:
+    """For a user's own command: pass its status on, and speak only for the kernel."""
+    from patchbed.run import verdict
+
+    show_kernel_side(report, tests_too=True)
+    result = verdict.of(report)
+    if report.worst.outcome.trouble:
+        conclude(result)
+    if not result.ok:
+        raise Exit(code=result.status)

@@ -1,0 +1,45 @@
+"""Building and testing every base on every architecture."""
+
+import dataclasses
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from patchbed.arch import ARCHES
+from patchbed.build import request
+from patchbed.errors import Error
+from patchbed.run import verdict
+from patchbed.run.report import Report
+from patchbed.run.runner import Runner
+from patchbed.run.suite import AnySuite
+from patchbed.run.verdict import Verdict
+from patchbed.settings import BuildSettings
+from patchbed.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Cell:
+    base: str
+    arch: str
+    report: Report | None  # None if the kernel could not be built or the tests not run
+    verdict: Verdict
+    seconds: float
+
+
+def run(
+    workspace: Workspace, wanted: BuildSettings, runner: Runner, suite: AnySuite
+) -> Iterator[Cell]:
+    for base in request.bases(workspace):
+        for arch in ARCHES:
+            started, report = time.monotonic(), None
+            choice = dataclasses.replace(wanted, base=base, arch=arch, source="", ref="")
+            try:
+                kernel = request.select(workspace, choice, runner.progress)
+                report = runner.labelled(f"{base}-{arch}").run(suite, kernel)
+                result = verdict.of(report)
+            except Error as error:
+                runner.progress.say(f"error: {error}")
+                result = Verdict(error.status, error.summary)
+            finally:
+                runner.stop()
+            yield Cell(base, arch, report, result, time.monotonic() - started)

@@ -1,0 +1,126 @@
+"""What a series changed, by the outcomes on either kernel, and what the workflows make of that."""
+
+import json
+
+import pytest
+from verdicts import build_with
+
+from patchbed.run import comparison
+from patchbed.run.comparison import Change
+from patchbed.run.report import BOOT, Case, Outcome, Report
+
+
+def runs(outcomes):
+    """A word for each run. A capital letter is a kernel report with that signature."""
+
+    def case(word):
+        if word.isupper():
+            return Case("t", Outcome.KERNEL_REPORT, signatures=tuple(word))
+        return Case("t", Outcome[word.upper()])
+
+    tests = [(case(word),) for word in outcomes.split()]
+    return [Report(None, "suite", Case(BOOT), each) for each in tests or [()]]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        ("passed passed", "failed failed", Change.BROKEN),
+        ("skipped", "failed", Change.BROKEN),
+        ("failed", "A", Change.BROKEN),
+        ("failed", "hung", Change.BROKEN),
+        ("failed", "crashed", Change.BROKEN),
+        ("failed", "unbuilt", Change.BROKEN),
+        ("A", "crashed", Change.BROKEN),
+        ("A", "AB", Change.BROKEN),
+        ("A", "B", Change.BROKEN),
+        ("passed passed passed", "crashed passed passed", Change.BROKEN),
+        ("failed passed", "passed A", Change.BROKEN),
+        ("passed passed", "failed passed", Change.FLAKY),
+        ("failed passed", "passed passed", Change.FLAKY),
+        ("passed A", "A A", Change.FLAKY),
+        ("failed failed", "passed passed", Change.FIXED),
+        ("failed", "failed", Change.FAILING),
+        ("AB", "A", Change.FAILING),
+        ("crashed", "failed", Change.FAILING),
+        ("passed", "skipped", Change.NOW_SKIPPED),
+        ("passed", "", Change.NOW_SKIPPED),
+        ("passed", "passed", Change.SAME),
+        ("", "passed", Change.NEW),
+        ("", "unbuilt unbuilt", Change.NEW_FAILING),
+        ("", "A passed", Change.NEW_FAILING),
+    ],
+)
+def test_what_a_series_changed(before, after, change):
+    assert [row.change for row in comparison.compare(runs(before), runs(after)).rows] == [change]
+
+
+def with_a_buggy_base(box, *bugs):
+    _, (file, old, new) = box.bug(*bugs)
+    box.replace(box.linux / file, old, new.replace("char a", "char base"))
+    box.release("6.12")
+
+
+@pytest.mark.parametrize(("added", "status"), [([], 0), (["during:other"], 1)])
+@pytest.mark.parametrize("command", ["selftests --collection demo", "test --suite trivial"])
+def test_compare_excuses_only_the_bases_own_report(bed, command, added, status):
+    with_a_buggy_base(bed, "during:warn")
+    build_with(bed, *added)
+
+    outcome = bed.invoke(*command.split(), "--compare", "--json")
+
+    worst = json.loads(outcome.out)["comparison"][0]
+    change = "broken by the series" if added else "failing on both"
+    assert (outcome.status, worst["change"], worst["before"]) == (status, change, "failed")
+
+
+def test_guest_tests_can_be_compared(bed):
+    bed.write(
+        "tests/guest/test_it.py", "def test_it(vm): vm.run('workload')\ndef test_other(vm): pass"
+    )
+    build_with(bed, "during:oops")
+
+    outcome = bed.invoke("test", "--compare")
+
+    assert outcome.status == 1
+    assert outcome.out.startswith("broken by the series  tests/guest/test_it.py::test_it: ")
+
+
+@pytest.mark.parametrize(
+    ("base", "added", "check", "at_fault", "status"),
+    [
+        ("boot:warn", [], "warned", None, 0),
+        ("boot:warn", ["boot:other"], "failed", "series", 1),
+        ("boot:warn", ["boot:panic"], "failed", "series", 1),
+        ("boot:panic", [], "not run", "base", 1),
+    ],
+)
+def test_review_fails_a_boot_only_for_what_the_base_lacks(
+    bed, base, added, check, at_fault, status
+):
+    with_a_buggy_base(bed, base)
+    bed.series("mine", bed.bug(*added))
+
+    outcome = bed.invoke("review", "--series", "mine", "--json")
+
+    [boot] = [one for one in json.loads(outcome.out)["checks"] if one["name"] == "boot"]
+    assert (boot["status"], boot["at_fault"], outcome.status) == (check, at_fault, status)
+
+
+def test_review_boots_a_series_that_has_no_test(box):
+    box.series("mine", box.bug("boot:panic"))
+
+    outcome = box.invoke("review", "--series", "mine", "--json")
+
+    assert (outcome.status, json.loads(outcome.out)["verdict"]) == (1, "failed")
+
+
+@pytest.mark.parametrize("kind", ["warn", "panic"])
+def test_bisect_can_step_over_trouble_at_boot(bed, kind):
+    subject, (file, _, line) = bed.bug(f"boot:{kind}")
+    bed.series("mine", (subject, (file, "", line)), ("Swap", (file, f"boot:{kind}", "during:oops")))
+    command = "bisect", "--series", "mine", "--cmd", "workload"
+
+    assert bed.invoke(*command).out == "1/2 Add a bug\n"
+    skipping = bed.invoke(*command, "--skip-unbootable")
+    assert (skipping.status, skipping.out) == (1, "1/2 Add a bug\n2/2 Swap\n")
