@@ -21,7 +21,7 @@ from patchbed.progress import SILENT, Progress
 from patchbed.source.tree import Tree
 from patchbed.toolchain import Toolchain
 
-RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
+RECIPE = 2  # Raise it when the same inputs should give a different cache entry.
 OBJECTS = ".obj"  # Object trees lie in the checkout, where kbuild refers to it by relative paths.
 
 RELEASE = re.compile(r"\w[!-.0-~]*", re.ASCII)  # printable, with no space or slash

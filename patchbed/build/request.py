@@ -66,10 +66,10 @@ def _build(
     tree = base_tree(wanted, progress, known=bases(workspace) + _bases_of(editing))
 
     edited = {}
-    for name in (one.name for one in stack if one.name in editing):
-        if (base := editing[name].footing()[1].base) == tree.base:
+    for name, one in ((one.name, one) for one in stack if one.name in editing):
+        if (base := editing[name].base().version) == tree.base:
             progress.say(f"taking {name} from {editing[name].path}, as it stands")
-            edited[name] = editing[name].changes()
+            edited[name] = editing[name].changes(one, tree.repo, progress)
         else:
             progress.say(f"taking {name} from patches/: {editing[name].path} is on {base}")
     # Apply the series below the edited one on their own: that result is cached.
@@ -151,12 +151,12 @@ def stack_for(workspace: Workspace, wanted: BuildSettings) -> list[Series]:
 
 
 def _bases_of(editing: Mapping[str, Worktree]) -> list[str]:
-    return [footing.base for tree in editing.values() for footing in tree.state().footings.values()]
+    return [base.version for tree in editing.values() for base in tree.state().bases.values()]
 
 
 def _as_edited(wanted: BuildSettings, editing: Mapping[str, Worktree]) -> BuildSettings:
-    footings = [tree.footing()[1] for tree in editing.values()]
-    (base, source, ref), *others = {(one.base, one.source, one.ref) for one in footings}
+    edited = [tree.base() for tree in editing.values()]
+    (base, source, ref), *others = {(one.version, one.source, one.ref) for one in edited}
     if others:
         raise BadInput(
             f"{' and '.join(editing)} are being edited on different trees. "

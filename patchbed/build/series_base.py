@@ -19,9 +19,9 @@ from patchbed.workspace import Workspace
 class SeriesBase:
     tree: Tree
     stack: list[Series]  # what is in the tree, and then the series itself
-    source: str  # With `ref`, what finds this base again from any folder. Empty for a tarball.
+    source: str  # An absolute path or a URL. Empty for a tarball.
     ref: str
-    remark: str  # on the series' base-commit, if it has one
+    remark: str  # says whether this is the series' base-commit, if it has one
 
 
 def find(
@@ -56,5 +56,6 @@ def _at(commit: str, wanted: BuildSettings, progress: Progress) -> Tree | None:
 
 def _base_commit(one: Series, base: str) -> str:
     """From series.toml, or else where `git format-patch --base` puts it."""
-    mails = (path.read_bytes() for path in sorted(one.folder(base).glob("*.patch")))
+    files = [*filter(None, [one.cover(base)]), *one.patches(base)]
+    mails = map(patch.content, files)
     return one.base_commit or next(filter(None, map(patch.base_commit, mails)), "")

@@ -1,11 +1,13 @@
 """Applying series. It happens in a scratch index, so a conflict leaves nothing behind."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 
 from patchbed import cache
+from patchbed.files import printable
 from patchbed.progress import Progress
-from patchbed.source import patch
+from patchbed.source import links, patch
 from patchbed.source.patch import Conflict
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
@@ -14,9 +16,16 @@ from patchbed.source.tree import Tree
 def apply(
     tree: Tree, stack: Sequence[Series], progress: Progress, edited: Mapping[str, bytes] = {}
 ) -> Tree:
-    """`edited` has, by the name of a series, a diff to apply in place of its patches."""
-    if not stack:
-        return tree
+    """Apply series in order. `edited` maps a series' name to a diff that replaces its patches."""
+    # Each group's links are judged by themselves: those of an imported series are never followed.
+    for _, group in itertools.groupby(stack, key=lambda series: series.imported):
+        tree = _apply_group(tree, list(group), progress, edited)
+    return tree
+
+
+def _apply_group(
+    tree: Tree, stack: Sequence[Series], progress: Progress, edited: Mapping[str, bytes]
+) -> Tree:
     parts: list[bytes] = []
     for series in stack:
         if series.name in edited:
@@ -45,17 +54,23 @@ def apply(
 
 
 def labelled(tree: Tree, patched: str, stack: Sequence[Series]) -> Tree:
-    """A tree that these series have had a hand in."""
-    strangers = [
+    """The Tree for `patched`, which is what applying these series to `tree` gave."""
+    imported = [
         [patch.content(path) for path in series.patches(tree.base)]
         for series in stack
         if series.imported
     ]
+    new_links = links.added(tree.repo, tree.id, patched)
+    if imported and new_links:
+        names = ", ".join(series.name for series in stack)
+        listed = (f"  {path} is a link out of the tree, to {to}" for path, to in new_links.items())
+        problem = f"{names} is imported, and so may not link to files of this host"
+        raise Conflict(printable("\n".join([problem, *listed])))
     return dataclasses.replace(
         tree,
-        id=patched,
+        id=links.follow(tree.repo, patched, tree.folder, only=new_links),
         series=(*tree.series, *(series.name for series in stack)),
-        untrusted_series=(*tree.untrusted_series, *map(cache.digest, strangers)),
+        untrusted_series=(*tree.untrusted_series, *map(cache.digest, imported)),
         unpatched=tree.unpatched or tree.id,
     )
 

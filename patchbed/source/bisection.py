@@ -1,4 +1,4 @@
-"""`git bisect`, in a repository of its own that only borrows another one's history."""
+"""`git bisect`, in a temporary repository that borrows the history of another."""
 
 import contextlib
 import enum
@@ -10,13 +10,13 @@ from pathlib import Path
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.process import CommandFailed
 from patchbed.source import origin
-from patchbed.source.repo import Repo
+from patchbed.source.repo import Repo, ask
 
 ONLY_SKIPPED_LEFT = 2  # git bisect's exit status
 
 
 class Mark(enum.StrEnum):
-    """As git has them."""
+    """What `git bisect` can be told about a commit."""
 
     GOOD = "good"
     BAD = "bad"
@@ -67,10 +67,10 @@ def resolve_range(clone: Path, good: str, bad: str) -> tuple[Path, str, str]:
     """A clone's git folder, and the commits that two of its refs name."""
     first, last = origin.resolve(clone, good), origin.resolve(clone, bad)
     try:
-        origin.ask(clone, "merge-base", "--is-ancestor", first, last)
+        ask(clone, "merge-base", "--is-ancestor", first, last)
     except CommandFailed:
         raise BadInput(f"--good {good} is no ancestor of --bad {bad}") from None
     if first == last:
         raise BadInput(f"--good {good} and --bad {bad} are the same commit")
-    git_dir = clone / origin.ask(clone, "rev-parse", "--git-common-dir").removesuffix("\n")
+    git_dir = clone / ask(clone, "rev-parse", "--git-common-dir").removesuffix("\n")
     return git_dir, first, last

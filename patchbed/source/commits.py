@@ -20,24 +20,28 @@ def patches(repo: Repo, series: Series, base: str) -> list[Patch]:
 
 
 def root(repo: Repo, tree: str, message: str) -> str:
-    """A commit with no parent, for a series to stand on."""
+    """A commit with no parent, to apply a series to."""
     author = {f"GIT_AUTHOR_{key}": value for key, value in OURS.items()}
     return repo.git("commit-tree", "-m", message, tree, env=author | COMMITTER)
 
 
 def chain(repo: Repo, parent: str, series: Iterable[Patch], *, onto: str) -> Iterator[str]:
-    """A commit for each patch, until one raises Conflict. This takes the scratch index."""
+    """A commit for each patch, until one raises Conflict. This uses the scratch index."""
     repo.git("read-tree", parent, index="scratch")
     for one in series:
         patch.apply(repo, one.diff, name=one.path, onto=onto)
-        tree = repo.git("write-tree", index="scratch")
-        author = {"NAME": one.author, "EMAIL": one.email, "DATE": one.date}
-        env = {f"GIT_AUTHOR_{key}": value for key, value in author.items()} | COMMITTER
-        try:
-            parent = repo.git("commit-tree", "-p", parent, tree, stdin=one.message, env=env)
-        except CommandFailed as error:
-            raise BadInput(f"{one.path} cannot be made a commit: {error.stderr}") from None
+        parent = of_patch(repo, one, repo.git("write-tree", index="scratch"), parent)
         yield parent
+
+
+def of_patch(repo: Repo, one: Patch, tree: str, parent: str) -> str:
+    """A commit of a tree, with a patch's author, date and message."""
+    author = {"NAME": one.author, "EMAIL": one.email, "DATE": one.date}
+    env = {f"GIT_AUTHOR_{key}": value for key, value in author.items()} | COMMITTER
+    try:
+        return repo.git("commit-tree", "-p", parent, tree, stdin=one.message, env=env)
+    except CommandFailed as error:
+        raise BadInput(f"{one.path} cannot be made a commit: {error.stderr}") from None
 
 
 def tree_of(repo: Repo, commit: str) -> str:
@@ -55,7 +59,9 @@ def as_mail(repo: Repo, commit: str) -> str:
 
 def range_diff(repo: Repo, base: str, old: str, new: str) -> str:
     # A short patch that was reworked would otherwise count as another patch.
-    return repo.git("range-diff", "--no-color", "--creation-factor=999", base, old, new)
+    options = "--no-color", "--creation-factor=999"
+    # The .mailmap in the checkout may be that of any tree.
+    return repo.git("-c", "log.mailmap=false", "range-diff", *options, base, old, new)
 
 
 @dataclass(frozen=True)

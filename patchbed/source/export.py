@@ -1,20 +1,32 @@
 """From a worktree's branch back to the files of its series."""
 
 import dataclasses
+import email.utils
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 from patchbed.errors import BadInput
-from patchbed.source import commits, patch, worktree
+from patchbed.source import commits, diff, layout, pairing, patch, rewrite, worktree
+from patchbed.source.layout import NewPatch, OldPatch
+from patchbed.source.pairing import Change, Pairing
 from patchbed.source.patch import Patch
-from patchbed.source.series import Series
+from patchbed.source.series import Series, patch_order
 from patchbed.source.worktree import Worktree
 from patchbed.workspace import PROGRAM
 
-SUBJECT = re.compile(rb"^(Subject: *\[)([^]]*?)(?:[ ,]*\d+/(\d+))?(?=\])", re.MULTILINE)
-NOTES = re.compile(rb"\A---\n(.*?)^(?: \S.* \| |diff )", re.MULTILINE | re.DOTALL)
+FORMAT_PATCH = (
+    *("format-patch", "--quiet", "--zero-commit", "--no-numbered", "--subject-prefix="),
+    # As long as in a full clone. git would shorten ids more here, and so change index lines.
+    "--abbrev=12",
+    # Whatever format.* says in the tree's own configuration.
+    *("--no-signature", "--no-signoff", "--no-cover-letter", "--no-base", "--no-thread"),
+    *("--no-attach", "--no-from", "--suffix=.patch", "--src-prefix=a/", "--dst-prefix=b/"),
+)
+ENDS_A_MESSAGE = re.compile(r"^(---(\s*$| \S.*)|diff -.*|Index: .*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -23,120 +35,224 @@ class Exported:
     total: int
     rewritten: int
     miscounted: bool  # Some subjects say n/N with an n or N that is no longer true.
+    set_aside: list[Path]  # dropped patches that had notes or replies
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    parent: str
+    tree: str
+    author: str
+    date: str
+    subject: str
+    body: str
+
+    def differences(self, other: "Commit") -> set[str]:
+        """The parts of a mail in which the two differ. git tidies whitespace in each rebase."""
+        pairs = {
+            "From": (self.author, other.author),
+            "Date": (self.date, other.date),
+            "Subject": (self.subject.split(), other.subject.split()),
+            "body": (_tidied(self.body), _tidied(other.body)),
+        }
+        return {name for name, (mine, theirs) in pairs.items() if mine != theirs}
 
 
 def export(tree: Worktree, series: Series, *, force: bool, renumber: bool) -> Exported:
+    tree.state()  # This refuses a folder that `edit` did not make.
     if work := tree.unfinished():
         raise BadInput(f"{tree.path} has {work}. See `git status` there. Nothing was exported.")
-    root, footing = tree.footing()
-    folder, old_files = series.path / footing.folder, series.patches_in(footing.folder)
-    if worktree.digest(series, footing.folder) != footing.seen and not force:
+    base = tree.base()
+    folder = series.path / base.folder
+    if worktree.patches_digest(series, base.folder) != base.patches_digest and not force:
         raise BadInput(
-            f"the patches in {folder} are not those that {tree.path} was made from. "
+            f"the patches in {folder} have changed since {tree.path} was made from them. "
             f"To replace them: {PROGRAM} export --force"
         )
 
-    history = _history(tree, root)
-    old = commits.patches(tree, series, footing.base)
-    kept = [next((one for one in old if _is(tree, commit, one)), None) for commit in history]
-    if kept == old and old_files:
-        mails = {path.name: path.read_bytes() for path in old_files}
-    else:
-        mails = _mails(tree, root, old, kept)
-    covers = list(filter(None, [series.cover(footing.base)]))
+    history = _history(tree, base.commit)
+    old = layout.read(tree, series.patches(base.version))
+    with tempfile.TemporaryDirectory() as scratch:
+        mailer = _Mailer(tree, history, old, Path(scratch))
+        mails = mailer.mails()
+    pairs, total = mailer.pairs, len(history)
+    unchanged = {one.patch.mail for one in old}
+    rewritten = sum(mail not in unchanged for mail in mails)
 
-    numbered = {
-        **{path.name: _number(path.read_bytes(), 0, len(history)) for path in covers},
-        **{name: _number(mails[name], n, len(history)) for n, name in enumerate(mails, start=1)},
-    }
-    mails |= {path.name: path.read_bytes() for path in covers}
-    one_a_file = len(mails) - len(covers) == len(history)
-    _write(folder, numbered if renumber and one_a_file else mails, old_files)
+    cover = series.cover(base.version)
+    covers, leading = {cover.name: cover.read_bytes()} if cover else {}, old[0].before
+    numbered = (
+        {name: rewrite.numbered(mail, 0, total) for name, mail in covers.items()},
+        [rewrite.numbered(mail, 0, total) for mail in leading[:1]] + leading[1:],
+        [rewrite.numbered(mail, number, total) for number, mail in enumerate(mails, start=1)],
+    )
+    miscounted = not renumber and numbered != (covers, leading, mails)
+    if renumber:
+        covers, leading, mails = numbered
 
-    if footing.ref and not footing.folder and series.base_commit:
-        _set_base_commit(series, footing.ref)
+    files = covers | layout.arrange(old, mailer.with_other_mails(mails, leading))
+    if base.rebased and base.ref:
+        files = {name: rewrite.with_base_commit(text, base.ref) for name, text in files.items()}
+    replaced = series.patches_in(base.folder)
+    aside = _set_aside(folder, old, pairs) if replaced else {}
+    layout.write(folder, files | aside, replaced)
+    if base.rebased and base.ref and not base.folder:
+        _set_base_commit(series, base.ref)
 
-    seen = worktree.digest(series, footing.folder)
-    tree.save(root, dataclasses.replace(footing, seen=seen), exported=history[-1], open=False)
-    tree.point_at(root)
-    miscounted = one_a_file and not renumber and numbered != mails
-    return Exported(folder, len(history), kept.count(None), miscounted)
+    base = dataclasses.replace(base, patches_digest=worktree.patches_digest(series, base.folder))
+    tree.save(base, exported=history[-1].id, editing=False)
+    tree.set_upstream(base)
+    return Exported(folder, total, rewritten, miscounted, [folder / name for name in aside])
 
 
-def _history(tree: Worktree, root: str) -> list[str]:
-    if merge := tree.git("log", "-1", "--merges", "--format=%h", f"{root}..HEAD"):
-        raise BadInput(f"{merge} in {tree.path} is a merge, which no patch can be")
-    if not (history := tree.git("rev-list", "--reverse", f"{root}..HEAD").split()):
+class _Mailer:
+    """Makes a mail of each commit, from the patch that the commit came from if there is one."""
+
+    def __init__(
+        self, tree: Worktree, history: Sequence[Commit], old: Sequence[OldPatch], scratch: Path
+    ) -> None:
+        self._tree, self._history, self._old, self._scratch = tree, history, old, scratch
+        tree.git(*FORMAT_PATCH, "-o", scratch / "new", f"{history[0].parent}..HEAD")
+        paths = sorted((scratch / "new").iterdir(), key=patch_order)
+        for commit in history:
+            if line := ENDS_A_MESSAGE.search(commit.body):
+                self._refuse(
+                    commit, f"its message would end at the line {line[0].strip()!r}. Indent it"
+                )
+        self._new = [
+            self._checked(commit, path.read_bytes(), path.name)
+            for commit, path in zip(history, paths, strict=True)
+        ]
+        self.pairs = pairing.pair(
+            [_change(one.patch) for one in old], [_change(one) for one in self._new]
+        )
+
+    def mails(self) -> list[bytes]:
+        mails = [self._mail(position) for position in range(len(self._history))]
+        kept = set(self.pairs.origin.values())
+        gone = (one.patch for position, one in enumerate(self._old) if position not in kept)
+        if (lines := b"".join(map(rewrite.base_lines, gone))) and not any(
+            map(patch.base_commit, mails)
+        ):
+            first = self._read(self._mail(0, keep=False), self._name(0))[0]
+            mails[0] = rewrite.with_base_lines(first, lines)
+        return mails
+
+    def with_other_mails(self, mails: Sequence[bytes], leading: Sequence[bytes]) -> list[NewPatch]:
+        """Put each patch among the mails without a diff. `leading` stays at the very start."""
+        patches = []
+        for position, (mail, new) in enumerate(zip(mails, self._new, strict=True)):
+            origin, squashed = self._sources(position)
+            sources = [origin, *squashed] if origin else []
+            before = [mail for one in sources if one is not self._old[0] for mail in one.before]
+            after = [mail for one in sources for mail in one.after]
+            group = [*(leading if position == 0 else []), *before, mail, *after]
+            retitled = not origin or origin.patch.subject != new.subject
+            patches.append(NewPatch(group, new.path.name, origin, retitled))
+        return patches
+
+    def _sources(self, position: int) -> tuple[OldPatch | None, list[OldPatch]]:
+        """The patch that a commit came from, and those that were squashed into it."""
+        origin = self.pairs.origin.get(position)
+        squashed = [self._old[other] for other in self.pairs.squashed.get(position, [])]
+        return None if origin is None else self._old[origin], squashed
+
+    def _name(self, position: int) -> str:
+        origin, _ = self._sources(position)
+        return (origin.patch if origin else self._new[position]).path.name
+
+    def _mail(self, position: int, *, keep: bool = True) -> bytes:
+        """With `keep`, a patch that still makes its commit is left byte for byte as it is."""
+        commit, new, total = self._history[position], self._new[position], len(self._history)
+        origin, squashed = self._sources(position)
+        if origin:
+            changed = commit.differences(self._remade(origin.patch, commit))
+            if keep and not changed and self._applies(origin.patch, commit):
+                return origin.patch.mail
+            mail = rewrite.updated(origin.patch, new, changed, [one.patch for one in squashed])
+        else:
+            mail = rewrite.fresh(new, rewrite.tags(self._old[0].patch.mail) or b"[PATCH] ")
+        if self.pairs.origin.get(position) != position or total != len(self._old):
+            mail = rewrite.numbered(mail, position + 1, total)
+        if not self._applies(self._checked(commit, mail, self._name(position)), commit):
+            self._refuse(commit, "its diff would not give the same files")
+        return mail
+
+    def _checked(self, commit: Commit, mail: bytes, name: str) -> Patch:
+        """Read a mail back, and refuse it unless it has the whole of the commit's message."""
+        one, *more = self._read(mail, name)
+        lost = commit.differences(self._remade(one, commit))
+        if "Subject" in lost:
+            self._refuse(commit, f"its subject would be {one.subject!r}")
+        if "body" in lost or more:
+            self._refuse(commit, "a line of its message would be taken for a mail's header")
+        return one
+
+    def _read(self, mail: bytes, name: str) -> list[Patch]:
+        (path := self._scratch / name).write_bytes(mail)
+        return patch.messages(self._tree, path)
+
+    def _remade(self, one: Patch, commit: Commit) -> Commit:
+        """The commit with the author, the date and the message that a patch would give it."""
+        made = commits.of_patch(self._tree, one, commit.tree, commit.parent)
+        return _log(self._tree, "-1", made)[0]
+
+    def _applies(self, one: Patch, commit: Commit) -> bool:
+        """Whether a patch makes the commit's changes, even if the lines have moved."""
+        self._tree.git("read-tree", commit.parent, index="scratch")
+        try:
+            patch.apply(self._tree, one.diff, name=one.path, onto=commit.parent)
+        except patch.Conflict:
+            return False
+        return self._tree.git("write-tree", index="scratch") == commit.tree
+
+    def _refuse(self, commit: Commit, result: str) -> NoReturn:
+        raise BadInput(
+            f'{commit.id[:12]} "{commit.subject}" would not survive `git am`: {result}.\n'
+            f"Change the commit in {self._tree.path}. Nothing was exported."
+        )
+
+
+def _history(tree: Worktree, root: str) -> list[Commit]:
+    tree.require_linear()
+    if not (history := _log(tree, "--reverse", f"{root}..HEAD")):
         raise BadInput(f"{tree.path} has no commit on top of its base")
-    for commit in history:
-        if commits.tree_of(tree, commit) == commits.tree_of(tree, f"{commit}^"):
-            raise BadInput(f"{commit[:12]} in {tree.path} changes nothing. Drop it.")
+    before = [commits.tree_of(tree, root), *(commit.tree for commit in history)]
+    for commit, parent_tree in zip(history, before, strict=False):
+        if commit.tree == parent_tree:
+            raise BadInput(f"{commit.id[:12]} in {tree.path} changes nothing. Drop it.")
     return history
 
 
-def _is(tree: Worktree, commit: str, one: Patch) -> bool:
-    """Whether a patch still makes this commit, even if the lines that it changes have moved."""
-
-    def describe(revision: str) -> tuple[str, str]:
-        head = tree.git("log", "-1", "--format=%T %an <%ae> %ad", revision)
-        message = tree.git("log", "-1", "--format=%B", revision)
-        return head, re.sub(r"\s*\n", "\n", message)  # git tidies it in each rebase.
-
-    if tree.git("log", "-1", "--format=%s", commit) != one.subject:
-        return False
-    try:
-        [remade] = commits.chain(tree, f"{commit}^", [one], onto="")
-    except patch.Conflict:
-        return False
-    return describe(remade) == describe(commit)
+def _log(tree: Worktree, *arguments: str) -> list[Commit]:
+    fields = "--format=%H%n%P%n%T%n%an <%ae>%n%ai%n%s%n%b"
+    rows = tree.git("log", "-z", "--no-show-signature", fields, *arguments).split("\0")[:-1]
+    return [Commit(*row.split("\n", 6)) for row in rows]
 
 
-def _mails(
-    tree: Worktree, root: str, old: list[Patch], kept: list[Patch | None]
-) -> dict[str, bytes]:
-    tag = next((found[2] for one in old if (found := SUBJECT.search(one.mail))), b"PATCH")
-    notes = {one.subject: found[1] for one in old if (found := NOTES.match(one.diff))}
-    mails = {}
-    with tempfile.TemporaryDirectory() as folder:
-        options = "--zero-commit", "--no-signature", f"--subject-prefix={tag.decode('latin-1')}"
-        # As long as in a full clone. git would shorten them more here, and so change index lines.
-        tree.git("format-patch", "--quiet", "--abbrev=12", *options, "-o", folder, f"{root}..HEAD")
-        for path, same in zip(sorted(Path(folder).iterdir()), kept, strict=True):
-            if not same:
-                [new] = patch.read(tree, path)
-                below_the_line = b"\n---\n" + notes.get(new.subject, b"")
-                mails[path.name] = new.mail.replace(b"\n---\n", below_the_line, 1)
-            elif same.path.name[:5] == path.name[:5]:
-                mails[same.path.name] = same.mail
-            else:
-                mails[path.name] = same.mail
-    return mails
+def _tidied(message: str) -> list[str]:
+    return [line.rstrip() for line in message.strip().split("\n") if line.strip()]
 
 
-def _number(mail: bytes, number: int, total: int) -> bytes:
-    def count(found: re.Match[bytes]) -> bytes:
-        place = f" {number:0{len(str(total))}}/{total}" if found[3] or total > 1 else ""
-        return found[1] + found[2] + place.encode()
+def _change(one: Patch) -> Change:
+    date = email.utils.parsedate_tz(one.date)
+    return Change(one.subject, (one.email, date), diff.parse(one.diff))
 
-    return SUBJECT.sub(count, mail, 1)
+
+def _set_aside(folder: Path, old: Sequence[OldPatch], pairs: Pairing) -> dict[str, bytes]:
+    """Files for the dropped patches that hold text which no commit ever had."""
+    files: dict[str, bytes] = {}
+    for position in pairs.dropped:
+        one = old[position]
+        before = one.before if position else []
+        if before or one.after or diff.parse(one.patch.diff).notes:
+            name = layout.spare_name(folder, one.patch.path.name, files)
+            files[name] = rewrite.mbox([*before, one.patch.mail, *one.after])
+    return files
 
 
 def _set_base_commit(series: Series, commit: str) -> None:
     if not commit.startswith(series.base_commit):
         file = series.path / "series.toml"
         file.write_bytes(file.read_bytes().replace(series.base_commit.encode(), commit.encode()))
-
-
-def _write(folder: Path, mails: dict[str, bytes], old_files: list[Path]) -> None:
-    """Write all before replacing any, so that a full disk costs nothing."""
-    folder.mkdir(exist_ok=True)
-    changed = [
-        n for n in mails if not (folder / n).exists() or (folder / n).read_bytes() != mails[n]
-    ]
-    for name in changed:
-        (folder / f".{name}").write_bytes(mails[name])
-    for name in changed:
-        (folder / f".{name}").replace(folder / name)
-    for path in old_files:
-        if path.name not in mails:
-            path.unlink()

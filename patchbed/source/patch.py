@@ -21,13 +21,18 @@ class Conflict(BadInput):
 @dataclass(frozen=True)
 class Patch:
     path: Path
-    mail: bytes  # the whole file, unless that holds several patches
+    mail: bytes  # the whole file, unless that holds several mails
     subject: str
     body: bytes
     author: str
     email: str
     date: str
     diff: bytes  # from the "---" line on
+
+    @property
+    def has_diff(self) -> bool:
+        """A cover letter or a reply has none, even if it has a "---" line."""
+        return bool(FILE_HEADER.search(self.diff))
 
     @property
     def message(self) -> bytes:
@@ -37,44 +42,55 @@ class Patch:
 def content(path: Path) -> bytes:
     if path.stat().st_size > MAX_PATCH_BYTES:
         raise BadInput(f"{path} is larger than the limit of {MAX_PATCH_BYTES >> 20} MiB")
-    mail = path.read_bytes().removeprefix(codecs.BOM_UTF8).lstrip()
+    return tidy(path.read_bytes())
+
+
+def tidy(saved: bytes) -> bytes:
+    """A mail without what an editor may have added at its start, or taken from its end."""
+    mail = saved.removeprefix(codecs.BOM_UTF8).lstrip()
     return mail if mail.endswith(b"\n") else mail + b"\n"
 
 
 def has_crlf(diff: bytes) -> bool:
-    """A CR after a file's name was added on the way, and so was one on each line.
+    """Whether a mailer or an editor added a CR to every line.
 
-    Any other CR belongs to the file that is patched.
+    The line that names a file tells. If that has no CR, any other belongs to the patched file.
     """
     return bool((header := FILE_HEADER.search(diff)) and header[0].endswith(b"\r"))
 
 
 def base_commit(text: bytes) -> str:
-    """As `git format-patch --base` names it. Empty if it does not."""
+    """The commit on the line that `git format-patch --base` adds, or "" if there is none."""
     line = re.search(rb"^base-commit: *([0-9a-f]{7,64})\s*$", text, re.MULTILINE | re.IGNORECASE)
     return line[1].decode().lower() if line else ""
 
 
 def read(repo: Repo, path: Path) -> list[Patch]:
     """The messages in a file that have a diff."""
-    if not (patches := [patch for patch in messages(repo, path) if patch.diff.strip()]):
-        raise BadInput(f"{path} holds no diff. Is it `git format-patch` output, saved as UTF-8?")
+    if not (patches := [patch for patch in messages(repo, path) if patch.has_diff]):
+        raise no_diff(path)
     return patches
 
 
+def no_diff(path: Path) -> BadInput:
+    return BadInput(f"{path} holds no diff. Is it `git format-patch` output, saved as UTF-8?")
+
+
 def messages(repo: Repo, path: Path) -> list[Patch]:
-    """A bare diff gets its file's name as a subject."""
+    """Every mail in a file, with or without a diff. A bare diff has its file's name as subject."""
     patches, saved = [], content(path)
-    keep_cr = ["--keep-cr"] * (not saved.partition(b"\n")[0].endswith(b"\r"))
+    crlf = saved.partition(b"\n")[0].endswith(b"\r")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         body, diff = folder / "body", folder / "diff"
         try:
-            repo.git("mailsplit", "-b", *keep_cr, f"-o{folder}", stdin=saved)
+            repo.git("mailsplit", "-b", "--keep-cr", f"-o{folder}", stdin=saved)
             parts = sorted(folder.iterdir())
             for message in parts:
                 mail = message.read_bytes()
-                info = repo.git("mailinfo", "--quoted-cr=nowarn", body, diff, stdin=mail)
+                plain = mail.replace(b"\r\n", b"\n") if crlf else mail
+                options = "--quoted-cr=nowarn", "--no-scissors"
+                info = repo.git("mailinfo", *options, body, diff, stdin=plain)
                 change = diff.read_bytes()
                 headers = dict(re.findall(r"^(\w+): (.*)", info, re.MULTILINE))
                 patches.append(

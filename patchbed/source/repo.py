@@ -1,8 +1,10 @@
 """The cache's git repository for one source, and its one checkout."""
 
+import io
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +16,15 @@ from patchbed.progress import Progress
 
 # Speed over durability: all of it can be made again. Nothing may prune our unreferenced trees.
 CONFIG = ["-c", "core.compression=1", "-c", "core.fsync=none", "-c", "gc.auto=0"]
+
+FORMAT = 2  # Raise it when a repository that an earlier release made can no longer be trusted.
+
+# As info/attributes, this outranks a tree's .gitattributes: no byte changes on its way in or out.
+VERBATIM = "* !text !crlf !eol !ident !filter !working-tree-encoding !export-ignore !export-subst\n"
+# git reads .gitattributes from the checkout, which may hold any tree. Diffs must not depend on it.
+PLAIN_DIFFS = "* !diff !merge !whitespace\n*.[ch] diff=cpp\n"
+
+OBJECT_TREES = "/.obj*"  # Builds keep them in the checkout.
 
 # What `git rebase --exec` and hooks export, which would point git at the wrong repository.
 REPO_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|.*OBJECT_DIRECTOR.*)")
@@ -32,6 +43,11 @@ def user_environment() -> dict[str, str]:
     return {**kept, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
 
 
+def ask(path: Path, *arguments: str) -> str:
+    """Run a git command that only reads, in a repository of the user's."""
+    return process.run(["git", "-C", path, *arguments], env=user_environment())
+
+
 def user_identity() -> str:
     """The user's name and address, as a trailer has them."""
     name, email = (
@@ -47,7 +63,7 @@ class Repo:
 
     @classmethod
     def named(cls, *identity: object) -> "Repo":
-        repo = cls(cache.root() / "sources" / cache.digest(*identity))
+        repo = cls(cache.root() / "sources" / cache.digest(FORMAT, *identity))
         if repo._damaged():
             with cache.locked(repo.path):
                 if repo._damaged():
@@ -77,13 +93,20 @@ class Repo:
                 stale.unlink()
             if not (self.git_dir / "HEAD").exists():
                 self.git("init", "--quiet", "--template=")
+            self.set_attributes(VERBATIM + PLAIN_DIFFS)
             yield
+
+    def set_attributes(self, rules: str) -> None:
+        file = self.git_dir / "info/attributes"
+        if not file.exists() or file.read_text() != rules:
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(rules)
 
     def git(
         self,
         *arguments: str | Path,
         stdin: bytes = b"",
-        index: str = "index",
+        index: str | Path = "index",
         work_tree: Path | None = None,
         as_user: bool = False,
         env: Mapping[str, str] = {},
@@ -106,11 +129,26 @@ class Repo:
         except process.CommandFailed as error:
             if as_user or not (found := DAMAGE.search(error.stderr)):
                 raise
-            self.remember("damaged", found[0])
-            raise HostError(
-                f"{self.path} is damaged ({found[2]}). The next build makes it anew."
-            ) from None
+            raise self._report_damage(found[2]) from None
         return output.rstrip("\n") if strip else output
+
+    def _report_damage(self, cause: str) -> HostError:
+        self.remember("damaged", cause)
+        return HostError(f"{self.path} is damaged ({cause}). The next build makes it anew.")
+
+    def borrowing(self, other: "Repo") -> dict[str, str]:
+        """The environment in which one command can also read another repository's objects."""
+        escaped = re.sub(r'["\\]', r"\\\g<0>", str(other.git_dir / "objects"))
+        return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"'}
+
+    def blobs(self, ids: Iterable[str]) -> Iterator[str]:
+        if wanted := "".join(f"{id}\n" for id in ids).encode():
+            batch = self.git("cat-file", "--batch=%(objectsize)", stdin=wanted, strip=False)
+            output = io.BytesIO(os.fsencode(batch))
+            while size := output.readline().strip():
+                if not size.isdigit():
+                    raise self._report_damage(f"object {size.decode()}")
+                yield os.fsdecode(output.read(int(size) + 1)[:-1])
 
     def read(self, tree: str, path: str) -> str:
         """A file of a tree or commit, or nothing if it has none."""
@@ -126,15 +164,17 @@ class Repo:
         """Those of the paths that the tree has, each with its mode and the id of its content."""
         literal = (f":(literal){path}" for path in paths)
         rows = self.git("ls-tree", "-z", tree, "--", *literal).split("\0")[:-1]
-        return {path: content for content, path in (row.split("\t", 1) for row in rows)}
+        fields = (re.split("[ \t]", row, maxsplit=3) for row in rows)
+        return {path: f"{mode} {id}" for mode, _, id, path in fields}
 
     def extract(self, tree: str, paths: Sequence[str], folder: Path) -> None:
         """Write some files and folders of a tree into a folder."""
         if paths:
-            archive, literal = folder / ".tar", (f":(literal){path}" for path in paths)
-            self.git("archive", f"--output={archive}", tree, "--", *literal)
-            process.run(["tar", "-xf", archive, "--no-same-owner"], cwd=folder)
-            archive.unlink()
+            self.set_attributes(VERBATIM + PLAIN_DIFFS)
+            literal = (f":(literal){path}" for path in paths)
+            with tempfile.NamedTemporaryFile(dir=self.path) as archive:
+                self.git("archive", "--format=tar", "-o", archive.name, tree, "--", *literal)
+                process.run(["tar", "-xf", archive.name, "--no-same-owner"], cwd=folder)
 
     def changed_files(self, old: str, new: str, *, deleted: bool = True) -> list[str]:
         options = [] if deleted else ["--diff-filter=d"]
@@ -145,18 +185,45 @@ class Repo:
         return os.fsencode(self.git("diff-tree", "--patch", "--binary", old, new, strip=False))
 
     def with_file(self, tree: str, path: str, text: str) -> str:
-        """A tree like another, but for one file. This takes the scratch index."""
+        """A copy of a tree with one file replaced. This uses the scratch index."""
         blob = self.git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
         self.git("read-tree", tree, index="scratch")
         self.git("update-index", "--cacheinfo", "100644", blob, path, index="scratch")
         return self.git("write-tree", index="scratch")
 
+    def edited(
+        self,
+        tree: str,
+        *,
+        removed: Sequence[str] = (),
+        rows: Sequence[str] = (),
+        folders: Mapping[str, str] = {},
+    ) -> str:
+        """A tree without some paths, with rows of `update-index --index-info`, and other trees."""
+        rows = [*(f"0 {'0' * 40}\t{path}" for path in (*removed, *folders)), *rows]
+        if not rows:
+            return tree
+        with tempfile.TemporaryDirectory() as scratch:
+            index, stdin = Path(scratch, "index"), os.fsencode("\0".join(rows))
+            self.git("read-tree", tree, index=index)
+            self.git("update-index", "-z", "--index-info", stdin=stdin, index=index)
+            for path, subtree in folders.items():
+                self.git("read-tree", f"--prefix={path}/", subtree, index=index)
+            return self.git("write-tree", index=index)
+
     def check_out(self, tree: str) -> None:
         """Rewrite the files that differ and no others, so that make rebuilds what it must."""
+        index_is_right = self.recall("checked-out")
+        self.remember("checked-out", "")
+        if not index_is_right:  # The last checkout was cut short, and may have left any file.
+            self.git("read-tree", tree)
+            self.git("clean", "-ffdxq", f"--exclude={OBJECT_TREES}")
+            self.git("update-index", "-q", "--refresh")
         self.git("read-tree", "--reset", "-u", tree)
+        self.remember("checked-out", tree)
 
     def check_out_elsewhere(self, tree: str, folder: Path, *, index: Path) -> None:
-        self.git("read-tree", "--reset", "-u", tree, index=str(index), work_tree=folder)
+        self.git("read-tree", "--reset", "-u", tree, index=index, work_tree=folder)
 
     def recall(self, name: str) -> str | None:
         """What was remembered under a name, such as the id of a tree."""
@@ -165,4 +232,6 @@ class Repo:
 
     def remember(self, name: str, value: str) -> None:
         (self.path / "notes").mkdir(exist_ok=True)
-        (self.path / "notes" / name).write_text(value)
+        with tempfile.NamedTemporaryFile("w", dir=self.path / "notes", delete=False) as partial:
+            partial.write(value)
+        Path(partial.name).replace(self.path / "notes" / name)  # Readers take no lock.

@@ -33,7 +33,7 @@ class Series:
     path: Path
     stacks_on: tuple[str, ...] = ()
     default: bool = False
-    imported: bool = False  # It came by mail, so its code is a stranger's.
+    imported: bool = False  # It came by mail, so its code is not trusted.
     version: int = 1
     base_commit: str = ""
     message_id: str = ""  # of the cover letter, or else of the first patch
@@ -78,12 +78,12 @@ class Series:
         return min(letters, default=None)
 
     def patches_in(self, folder: str) -> list[Path]:
-        """Those in one of its folders, which need not exist."""
+        """The patch files in one of its folders, which need not exist."""
         return _patches_in(self.path / folder)
 
 
 def available(workspace: Workspace) -> dict[str, Series]:
-    """Its own, and the shipped ones. Those are the default only where it has no patches/."""
+    """A workspace's series and the shipped ones, which are the default only without patches/."""
     shipped = load_all(SHIPPED / "patches")
     if workspace.patches.exists():
         shipped = {name: dataclasses.replace(one, default=False) for name, one in shipped.items()}
@@ -131,9 +131,11 @@ def load(folder: Path) -> Series:
     return Series(folder, **{key.replace("-", "_"): value for key, value in values.items()})
 
 
-def _patches_in(folder: Path) -> list[Path]:
-    def naturally(path: Path) -> str:
-        return re.sub(r"\d+", lambda number: number[0].zfill(8), path.name.lower())
+def patch_order(path: Path) -> str:
+    """A sort key that puts 9-a.patch before 10-b.patch."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(8), path.name.lower())
 
+
+def _patches_in(folder: Path) -> list[Path]:
     files = (path for path in folder.glob("[!.]*") if path.suffix.lower() in PATCH_SUFFIXES)
-    return sorted((path for path in files if not COVER_LETTER.match(path.name)), key=naturally)
+    return sorted((path for path in files if not COVER_LETTER.match(path.name)), key=patch_order)

@@ -1,6 +1,7 @@
 """A kernel's source at one state, with or without series."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from patchbed.source.repo import Repo
 
@@ -15,3 +16,5 @@ class Tree:
     untrusted_series: tuple[str, ...] = ()  # a digest of each imported series in it
     commit: str = ""  # of the source, if it was given a ref
     unpatched: str = ""  # the id before any series, if it has one
+    # Where relative links out of it start. Only needed until its series are applied.
+    folder: Path | None = field(default=None, compare=False)

@@ -1,43 +1,64 @@
 """trees/NAME: a git repository of the user's own, in which a series is a branch."""
 
+import os
 import re
-import shutil
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from patchbed import cache, files
-from patchbed.errors import BadInput, CheckFailed
+from patchbed.errors import BadInput, CheckFailed, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
-from patchbed.source import commits
-from patchbed.source.repo import Repo
+from patchbed.source import commits, links, snapshot
+from patchbed.source.apply import labelled
+from patchbed.source.patch import Patch
+from patchbed.source.repo import VERBATIM, Repo
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.workspace import PROGRAM
 
 BRANCH, BASE_BRANCH = "series", "base"
-UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+UNFINISHED = (
+    *("rebase-merge", "rebase-apply", "sequencer"),
+    *("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"),
+)
 
 
 @dataclass(frozen=True)
-class Footing:
-    """What a root commit was made from, and where the patches on it belong."""
+class Base:
+    """A root commit of the tree: where it came from, and where the patches on it belong."""
 
-    base: str
-    source: str
+    commit: str
+    version: str  # VERSION.PATCHLEVEL
+    source: str  # with `ref`, as in the build settings
     ref: str
     folder: str  # within the series
-    seen: str  # a digest of the patches there, when we last read or wrote them
+    patches_digest: str  # of the files in that folder, when we last read or wrote them
+    rebased: bool = False  # The series was moved here, so its base-commit must follow.
 
 
 @dataclass(frozen=True)
 class State:
-    footings: dict[str, Footing]  # By root commit: `git rebase --abort` goes back to another.
+    bases: dict[str, Base]  # By commit. After a rebase, `git rebase --abort` needs the old one.
     exported: str  # the commit that patches/ has
-    open: bool  # `edit` came after the last `export`
+    editing: bool  # `edit` came after the last `export`
 
 
-def digest(series: Series, folder: str) -> str:
+# The keys under which .git/patchbed.json stores the fields of a Base.
+STORED_AS = {
+    "base": "version",
+    "source": "source",
+    "ref": "ref",
+    "folder": "folder",
+    "seen": "patches_digest",
+    "rebased": "rebased",
+}
+
+
+def patches_digest(series: Series, folder: str) -> str:
     return cache.digest([path.read_bytes() for path in series.patches_in(folder)])
 
 
@@ -58,25 +79,35 @@ class Worktree(Repo):
     def state(self) -> State:
         if not (saved := files.load(self.git_dir / "patchbed.json")):
             raise BadInput(f"{self.path} was not made by: {PROGRAM} edit --series {self.path.name}")
-        footings = {root: Footing(**values) for root, values in saved["footings"].items()}
-        return State(**saved | {"footings": footings})
+        bases = {
+            commit: Base(commit, **{STORED_AS[key]: value for key, value in values.items()})
+            for commit, values in saved["footings"].items()
+        }
+        return State(bases, saved["exported"], saved["open"])
 
-    def save(self, root: str, footing: Footing, *, exported: str, open: bool) -> None:
-        footings = (self.state().footings if self.exists() else {}) | {root: footing}
-        files.save(self.git_dir / "patchbed.json", State(footings, exported, open))
+    def save(self, base: Base, *, exported: str, editing: bool) -> None:
+        bases = (self.state().bases if self.exists() else {}) | {base.commit: base}
+        stored = {
+            commit: {key: getattr(one, name) for key, name in STORED_AS.items()}
+            for commit, one in bases.items()
+        }
+        state = {"footings": stored, "exported": exported, "open": editing}
+        files.save(self.git_dir / "patchbed.json", state)
 
-    def footing(self) -> tuple[str, Footing]:
-        """The commit that HEAD stands on."""
-        root = self.git("rev-list", "--first-parent", "--max-parents=0", "HEAD")
-        if not (footing := self.state().footings.get(root)):
+    def base(self) -> Base:
+        """The root commit of HEAD."""
+        bases = self.state().bases
+        if not (
+            base := bases.get(self.git("rev-list", "--first-parent", "--max-parents=0", "HEAD"))
+        ):
             raise BadInput(
-                f"HEAD in {self.path} does not stand on the branch {BASE_BRANCH}. "
+                f"HEAD in {self.path} does not descend from the branch {BASE_BRANCH}. "
                 f"To change the base, use: {PROGRAM} rebase"
             )
-        return root, footing
+        return base
 
     def unfinished(self) -> str | None:
-        """What keeps HEAD from being all that the user has there."""
+        """A description of the work there that is not committed, if there is any."""
         if any((self.git_dir / name).exists() for name in UNFINISHED):
             return "a git command that is not finished"
         if self.git("status", "--porcelain", "--untracked-files=normal", as_user=True):
@@ -84,84 +115,146 @@ class Worktree(Repo):
         return None
 
     def unexported(self) -> str | None:
-        tips = self.git("rev-parse", "HEAD", f"refs/heads/{BRANCH}").split()
-        moved = set(tips) != {self.state().exported}
+        """A description of the work there that patches/ does not have, if there is any."""
+        tips = {self.git("rev-parse", "HEAD"), self._tip(BRANCH)} - {""}
+        moved = tips != {self.state().exported}
         return self.unfinished() or ("commits that are not exported" if moved else None)
 
-    def changes(self) -> bytes:
-        """From the base to the files as they stand, committed or not."""
-        with cache.locked(self.git_dir / "as-it-stands"):
-            shutil.copy2(self.git_dir / "index", self.git_dir / "standing")
-            self.git("add", "--all", index="standing", as_user=True)
-            tree = self.git("write-tree", index="standing")
-        return self.diff(self.footing()[0], tree)
+    def require_linear(self) -> None:
+        if merge := self.git("rev-list", "-1", "--merges", "--abbrev-commit", "HEAD"):
+            raise BadInput(
+                f"{merge} in {self.path} is a merge, and a series cannot hold one. "
+                "Remove it with `git rebase` there."
+            )
+
+    def changes(self, series: Series, repo: Repo, progress: Progress) -> bytes:
+        """A diff from the base to the files on disk, which are copied into the cache's `repo`."""
+        root, tree = self.base().commit, snapshot.take(repo, self.path, progress)
+
+        def diff(*options: str) -> str:
+            return repo.git(
+                "diff-tree", *options, root, tree, env=repo.borrowing(self), strip=False
+            )
+
+        if not series.imported and links.outside(repo, tree).links:
+            changed = set(diff("-r", "-z", "--name-only").split("\0"))
+            tree = links.follow(repo, tree, self.path, only=changed)
+        return os.fsencode(diff("--patch", "--binary"))
 
     def start(self, series: Series, below: Tree, source: str, ref: str, progress: Progress) -> None:
         """Check out the series as patches/ has it, on the tree that it is applied to."""
         if self.exists() and (work := self.unexported()):
             raise BadInput(f"{self.path} has {work}. Export that first: {PROGRAM} export")
-        if not self.exists() and any(self.path.glob("*")):
-            raise BadInput(f"{self.path} is in the way")
+        if not self.exists() and _is_taken(self.path):
+            raise BadInput(f"{self.path} is in the way: `edit` did not make it. Move it elsewhere.")
         patches = commits.patches(below.repo, series, below.base)
-        with below.repo.locked(progress):  # Find a conflict before anything is made.
+        with below.repo.locked(progress):  # Find a conflict or a bad link before anything is made.
             trial = commits.root(below.repo, below.id, "trial")
-            list(commits.chain(below.repo, trial, patches, onto=below.origin))
+            *_, trial = commits.chain(below.repo, trial, patches, onto=below.origin)
+        labelled(below, commits.tree_of(below.repo, trial), [series])
+        if self.exists():
+            self._check_out_series(series, patches, below, source, ref, progress)
+            return
 
-        fresh = self if self.exists() else Worktree(self.path.with_name(f".{self.path.name}"))
-        if fresh is not self:
-            shutil.rmtree(fresh.path, ignore_errors=True)
-            fresh.path.mkdir(parents=True)
-            (self.path.parent / ".gitignore").write_text("*\n")
+        trees = self.path.parent
+        trees.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), (trees / ".gitignore").open("x") as rules:
+            rules.write("*\n")
+        # Made out of sight, so that an interruption leaves no half of a tree.
+        with tempfile.TemporaryDirectory(prefix=".edit-", dir=trees) as scratch:
+            fresh = Worktree(Path(scratch, self.path.name))
+            fresh.path.mkdir()
             fresh.git("init", "--quiet")
-        root = fresh._bring(below, progress)
-        *_, tip = commits.chain(fresh, root, patches, onto=below.origin)
-        fresh.git("checkout", "--quiet", "-B", BRANCH, tip, env=commits.COMMITTER)
-        fresh.point_at(root)
+            fresh.set_attributes(VERBATIM)
+            fresh._check_out_series(series, patches, below, source, ref, progress)
+            fresh.path.rename(self.path)
 
-        folder = "" if series.folder(below.base) == series.path else below.base
-        footing = Footing(below.base, source, ref, folder, digest(series, folder))
-        fresh.save(root, footing, exported=tip, open=True)
-        fresh.path.rename(self.path)
-
-    def rebase(self, below: Tree, footing: Footing, progress: Progress) -> None:
+    def rebase(self, onto: Base) -> None:
         """Move the branch. A conflict raises CheckFailed, and is left for git's own commands."""
         if work := self.unfinished():
             raise BadInput(f"{self.path} has {work}. See `git status` there.")
-        old, root = self.footing()[0], self._bring(below, progress)
-        self.save(root, footing, exported=self.state().exported, open=True)
-        progress.say(f"rebasing onto {below.origin}")
+        self.require_linear()
+        old = self.base().commit
+        # git goes through each commit, so even a file that a later one deletes is written.
+        touched = self.git("log", "-z", "--format=", "--name-only", "--no-renames", f"{old}..HEAD")
+        self._protect_untracked([*self.changed_files("HEAD", onto.commit), *touched.split("\0")])
+        self.save(onto, exported=self.state().exported, editing=True)
         try:
-            self.git("rebase", "--quiet", "--onto", root, old, env=commits.COMMITTER)
+            self.git("rebase", "--quiet", "--onto", onto.commit, old, env=commits.COMMITTER)
         except CommandFailed:
-            if not (conflicts := self.git("diff", "--name-only", "--diff-filter=U").split("\n"))[0]:
+            if not (conflicts := self.git("diff", "--name-only", "--diff-filter=U").splitlines()):
                 raise
             subject = self.git("log", "-1", "--format=%s", "REBASE_HEAD")
             raise CheckFailed(
                 f'"{subject}" conflicts in {", ".join(conflicts)}\n'
-                f"In {self.path}: mend that, `git add` and `git rebase --continue`, "
+                f"In {self.path}: resolve that, `git add` and `git rebase --continue`, "
                 f"or else `git rebase --abort`.\nThen, here: {PROGRAM} export"
             ) from None
 
-    def point_at(self, root: str) -> None:
+    def set_upstream(self, base: Base) -> None:
         """Let a plain `git rebase -i` and `git status` know where the series begins."""
-        self.git("update-ref", f"refs/heads/{BASE_BRANCH}", root, env=commits.COMMITTER)
-        self.git("branch", "--quiet", f"--set-upstream-to={BASE_BRANCH}", BRANCH)
+        if self._tip(BASE_BRANCH) in ("", *self.state().bases):  # Or the user has committed on it.
+            self.git("update-ref", f"refs/heads/{BASE_BRANCH}", base.commit, env=commits.COMMITTER)
+        if self._tip(BRANCH):
+            self.git("branch", "--quiet", f"--set-upstream-to={BASE_BRANCH}", BRANCH)
 
-    def _bring(self, below: Tree, progress: Progress) -> str:
+    def add_root(self, below: Tree, progress: Progress) -> str:
         """Copy a tree from the cache, and make it a root commit."""
         progress.say(f"copying {below.origin}")
-        borrow = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{below.repo.git_dir / "objects"}"'}
-        have = self.state().footings if self.exists() else {}
+        have = self.state().bases if self.exists() else {}
         wanted = "".join(f"{line}\n" for line in (below.id, *(f"^{r}^{{tree}}" for r in have)))
-        packs = self.git_dir / "objects/pack/pack"
-        self.git("pack-objects", "--revs", "--window=0", packs, stdin=wanted.encode(), env=borrow)
+        packs, env = self.git_dir / "objects/pack/pack", self.borrowing(below.repo)
+        self.git("pack-objects", "--revs", "--window=0", packs, stdin=wanted.encode(), env=env)
         stack = "".join(f", with {name}" for name in below.series)
         return commits.root(self, self._unignored(below.id), f"{below.origin}{stack}")
+
+    def _check_out_series(
+        self,
+        series: Series,
+        patches: Iterable[Patch],
+        below: Tree,
+        source: str,
+        ref: str,
+        progress: Progress,
+    ) -> None:
+        root = self.add_root(below, progress)
+        *_, tip = commits.chain(self, root, patches, onto=below.origin)
+        if self.exists():
+            self._protect_untracked(self.changed_files("HEAD", tip))
+        self.git("checkout", "--quiet", "-B", BRANCH, tip, env=commits.COMMITTER)
+        folder = "" if series.folder(below.base) == series.path else below.base
+        base = Base(root, below.base, source, ref, folder, patches_digest(series, folder))
+        self.save(base, exported=tip, editing=True)
+        self.set_upstream(base)
+
+    def _protect_untracked(self, written: Iterable[str]) -> None:
+        """Refuse to write where the user has a file of their own. git overwrites ignored ones."""
+        paths = {PurePosixPath(name) for name in written if name}
+        taken = paths | {folder for path in paths for folder in path.parents}
+        untracked = map(PurePosixPath, self.git("ls-files", "-z", "--others").split("\0")[:-1])
+        hidden = (  # `git status` says nothing about a change to these.
+            PurePosixPath(row[2:])
+            for row in self.git("ls-files", "-z", "-v").split("\0")[:-1]
+            if row[0] != "H" and os.path.lexists(self.path / row[2:])
+        )
+        own = (*untracked, *hidden)
+        if lost := [str(one) for one in own if one in taken or not paths.isdisjoint(one.parents)]:
+            raise BadInput(
+                f"this would overwrite files in {self.path} that git does not track: "
+                f"{', '.join(lost)}\nMove them elsewhere, and run the command again."
+            )
+
+    def _tip(self, branch: str) -> str:
+        """A branch's commit, or "" if the user has deleted or renamed the branch."""
+        return self.git("branch", "--list", "--format=%(objectname)", branch)
 
     def _unignored(self, tree: str) -> str:
         """Debian's source ignores its whole top level, so git would never see a new file."""
         rules, removed = re.subn(r"(?m)^/\*\n", "", self.read(tree, ".gitignore"))
         return self.with_file(tree, ".gitignore", rules) if removed else tree
+
+    def _report_damage(self, cause: str) -> HostError:
+        return HostError(f"{self.path} is damaged ({cause}). See `git fsck` there.")
 
 
 def find(trees: Path) -> list[Worktree]:
@@ -169,5 +262,10 @@ def find(trees: Path) -> list[Worktree]:
 
 
 def in_use(trees: Path) -> dict[str, Worktree]:
-    """Those that stand in for their series: not yet exported, or changed since."""
-    return {tree.path.name: tree for tree in find(trees) if tree.state().open or tree.unexported()}
+    """The trees that a build takes in place of their series: not exported, or changed since."""
+    return {one.path.name: one for one in find(trees) if one.state().editing or one.unexported()}
+
+
+def _is_taken(path: Path) -> bool:
+    """Whether there is anything but an empty folder."""
+    return path.is_symlink() or (path.exists() and (not path.is_dir() or any(path.iterdir())))

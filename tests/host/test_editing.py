@@ -237,3 +237,103 @@ def test_a_series_is_edited_and_rebased_on_the_users_own_tree(box, mine):
     assert box.git("rev-parse", "HEAD").strip() in (mine.folder / "series.toml").read_text()
     mine.ok("edit", "--series", "mine")
     assert box.answer() == 142
+
+
+def ignore_logs(box):
+    box.replace(box.linux / ".gitignore", "", "*.log\n")
+    box.release("6.12")
+
+
+def add_patch(box, name):
+    diff = f"--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+a sample\n"
+    box.write("patches/mine/0004-sample.patch", f"Subject: Add a sample\n\n---\n{diff}")
+
+
+@pytest.mark.parametrize(
+    ("own", "added"), [("a.log", "a.log"), ("a.log/b", "a.log"), ("a.log", "a.log/b")]
+)
+def test_edit_does_not_overwrite_an_ignored_file(box, mine, own, added):
+    ignore_logs(box)
+    mine.start().change(own, "", "my measurements\n")
+    add_patch(box, added)
+
+    assert own in box.refuses("edit")
+    assert (mine.tree / own).read_text() == "my measurements\n"
+
+    (mine.tree / own).rename(mine.tree / "other.log")
+    mine.ok("edit")
+    assert (mine.tree / added).read_text() == "a sample\n"
+    assert (mine.tree / "other.log").exists()
+
+
+def test_rebase_does_not_overwrite_an_ignored_file(box, mine):
+    ignore_logs(box)
+    mine.start().change("a.log", "", "my measurements\n")
+    release_6_13(box, "a.log", "", "a sample\n")
+
+    assert "a.log" in box.refuses("rebase", "--base", "6.13")
+    assert (mine.tree / "a.log").read_text() == "my measurements\n"
+
+
+def test_a_change_that_is_hidden_from_git_is_built_and_not_overwritten(box, mine):
+    mine.start().git("update-index", "--assume-unchanged", "kernel/answer.h")
+    mine.change("kernel/answer.h", "10", "11")
+    assert box.answer() == 43
+
+    box.replace(next(mine.folder.glob("0001-*")), "ANSWER 10", "ANSWER 20")
+    assert "kernel/answer.h" in box.refuses("edit")
+    assert "11" in (mine.tree / "kernel/answer.h").read_text()
+
+
+@pytest.mark.parametrize("name", [".gitignore", ".mine/notes"])
+def test_edit_leaves_the_users_files_in_trees_alone(box, mine, name):
+    own = box.write(f"trees/{name}", "/*/\n")
+    mine.start()
+
+    assert own.read_text() == "/*/\n"
+
+
+@pytest.mark.parametrize("name", ["mine", "mine/.notes"])
+def test_edit_refuses_a_place_that_is_taken(box, mine, name):
+    own = box.write(f"trees/{name}", "mine\n")
+
+    assert "is in the way" in box.refuses("edit", "--series", "mine")
+    assert own.read_text() == "mine\n"
+
+
+def test_branches_and_stashes_outlive_edit_and_rebase(box, mine):
+    mine.start()
+    for branch in ("base", "idea"):
+        mine.git("checkout", "-qB", branch)
+        mine.git("commit", "-qm", f"Work on {branch}", "--allow-empty")
+    mine.git("checkout", "-q", "series")
+    mine.change("kernel/answer.h", "10", "11")
+    mine.git("stash", "-q")
+    before = mine.git("rev-parse", "base", "idea", "stash")
+    release_6_13(box, "README", "", "New.\n")
+
+    mine.ok("edit")
+    mine.ok("rebase", "--base", "6.13")
+
+    assert mine.git("rev-parse", "base", "idea", "stash") == before
+
+
+@pytest.mark.parametrize("leave", [["checkout", "-q", "--detach"], ["branch", "-m", "renamed"]])
+def test_work_off_the_branch_is_kept_built_and_exported(box, mine, leave):
+    mine.start().git(*leave)
+    mine.change("kernel/answer.h", "10", "11")
+    mine.git("commit", "-qam", "One more")
+
+    assert "keeping" in mine.ok("edit").err
+    assert box.answer() == 43
+    assert "1 of 4 patches rewritten" in mine.ok("export").err
+
+
+def test_rebase_refuses_a_merge_that_it_would_flatten(box, mine):
+    mine.start().git("checkout", "-qb", "side", "base")
+    mine.git("commit", "-qm", "Aside", "--allow-empty")
+    mine.git("checkout", "-q", "series")
+    mine.git("merge", "-q", "--no-edit", "side")
+    release_6_13(box, "README", "", "New.\n")
+
+    assert "is a merge" in box.refuses("rebase", "--base", "6.13")

@@ -1,0 +1,132 @@
+"""Recording a folder's files as a git tree. The folder is only ever read."""
+
+import functools
+import os
+import re
+import stat
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from patchbed import cache
+from patchbed.progress import SILENT, Progress
+from patchbed.source.repo import Repo, ask
+
+# For the top of a kernel tree. These outrank its .gitignore files, and the last match wins.
+KERNEL_EXCLUDES = (
+    # Debian's source ignores its whole top level.
+    "!/[a-z]*/",
+    "!/[A-Z]*",
+    # What a build in place leaves, and makes kbuild refuse O=.
+    "/[A-Z]*.*",
+    "/.config",
+    "/include/config/",
+    "/include/generated/",
+    "/arch/*/include/generated/",
+)
+# Only a folder that kbuild has written to has any of these.
+BUILD_OUTPUT = ("include/config", "include/generated", "scripts/basic/fixdep")
+SOURCE_FILE = re.compile(
+    r"(Makefile|Kbuild|Kconfig)(\.(?!orig|rej)\w+)?|.*\.([chS]|rs|dts[io]?|mk)"
+)
+EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+
+
+def take(repo: Repo, folder: Path, progress: Progress = SILENT, *, kernel: bool = True) -> str:
+    """The id of a tree with the folder's files. `kernel` says that it is a whole kernel tree."""
+    state = repo.path / "snapshots" / cache.digest(str(folder))
+    with cache.locked(state, progress):
+        if not state.exists():
+            progress.say(f"reading {folder}")
+            state.mkdir()
+        (state / "index.lock").unlink(missing_ok=True)  # Left by a git that was killed.
+        return _Snapshot(repo, folder, state, KERNEL_EXCLUDES if kernel else ()).update()
+
+
+@functools.cache
+def _parents(name: str) -> tuple[str, ...]:
+    """For a/b, the folders a and a/b."""
+    return (*_parents(name.rpartition("/")[0]), name) if name else ()
+
+
+def has_build_output(folder: Path) -> bool:
+    return any((folder / name).exists() for name in BUILD_OUTPUT)
+
+
+class _Snapshot:
+    """An index of our own, so that git reads only the files that changed since the last time."""
+
+    def __init__(self, repo: Repo, folder: Path, state: Path, excludes: Iterable[str]) -> None:
+        self._repo, self._folder = repo, folder
+        self._index, self._clock = state / "index", state / "time"
+        self._excludes = [f"--exclude={pattern}" for pattern in excludes]
+
+    def update(self) -> str:
+        since = int(self._clock.read_text() or 0) if self._clock.exists() else 0
+        now = int(time.time()) - 1
+        names = self._names()
+        ctimes = self._ctimes(names)
+        # git compares whole seconds, so it would miss a second edit that puts the old mtime back.
+        forget = [name for name in names if ctimes.get(name, since) >= since]
+        self._git("update-index", "--force-remove", "-z", "--stdin", names=forget)
+        self._git("update-index", "--add", "--replace", "--remove", "-z", "--stdin", names=ctimes)
+        self._clock.write_text(str(now))
+        return self._git("write-tree")
+
+    def _names(self) -> list[str]:
+        rules = "--exclude-per-directory=.gitignore", *self._excludes
+        while True:
+            names = self._list("--cached", "--others", *rules) + self._ignored_sources()
+            if not (nested := {name for name in names if name.endswith("/")}):
+                break
+            # git looks into a submodule or another repository only if the index has a file there.
+            rows = [f"100644 {EMPTY_BLOB}\t{name}.patchbed" for name in nested]
+            self._git("update-index", "-z", "--index-info", names=rows)
+        if (self._folder / ".git").exists():  # Its owner may track files that the rules ignore.
+            tracked = ask(self._folder, "ls-files", "-z").split("\0")[:-1]
+            names += (name for name in tracked if not name.startswith((*BUILD_OUTPUT, ".config")))
+        return list(dict.fromkeys(names))
+
+    def _ignored_sources(self) -> list[str]:
+        """Code that git ignores, and the compiler does not. Generated code must stay behind."""
+        if has_build_output(self._folder):
+            return []
+        is_object_tree = functools.cache(lambda name: has_build_output(self._folder / name))
+
+        def is_source(name: str) -> bool:
+            parent, _, file = name.rpartition("/")
+            if any(map(is_object_tree, _parents(parent))):
+                return False
+            path = self._folder / name
+            if path.is_dir():  # A link to a folder, or another repository.
+                has_makefile = (path / "Makefile").exists() or (path / "Kbuild").exists()
+                return has_makefile and not has_build_output(path)
+            return bool(SOURCE_FILE.fullmatch(file))
+
+        # Programs under tools/ are built in place even when the kernel is not.
+        return list(filter(is_source, self._list("--others", "--exclude=.*", "--exclude=/tools/")))
+
+    def _ctimes(self, names: Iterable[str]) -> dict[str, float]:
+        """For those of the names that are files or links, and do not lie behind a link."""
+
+        @functools.cache
+        def behind_link(parent: str) -> bool:
+            return any((self._folder / name).is_symlink() for name in _parents(parent))
+
+        ctimes, top = {}, str(self._folder)
+        for name in names:
+            try:
+                found = os.lstat(f"{top}/{name}")
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            storable = stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
+            if storable and not behind_link(name.rpartition("/")[0]):
+                ctimes[name] = found.st_ctime
+        return ctimes
+
+    def _list(self, *options: str) -> list[str]:
+        return self._git("ls-files", "-z", *options).split("\0")[:-1]
+
+    def _git(self, *arguments: str, names: Iterable[str] = ()) -> str:
+        stdin = os.fsencode("".join(f"{name}\0" for name in names))
+        return self._repo.git(*arguments, stdin=stdin, index=self._index, work_tree=self._folder)
