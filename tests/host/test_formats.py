@@ -1,0 +1,104 @@
+"""A workspace and a cache that an earlier release left. formats/1/make.sh says what is in them."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from patchbed import cache
+from patchbed.build import selection
+from patchbed.progress import SILENT
+from patchbed.source import series
+from patchbed.workspace import Workspace
+
+ARCHIVE = Path(__file__).parent / "formats/1/workspace.tar.xz"
+
+
+def users_files(root):
+    paths = (path for path in root.rglob("*") if path.is_file())
+    names = (path.relative_to(root) for path in paths)
+    return {str(n): (root / n).read_bytes() for n in names if not {"build", ".git"} & {*n.parts}}
+
+
+@pytest.fixture
+def old(box, tmp_path, monkeypatch):
+    """The box, with the old workspace and cache as if they had been made in this place."""
+    subprocess.run(["tar", "-xf", ARCHIVE, "--no-same-owner", "-C", tmp_path], check=True)
+    shutil.copy(box.root / "tasks.py", tmp_path / "work")
+    box.root = tmp_path / "work"
+    monkeypatch.chdir(box.root)
+
+    # That release named a source by its tarball's path, size and time.
+    tarball = tmp_path / "linux-source-6.12.tar.xz"
+    key = cache.digest(str(tarball), tarball.stat().st_size, tarball.stat().st_mtime_ns)
+    [source] = (path for path in (cache.root() / "sources").iterdir() if path.is_dir())
+    moved = source.rename(source.with_name(key))
+    for path in (box.root / "build/selection.json", moved / "git/config", *moved.rglob("*.cmd")):
+        path.write_text(path.read_text().replace("/mnt/", f"{tmp_path}/").replace(source.name, key))
+    return box
+
+
+def test_its_last_build_is_still_selected(old):
+    outcome = old.invoke("status", "--json")
+
+    assert outcome.status == 0, outcome.err
+    status = json.loads(outcome.out)
+    assert (status["series"], subprocess.run(status["kernel"]).returncode) == (["mine"], 33)
+
+
+def test_its_settings_config_and_imported_series_hold(old):
+    theirs = series.load(old.root / "patches/theirs")
+
+    assert (theirs.imported, theirs.version, theirs.previous.version) == (True, 2, 1)
+    assert old.answer("--series", "theirs") == 5 + 2
+    assert selection.selected(Workspace(old.root)).confined
+    assert {"CONFIG_PRINTK=y", "CONFIG_MODULES=y"} <= {*old.config("--series", "theirs")}
+    assert old.invoke("edit", "--series", "theirs").status == 0
+
+
+def test_the_kernel_that_an_imported_series_spoiled_is_not_used(old):
+    answers = [subprocess.run(path).returncode for path in cache.root().glob("kernels/*/bzImage")]
+    assert 48 in answers
+
+    assert old.answer("--series", "none") == 5
+
+
+def test_the_checkout_of_its_last_build_is_repaired(old):
+    tree = selection.selected(Workspace(old.root)).tree
+    header = tree.repo.checkout / "kernel/answer.h"
+    tree.repo.git("read-tree", "--reset", "-u", tree.id)
+    (tree.repo.checkout / ".gitattributes").write_text("*.h ident\n")
+    tree.repo.git("read-tree", "--reset", "-u", tree.unpatched)
+    assert "$Id: " in header.read_text()
+
+    with tree.repo.locked(SILENT):
+        tree.repo.check_out(tree.unpatched)
+
+    assert "$Id$" in header.read_text()
+    assert not (tree.repo.checkout / ".gitattributes").exists()
+
+
+def test_its_tree_is_built_edited_and_exported_with_nothing_lost(old):
+    tree, before = old.root / "trees/mine", users_files(old.root)
+    head = old.git("rev-parse", "HEAD", cwd=tree)
+
+    assert old.answer() == 33
+    assert "uncommitted changes" in old.invoke("edit").err
+    assert "uncommitted changes" in old.refuses("export")
+    assert (users_files(old.root), old.git("rev-parse", "HEAD", cwd=tree)) == (before, head)
+
+    old.replace(tree / "kernel/new.h", "3", "4")
+    assert old.answer() == 34
+    old.git("add", "-A", cwd=tree)
+    old.git("commit", "-qm", "Use the extra", cwd=tree)
+    assert "2 of 3 patches rewritten" in old.invoke("export").err
+
+    after = users_files(old.root)
+    assert [name for name in before if after[name] != before[name]] == ["trees/mine/kernel/new.h"]
+    assert old.invoke("edit").status == 0
+    subjects = old.git("log", "--reverse", "--format=%s", "base..", cwd=tree).splitlines()
+    assert subjects == ["Raise the answer", "Add an extra", "Use the extra"]
+    shutil.rmtree(tree)
+    assert old.answer("--series", "mine") == 34
