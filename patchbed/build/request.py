@@ -69,7 +69,7 @@ def _build(
     for name, one in ((one.name, one) for one in stack if one.name in editing):
         if (base := editing[name].base().version) == tree.base:
             progress.say(f"taking {name} from {editing[name].path}, as it stands")
-            edited[name] = editing[name].changes(one, tree.repo, progress)
+            edited[name] = editing[name].changes(one, tree, progress)
         else:
             progress.say(f"taking {name} from patches/: {editing[name].path} is on {base}")
     # Apply the series below the edited one on their own: that result is cached.
@@ -104,14 +104,14 @@ def builder_for(
 def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str] = ()) -> Tree:
     """The tree before any series. Its base is a `known` one, or any with a local tarball."""
     if wanted.source:
-        return origin.from_user(wanted.source, wanted.ref, progress)
+        return origin.from_user(wanted.source, wanted.ref, progress, confined=wanted.sandbox_all)
     if wanted.ref:
         raise BadInput("--ref needs --source")
     tarballs = Path(wanted.tarballs)
     if wanted.base not in (choices := {*known, *tarball.at_hand(tarballs)}):
         raise unknown("base", wanted.base, choices)
     path = tarball.find(wanted.base, tarballs=tarballs, mirror=wanted.mirror, progress=progress)
-    return origin.from_tarball(path, progress)
+    return origin.from_tarball(path, progress, confined=wanted.sandbox_all)
 
 
 def _tree_flags(wanted: BuildSettings) -> list[str]:

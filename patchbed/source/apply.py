@@ -68,7 +68,7 @@ def labelled(tree: Tree, patched: str, stack: Sequence[Series]) -> Tree:
         raise Conflict(printable("\n".join([problem, *listed])))
     return dataclasses.replace(
         tree,
-        id=links.follow(tree.repo, patched, tree.folder, only=new_links),
+        id=links.follow(tree.repo, patched, tree.folder, only=new_links, confined=tree.confined),
         series=(*tree.series, *(series.name for series in stack)),
         untrusted_series=(*tree.untrusted_series, *map(cache.digest, imported)),
         unpatched=tree.unpatched or tree.id,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from patchbed import cache
 from patchbed.errors import BadInput
+from patchbed.files import printable
 from patchbed.source import snapshot
 from patchbed.source.repo import Repo
 
@@ -55,12 +56,13 @@ def follow(
     folder: Path | None,
     *,
     only: Container[str] | None = None,
+    confined: bool = False,
     within: Sequence[Path] = (),
 ) -> str:
     """The tree with its links out, or `only` some of them, replaced by what they point to today.
 
     Relative links start from `folder`, where the tree came from. `within` has the folders whose
-    links led here.
+    links led here. A `confined` tree may not read the host's files, so it is refused instead.
     """
     folder = folder and folder.resolve()
     removed, files, rows, folders = [], {}, [], {}
@@ -72,6 +74,11 @@ def follow(
         if folder and target and target.is_relative_to(folder):  # It comes back in.
             link = os.fsencode(os.path.relpath(target, (folder / name).parent))
             rows.append(f"{LINK} {repo.git('hash-object', '-w', '--stdin', stdin=link)}\t{name}")
+        elif confined and target and target.exists():
+            raise BadInput(
+                f"{printable(name)} is a link out of the tree, to {printable(str(target))}, and a "
+                "build in the sandbox may not read that. Replace the link with a copy."
+            )
         elif target and target.is_file():
             files[name] = target
         elif target and target.is_dir() and not snapshot.has_build_output(target):

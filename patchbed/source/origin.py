@@ -16,34 +16,34 @@ LANDMARKS = ("Makefile", "Kconfig", "Kbuild", "arch")
 URL = re.compile(r"[a-z][a-z+]*://|[\w.@-]+:(?!$)")
 
 
-def from_tarball(tarball: Path, progress: Progress) -> Tree:
+def from_tarball(tarball: Path, progress: Progress, *, confined: bool = False) -> Tree:
     stat = tarball.stat()
     repo = Repo.named(str(tarball), stat.st_size, stat.st_mtime_ns)
     if not (tree := repo.recall("tarball")):
         with repo.locked(progress):
             tree = repo.recall("tarball") or _unpack(tarball, repo, progress)
     # Relative links start from where the tarball would be unpacked.
-    return _kernel_tree(repo, tree, str(tarball), tarball.with_suffix("").with_suffix(""))
+    return _kernel_tree(repo, tree, str(tarball), tarball.with_suffix("").with_suffix(""), confined)
 
 
-def from_user(source: str, ref: str, progress: Progress) -> Tree:
+def from_user(source: str, ref: str, progress: Progress, *, confined: bool = False) -> Tree:
     """A folder as it stands or at a ref, or a ref of a remote repository."""
     path = Path(source).expanduser().resolve()
     if not path.exists() and URL.match(source):
         repo, origin = Repo.named(source), f"{source} {ref}".strip()
         commit, tree = _fetch(repo, source, ref or "HEAD", origin, progress)
-        return _kernel_tree(repo, tree, origin, None, commit)
+        return _kernel_tree(repo, tree, origin, None, confined, commit)
     if not path.is_dir():
         raise BadInput(f"--source {source} is neither a folder nor a git URL")
     if ref:
         commit, repo, origin = resolve(path, ref), Repo.named(str(path)), f"{path} {ref}"
         tree = _with_submodules(repo, path, commit, origin, progress)
-        return _kernel_tree(repo, tree, origin, path, commit)
+        return _kernel_tree(repo, tree, origin, path, confined, commit)
     _require_landmarks(str(path), [entry.name for entry in path.iterdir()])
     repo = Repo.named(str(path))
     with repo.locked(progress):
         tree = snapshot.take(repo, path, progress)
-    return _kernel_tree(repo, tree, str(path), path)
+    return _kernel_tree(repo, tree, str(path), path, confined)
 
 
 def _unpack(tarball: Path, repo: Repo, progress: Progress) -> str:
@@ -99,14 +99,24 @@ def _fetch(repo: Repo, url: str, ref: str, origin: str, progress: Progress) -> t
     return commit, tree
 
 
-def _kernel_tree(repo: Repo, tree: str, origin: str, folder: Path | None, commit: str = "") -> Tree:
-    tree = links.follow(repo, tree, folder)
+def _kernel_tree(
+    repo: Repo, tree: str, origin: str, folder: Path | None, confined: bool, commit: str = ""
+) -> Tree:
+    tree = links.follow(repo, tree, folder, confined=confined)
     _require_landmarks(origin, repo.git("ls-tree", "--name-only", tree).splitlines())
     makefile = repo.git("cat-file", "blob", f"{tree}:Makefile")
     version = re.search(r"^VERSION *= *(\d+)\s+PATCHLEVEL *= *(\d+)", makefile, re.MULTILINE)
     if not version:
         raise BadInput(f"{origin} is not a kernel tree: its Makefile sets no VERSION")
-    return Tree(repo, tree, origin, f"{version[1]}.{version[2]}", commit=commit, folder=folder)
+    return Tree(
+        repo,
+        tree,
+        origin,
+        f"{version[1]}.{version[2]}",
+        commit=commit,
+        folder=folder,
+        confined=confined,
+    )
 
 
 def _require_landmarks(origin: str, names: list[str]) -> None:

@@ -16,5 +16,6 @@ class Tree:
     untrusted_series: tuple[str, ...] = ()  # a digest of each imported series in it
     commit: str = ""  # of the source, if it was given a ref
     unpatched: str = ""  # the id before any series, if it has one
-    # Where relative links out of it start. Only needed until its series are applied.
-    folder: Path | None = field(default=None, compare=False)
+    # These two say how to treat links out of it, and are only needed until series are applied.
+    folder: Path | None = field(default=None, compare=False)  # where relative ones start
+    confined: bool = field(default=False, compare=False)  # Refuse them, as with --sandbox.

@@ -127,8 +127,9 @@ class Worktree(Repo):
                 "Remove it with `git rebase` there."
             )
 
-    def changes(self, series: Series, repo: Repo, progress: Progress) -> bytes:
-        """A diff from the base to the files on disk, which are copied into the cache's `repo`."""
+    def changes(self, series: Series, below: Tree, progress: Progress) -> bytes:
+        """A diff from the base to the files on disk, which are copied into `below`'s repository."""
+        repo = below.repo
         root, tree = self.base().commit, snapshot.take(repo, self.path, progress)
 
         def diff(*options: str) -> str:
@@ -138,7 +139,7 @@ class Worktree(Repo):
 
         if not series.imported and links.outside(repo, tree).links:
             changed = set(diff("-r", "-z", "--name-only").split("\0"))
-            tree = links.follow(repo, tree, self.path, only=changed)
+            tree = links.follow(repo, tree, self.path, only=changed, confined=below.confined)
         return os.fsencode(diff("--patch", "--binary"))
 
     def start(self, series: Series, below: Tree, source: str, ref: str, progress: Progress) -> None:

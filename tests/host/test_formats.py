@@ -89,14 +89,16 @@ def test_its_tree_is_built_edited_and_exported_with_nothing_lost(old):
     assert "uncommitted changes" in old.refuses("export")
     assert (users_files(old.root), old.git("rev-parse", "HEAD", cwd=tree)) == (before, head)
 
-    old.replace(tree / "kernel/new.h", "3", "4")
+    old.replace(tree / "kernel/answer.h", "10", "11")
     assert old.answer() == 34
     old.git("add", "-A", cwd=tree)
     old.git("commit", "-qm", "Use the extra", cwd=tree)
     assert "2 of 3 patches rewritten" in old.invoke("export").err
 
     after = users_files(old.root)
-    assert [name for name in before if after[name] != before[name]] == ["trees/mine/kernel/new.h"]
+    assert [name for name in before if after[name] != before[name]] == [
+        "trees/mine/kernel/answer.h"
+    ]
     assert old.invoke("edit").status == 0
     subjects = old.git("log", "--reverse", "--format=%s", "base..", cwd=tree).splitlines()
     assert subjects == ["Raise the answer", "Add an extra", "Use the extra"]

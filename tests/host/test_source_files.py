@@ -136,6 +136,14 @@ def test_an_imported_series_may_not_link_out_of_the_tree(box, tmp_path, task, li
     assert "kernel/link.h is a link out of the tree" in message
 
 
+def test_with_sandbox_no_link_is_followed_out(box, tmp_path, source):
+    tree, flags = source
+    define(tmp_path / "secret.h", 7)
+    (tree / "kernel/link.h").symlink_to(tmp_path / "secret.h")
+
+    assert "kernel/link.h is a link out of the tree" in box.refuses("build", "--sandbox", *flags())
+
+
 def test_an_imported_series_may_link_within_the_tree(box):
     include(box.linux, "link.h")
     define(box.linux / "real.h", 4)
