@@ -66,7 +66,8 @@ def _build(
     tree = base_tree(wanted, progress, known=bases(workspace) + _bases_of(editing))
 
     edited = {}
-    for name, one in ((one.name, one) for one in stack if one.name in editing):
+    for one in (one for one in stack if one.name in editing):
+        name = one.name
         if (base := editing[name].base().version) == tree.base:
             progress.say(f"taking {name} from {editing[name].path}, as it stands")
             edited[name] = editing[name].changes(one, tree, progress)

@@ -31,6 +31,23 @@ class Outside:
 def outside(repo: Repo, tree: str) -> Outside:
     if known := repo.recall(note := f"outside-{tree}"):
         return Outside(**json.loads(known))
+    last = repo.recall("last-scanned")
+    found = (
+        outside(repo, last) if last and _only_files_differ(repo, last, tree) else _scan(repo, tree)
+    )
+    repo.remember(note, json.dumps(asdict(found)))
+    repo.remember("last-scanned", tree)
+    return found
+
+
+def _only_files_differ(repo: Repo, old: str, new: str) -> bool:
+    """As after most edits. Finding that out is far quicker than listing a kernel's files."""
+    rows = repo.git("diff-tree", "-r", "-t", "--raw", old, new).splitlines()
+    modes = ({row[1:7], row[8:14]} for row in rows)
+    return all(pair == {FOLDER} or pair.isdisjoint((LINK, FOLDER, SUBMODULE)) for pair in modes)
+
+
+def _scan(repo: Repo, tree: str) -> Outside:
     ids: dict[str, dict[str, str]] = {LINK: {}, FOLDER: {}, SUBMODULE: {}}
     for row in repo.git("ls-tree", "-r", "-t", "-z", tree).split("\0"):
         if row[:6] in ids:
@@ -38,9 +55,7 @@ def outside(repo: Repo, tree: str) -> Outside:
             ids[row[:6]][path] = entry.split()[2]
     texts = dict(zip(ids[LINK], repo.blobs(ids[LINK].values()), strict=True))
     exits = {path: _exit(path, texts, ids[FOLDER]) for path in texts}
-    found = Outside({path: target for path, target in exits.items() if target}, ids[SUBMODULE])
-    repo.remember(note, json.dumps(asdict(found)))
-    return found
+    return Outside({path: target for path, target in exits.items() if target}, ids[SUBMODULE])
 
 
 def added(repo: Repo, before: str, after: str) -> dict[str, str]:
