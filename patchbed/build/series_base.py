@@ -22,6 +22,7 @@ class SeriesBase:
     source: str  # An absolute path or a URL. Empty for a tarball.
     ref: str
     remark: str  # says whether this is the series' base-commit, if it has one
+    declared_commit: str = ""  # that base-commit
 
 
 def find(
@@ -30,7 +31,7 @@ def find(
     """With `declared`, prefer the series' base-commit, if the source has it."""
     available = series.available(workspace) | {one.name: one}
     stack = series.select(available, [one.name])
-    base, remark = None, ""
+    base, remark, commit = None, "", ""
     if declared and (commit := _base_commit(one, wanted.base)):
         base = _at(commit, wanted, progress)
         remark = f"on its base-commit {commit[:12]}"
@@ -42,7 +43,7 @@ def find(
 
     folder = Path(wanted.source).expanduser()
     source = str(folder.resolve()) if wanted.source and folder.exists() else wanted.source
-    return SeriesBase(apply(base, stack[:-1], progress), stack, source, base.commit, remark)
+    return SeriesBase(apply(base, stack[:-1], progress), stack, source, base.commit, remark, commit)
 
 
 def _at(commit: str, wanted: BuildSettings, progress: Progress) -> Tree | None:

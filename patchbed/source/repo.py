@@ -188,7 +188,7 @@ class Repo:
         """A copy of a tree with one file replaced. This uses the scratch index."""
         blob = self.git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
         self.git("read-tree", tree, index="scratch")
-        self.git("update-index", "--cacheinfo", "100644", blob, path, index="scratch")
+        self.git("update-index", "--add", "--cacheinfo", "100644", blob, path, index="scratch")
         return self.git("write-tree", index="scratch")
 
     def edited(

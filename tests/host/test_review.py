@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from reviews import checks, having, reply, review
 
 from patchbed.workflows.review import faults, style
 
@@ -15,27 +16,8 @@ for name in re.findall(r"FN.(\\w+)", text)[1:]:
     if f"* {name}" not in text:
         sys.exit(f"{name} has no description")
 """
+INCLUDE = f'#define FN(...)\n#include "../{HEADER}"\n'
 HARMLESS = "Raise the answer", ("kernel/answer.h", "1", "2")
-
-
-def review(box, *arguments, status):
-    outcome = box.invoke("review", "--json", *(arguments or ["--series", "mine"]))
-    assert outcome.status == status, outcome.err
-    assert outcome.out == (box.root / "build/results/review/review.json").read_text()
-    return json.loads(outcome.out)
-
-
-def checks(part):
-    return {check["name"]: check for check in part["checks"]}
-
-
-def having(result, status):
-    return [
-        (patch["number"], check["name"])
-        for patch in result["patches"]
-        for check in patch["checks"]
-        if check["status"] == status
-    ]
 
 
 def test_each_fault_is_reported_on_its_patch(box):
@@ -72,15 +54,11 @@ def test_a_warning_in_a_header_is_found_through_a_file_that_includes_it(box):
 def test_what_did_not_run_is_not_passed(box):
     box.series("mine", ["Add a driver", ("kernel/driver.c", "", "this is no C\n")])
 
-    result = review(box, "--series", "mine", "--mutate", status=0)
+    result = review(box, status=1)
 
     assert result["verdict"] == "incomplete"
     assert having(result, "passed") == [(1, "applies")]
-    assert "--config" in checks(result["patches"][0])["build"]["reason"]
-    assert {name: check["status"] for name, check in checks(result).items()} == dict.fromkeys(
-        ("tests", "coverage", "mutation"), "not run"
-    )
-    assert "Tested-by" not in (box.root / "build/results/review/reply.txt").read_text()
+    assert "Tested-by" not in reply(box)
 
 
 def test_a_conflict_fails_its_patch_and_the_later_ones_are_not_run(box):
@@ -122,6 +100,7 @@ def test_bpf_checks(box, changes, both, failed):
     box.replace(box.linux / HEADER, "", HELPERS)
     box.replace(box.linux / COPY, "", f"/* Drifted long ago. */\n{HELPERS}")
     box.replace(box.linux / "scripts/bpf_doc.py", "", DOCUMENTER)
+    box.replace(box.linux / "kernel/main.c", "", INCLUDE)
     box.release("6.12")
     files = [HEADER, COPY] if both else [HEADER]
     box.series("mine", HARMLESS, ["Add", *((file, *c) for file in files for c in changes)])
@@ -132,8 +111,29 @@ def test_bpf_checks(box, changes, both, failed):
     assert "bpf docs" in checks(result["patches"][1]).keys() - checks(result["patches"][0]).keys()
 
 
+@pytest.mark.parametrize(
+    ("script", "changed", "expected"),
+    [
+        (DOCUMENTER, "pass\n", ("not run", "series")),
+        (DOCUMENTER, "", ("failed", "series")),
+        ("raise SystemExit('broken')\n", None, ("not run", "base")),
+    ],
+)
+def test_bpf_doc_cannot_be_disarmed_and_blames_a_broken_base(box, script, changed, expected):
+    box.replace(box.linux / HEADER, "", HELPERS)
+    box.replace(box.linux / "scripts/bpf_doc.py", "", script)
+    box.release("6.12")
+    disarm = [] if changed is None else [("scripts/bpf_doc.py", script, changed)]
+    box.series("mine", ["Add", (HEADER, "(two)\n", "(two)\n\tFN(three)\n"), *disarm])
+
+    found = checks(review(box, status=1)["patches"][0])
+
+    assert (found["bpf docs"]["status"], found["bpf docs"]["at_fault"]) == expected
+    assert "bpf headers" not in found  # This tree has no copy under tools/.
+
+
 def test_a_strangers_scripts_are_confined_too(box, tmp_path):
-    escape = f"open({str(tmp_path / 'canary')!r}, 'w')\n"
+    escape = f"open({str(tmp_path / 'canary')!r}, 'w')\nraise SystemExit('it ran')\n"
     box.replace(box.linux / "scripts/checkpatch.pl", "", "exit 0;\n")
     box.release("6.12")
     folder = box.series(
@@ -150,7 +150,7 @@ def test_a_strangers_scripts_are_confined_too(box, tmp_path):
     result = review(box, "--mail", folder, status=1)
 
     assert having(result, "failed") == [(2, "bpf docs")]
-    assert (1, "checkpatch") in having(result, "not run")
+    assert (1, "checkpatch") in having(result, "passed")  # by the base's script
     assert not (tmp_path / "canary").exists()
     assert not list(box.root.glob("patches/*"))
 
@@ -181,6 +181,15 @@ def test_the_range_diff_is_against_the_previous_version(box):
     assert "-+#define ANSWER 2\n    ++#define ANSWER 3" in result["range_diff"]
 
 
+def test_a_previous_version_that_does_not_apply_only_warns(box):
+    [old] = box.series("mine/v1", HARMLESS).iterdir()
+    box.replace(old, "-#define ANSWER 1", "-#define ANSWER 0")
+    box.series("mine", HARMLESS)
+    box.write("patches/mine/series.toml", "version = 2")
+
+    assert checks(review(box, status=0))["range-diff"]["status"] == "warned"
+
+
 def test_a_repeated_review_builds_nothing_and_keeps_the_selection(box):
     box.series("mine", HARMLESS)
     selected = box.build("--series", "none")
@@ -199,8 +208,8 @@ def test_checkpatch_errors_fail_and_the_rest_warns():
         "WARNING: Prefer a maximum 75 chars per line",
         "kernel/a.c:12: CHECK: No space",
     ]
-    outputs = "", lesser, "kernel/a.c:3: ERROR: trailing whitespace\n", "Can't locate strict.pm\n"
-    assert [style.judge(o).status for o in outputs] == ["passed", "warned", "failed", "not run"]
+    outputs = "", lesser, "kernel/a.c:3: ERROR: trailing whitespace\n"
+    assert [style.judge(o).status for o in outputs] == ["passed", "warned", "failed"]
 
 
 def test_faults_are_planted_in_code_alone_and_move_no_line():

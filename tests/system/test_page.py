@@ -6,7 +6,15 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from patchbed.workflows.review import report
-from patchbed.workflows.review.model import Check, Finding, PatchReview, Review, Status, TestRow
+from patchbed.workflows.review.model import (
+    Check,
+    Culprit,
+    Finding,
+    PatchReview,
+    Review,
+    Status,
+    TestRow,
+)
 
 MARKUP = '</pre></title><img src="x.png" onerror="document.title=1"><script>alert(1)</script>'
 DIFF = f"""\
@@ -32,7 +40,7 @@ def page(browser, tmp_path):
     unrun = Finding("no test runs this", "kernel/a.c", 12)
     first = PatchReview(1, MARKUP, MARKUP, MARKUP, DIFF, coverage={"kernel/a.c": {11: 7, 12: 0}})
     first.checks = [
-        Check("build", Status.FAILED, MARKUP, (Finding(MARKUP, MARKUP),)),
+        Check("build", Status.FAILED, MARKUP, (Finding(MARKUP, MARKUP),), Culprit.SERIES, MARKUP),
         Check("coverage", Status.WARNED, "1 of 2 added lines of code ran", (unrun,)),
     ]
     second = PatchReview(2, "Second", "A", "", "", [Check("build", Status.NOT_RUN, "why not")])
@@ -67,7 +75,11 @@ def test_coverage_and_findings_are_beside_their_lines(page):
     assert "-EINVAL" in page.inner_text(".unrun")
 
 
-def test_a_strangers_words_stay_text(page):
+def test_a_failed_check_says_who_is_at_fault(page):
+    assert page.locator("#patch-1 .at-fault").all_inner_texts() == ["(at fault: the series)"]
+
+
+def test_quoted_markup_stays_text(page):
     assert page.title() == f"failed: {MARKUP}"
     assert page.inner_text("#range-diff") == MARKUP
     assert page.locator("img, script").count() == 0

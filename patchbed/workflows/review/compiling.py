@@ -1,140 +1,252 @@
-"""Whether a patch builds alone, and which warnings it brings."""
+"""Whether each patch builds without the later ones, and whether its code was all compiled."""
 
+import contextlib
+import dataclasses
+import itertools
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchbed import cache, doctor, process
+from patchbed import cache
 from patchbed.build.builder import Builder
-from patchbed.build.kbuild import Kbuild
 from patchbed.build.make import BuildFailed
-from patchbed.errors import BadInput
-from patchbed.toolchain import version
-from patchbed.workflows.review.model import Check, Finding, Status, counted
+from patchbed.errors import BadInput, Error
+from patchbed.source import commits
+from patchbed.source.tree import Tree
+from patchbed.workflows.review import cmd_files, diagnostics, gaps, linting, option_off
+from patchbed.workflows.review.gaps import Gap
+from patchbed.workflows.review.linting import Output
+from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workflows.review.step import Step
 
 BUILD = "build"
-LINTERS = {"W=1": "W=1", "sparse": "C=2"}  # by name, the variable for make
-DIAGNOSTIC = re.compile(r"(?:\.+/)*([^\s:]+):(\d+):(?:\d+:)? ((?:warning|(?:fatal )?error): .*)")
+LINTERS = linting.W1, linting.SPARSE
+FORMAT = 2  # Raise it when Evidence changes, so that older cache entries are not read.
+
+# A program crashed, or is not on PATH. A missing script of the tree would have a slash.
+BROKEN_TOOL = re.compile(
+    r"^\S.*(internal compiler error|Segmentation fault|: [\w.+-]+: (command )?not found$)", re.M
+)
 
 
 @dataclass
 class Evidence:
-    unbuilt: list[str] = field(default_factory=list)  # sources that this config does not use
-    before: dict[str, list[str]] = field(default_factory=dict)  # by linter, what make printed
-    after: dict[str, list[str]] = field(default_factory=dict)
+    """What the compilers made of a tree that builds."""
 
+    gaps: list[Gap] = field(default_factory=list)
+    lint_before: dict[str, Output] = field(default_factory=dict)  # by linter
+    lint_after: dict[str, Output] = field(default_factory=dict)
 
-def check(step: Step, builder: Builder) -> list[Check]:
-    sources = step.files(".c", ".h", ".S")
-    linters = [name for name in LINTERS if step.files(".c", ".h")]
-    usable = [name for name in linters if name != "sparse" or not doctor.SPARSE.problem()]
+    @property
+    def worth_caching(self) -> bool:
+        """Not if a tool failed: the user may repair it and try again."""
+        outputs = (*self.lint_before.values(), *self.lint_after.values())
+        failed = any(output.error for output in outputs) or any(gap.error for gap in self.gaps)
+        sparse = self.lint_after.get(linting.SPARSE)
+        return not failed and (sparse is None or sparse.ran_sparse)
 
-    def fill(entry: Path) -> None:
-        evidence = _gather(step, builder, sources, usable)
-        (entry / "evidence").write_text(json.dumps(asdict(evidence)))
-
-    tools = version("sparse") if "sparse" in usable else ""
-    try:
-        entry = cache.entry("checks", builder.key(step.after, BUILD, step.before.id, tools), fill)
-    except (BuildFailed, BadInput) as error:
-        text = error.error if isinstance(error, BuildFailed) else str(error)
-        errors = [found for found in _diagnostics(text.splitlines()) if "error: " in found.text]
-        failed = Check(
-            BUILD, Status.FAILED, "it does not build", (*errors[:1],) or (Finding(text),)
+    @classmethod
+    def from_json(cls, text: str) -> "Evidence":
+        saved = json.loads(text)
+        before, after = (
+            {name: Output(**output) for name, output in saved[side].items()}
+            for side in ("lint_before", "lint_after")
         )
-        return [failed, *(Check(name, Status.NOT_RUN, "it does not build") for name in linters)]
-
-    evidence = Evidence(**json.loads((entry / "evidence").read_text()))
-    return [_built(evidence, sources), *(_linted(name, evidence, usable) for name in linters)]
+        return cls([Gap(**gap) for gap in saved["gaps"]], before, after)
 
 
-def _built(evidence: Evidence, sources: list[str]) -> Check:
-    if not evidence.unbuilt:
+def examine(step: Step, builder: Builder) -> Evidence | Error:
+    """Build the tree of one patch. If that fails, return why."""
+    sparse = linting.sparse_version()
+
+    def gather() -> Evidence:
+        return _gather(step, builder, sparse=bool(sparse))
+
+    try:
+        return _cached(builder.key(step.after, BUILD, FORMAT, step.before.id, sparse), gather)
+    except Error as error:
+        return error
+
+
+def close_gaps(results: Mapping[Step, Evidence | Error], builder: Builder) -> None:
+    """Drop the gaps that the whole series compiles: a later patch may wire a file in."""
+    *earlier, last = results
+    gapped = {s: r for s in earlier if isinstance(r := results[s], Evidence) and r.gaps}
+    if not gapped or isinstance(results[last], Error):
+        return
+    places = _places_at_the_end(gapped, last)
+    wanted = defaultdict(list)
+    for file, line in places.values():
+        wanted[file].append(line)
+    start = next(iter(gapped)).before
+
+    def gather() -> Evidence:
+        _check_out(builder, start)
+        with builder.configured_tree(last.after) as kbuild:
+            builder.compile(kbuild)
+            found = gaps.find(kbuild, last.after, wanted)
+        return Evidence(option_off.compile_gaps(builder, start, last.after, found))
+
+    key = builder.key(last.after, BUILD, FORMAT, start.id, sorted(wanted.items()))
+    at_the_end = {(g.file, line): g for g in _cached(key, gather).gaps for line in g.lines}
+    for step, evidence in gapped.items():
+        left = []
+        for gap in evidence.gaps:
+            ends = {line: places.get((step.commit, gap.file, line)) for line in gap.lines}
+            still = {line: at_the_end[end] for line, end in ends.items() if end in at_the_end}
+            if gap.error or (gap.condition and not any(ends.values())):
+                left.append(gap)  # It has failed already, or none of its lines reaches the end.
+                continue
+            for final, lines in itertools.groupby(still, key=still.__getitem__):
+                left.append(dataclasses.replace(final, file=gap.file, lines=list(lines)))
+        evidence.gaps = left
+
+
+def judge(step: Step, result: Evidence | Error, base_builds: Callable[[], bool]) -> list[Check]:
+    if isinstance(result, Evidence):
+        return [_judge_gaps(result.gaps), *linting.judge(result.lint_before, result.lint_after)]
+    build = _judge_failure(result, base_builds)
+    reason = "the kernel was not built"
+    linters = LINTERS if step.files(".c", ".h") else ()
+    return [build, *(Check(n, Status.NOT_RUN, reason, at_fault=build.at_fault) for n in linters)]
+
+
+def _judge_failure(error: Error, base_builds: Callable[[], bool]) -> Check:
+    text = error.error if isinstance(error, BuildFailed) else str(error)
+    findings = (diagnostics.first_error(text),)
+    if not isinstance(error, BuildFailed | BadInput) or BROKEN_TOOL.search(text):
+        return Check(BUILD, Status.NOT_RUN, "a build tool failed", findings, Culprit.HOST)
+    if not base_builds():
+        reason = "it does not build, but neither does the base"
+        return Check(BUILD, Status.NOT_RUN, reason, findings, Culprit.BASE)
+    return Check(BUILD, Status.FAILED, "it does not build", findings, Culprit.SERIES)
+
+
+def _judge_gaps(found: Sequence[Gap]) -> Check:
+    if not found:
         return Check(BUILD, Status.PASSED, "it builds and links")
-    findings = tuple(Finding("not used in this config", file) for file in evidence.unbuilt)
-    status = Status.NOT_RUN if evidence.unbuilt == sources else Status.WARNED
-    reason = f"this config leaves out {counted(len(findings), 'file')} of it. See --config"
-    return Check(BUILD, status, reason, findings)
+    findings = tuple(finding for gap in found for finding in _describe(gap))
+    if any(gap.error and not gap.error_is_old for gap in found):
+        reason = "it does not build with an option off"
+        return Check(BUILD, Status.FAILED, reason, findings, Culprit.SERIES)
+    lines = counted(sum(len(gap.lines) for gap in found), "added line")
+    reason = f"it builds, but this config does not compile {lines} of code"
+    options = dict.fromkeys(name for gap in found for name in gap.turn_on)
+    flags = " ".join(f"--config CONFIG_{name}=y" for name in options)
+    advice = f"Add {flags}" if flags else "If some config compiles them, use --config or --arch."
+    # A series names the options that its code needs, in its config fragment.
+    at_fault = Culprit.BASE if all(gap.error for gap in found) else Culprit.SERIES
+    return Check(BUILD, Status.NOT_RUN, reason, findings, at_fault, advice)
 
 
-def _linted(name: str, evidence: Evidence, usable: list[str]) -> Check:
-    if name not in usable:
-        return Check(name, Status.NOT_RUN, f"{name} is not installed")
-    if name not in evidence.after:
-        return Check(name, Status.NOT_RUN, "this config compiles none of its C files")
-    output = evidence.after[name]
-    if name == "sparse" and not any(line.startswith("  CHECK ") for line in output):
-        return Check(name, Status.NOT_RUN, "kbuild did not run it: the tree may want a newer one")
-    if new := new_diagnostics(evidence.before[name], output):
-        return Check(name, Status.WARNED, counted(len(new), "new warning"), new)
-    if broken := next((line for line in output if "***" in line), None):
-        return Check(name, Status.NOT_RUN, f"it stops, as it does without the patch: {broken}")
-    return Check(name, Status.PASSED, "no new warning")
+def _describe(gap: Gap) -> Iterator[Finding]:
+    if gap.error:
+        why = f"with {option_off.describe(gap.turn_off[0])}, the build fails"
+        why += " even without the patch" if gap.error_is_old else ""
+    elif gap.turn_on:
+        why = "this needs " + " and ".join(f"CONFIG_{name}=y" for name in gap.turn_on)
+    elif gap.turn_off:
+        why = (
+            f"this needs {option_off.describe(gap.turn_off[0])}, but Kconfig does not turn that "
+            "off, or then nothing uses the file"
+        )
+    elif gap.condition:
+        why = f"the preprocessor drops the code under #if {gap.condition}"
+    else:
+        why = "nothing in this build uses the file"
+    yield Finding(f"{_ranges(gap.lines)} not compiled: {why}", gap.file, gap.lines[0])
+    if gap.error:
+        yield diagnostics.first_error(gap.error)
 
 
-def new_diagnostics(before: Iterable[str], after: Iterable[str]) -> tuple[Finding, ...]:
-    """Lines move, so a warning is old if its file had one more of the same words."""
-    old = Counter((found.file, found.text) for found in _diagnostics(before))
-    new = []
-    for found in _diagnostics(after):
-        old[found.file, found.text] -= 1
-        if old[found.file, found.text] < 0:
-            new.append(found)
-    return tuple(new)
+def _ranges(lines: Sequence[int]) -> str:
+    """Such as "line 4" or "lines 4-6, 9"."""
+    groups = itertools.groupby(enumerate(lines), key=lambda pair: pair[1] - pair[0])
+    runs = [[line for _, line in group] for _, group in groups]
+    texts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    if len(texts) > 6:
+        return f"{len(lines)} lines from {lines[0]} to {lines[-1]}"
+    return f"{'lines' if len(lines) > 1 else 'line'} {', '.join(texts)}"
 
 
-def _diagnostics(lines: Iterable[str]) -> list[Finding]:
-    """Once each, though a header's come again with each file that includes it."""
-    matches = filter(None, map(DIAGNOSTIC.match, lines))
-    return list(dict.fromkeys(Finding(match[3], match[1], int(match[2])) for match in matches))
-
-
-def _gather(step: Step, builder: Builder, sources: list[str], linters: list[str]) -> Evidence:
-    evidence = Evidence()
-    own = {name: name[:-1] + "o" for name in sources if not name.endswith(".h")}
-    c_objects = [target for name, target in own.items() if name.endswith(".c")]
-    stand_ins: list[str] = []
-    if linters:
-        with builder.configured_tree(step.before) as kbuild:
-            # A header is checked as a part of some file that includes it.
-            for users in (_users(kbuild, name) for name in step.files(".h")):
-                stand_ins += users[:1] if not {*users} & {*c_objects, *stand_ins} else []
-            evidence.before = _lint(kbuild, linters, c_objects + stand_ins)
-
+def _gather(step: Step, builder: Builder, *, sparse: bool) -> Evidence:
+    c_files, added = step.files(".c", ".h"), gaps.added_code(step)
+    linted, before = _lint_before(step, builder, c_files, sparse=sparse)
     with builder.configured_tree(step.after) as kbuild:
-        _remove(kbuild, own.values())  # Those that come back are in this config.
         builder.compile(kbuild)
-        made = [target for target in own.values() if kbuild.file(target).exists()]
-        evidence.unbuilt = [n for n in sources if own.get(n) not in made and not _users(kbuild, n)]
-        if targets := [target for target in c_objects if target in made] + stand_ins:
-            evidence.after = _lint(kbuild, linters, targets)
-    return evidence
+        found = gaps.find(kbuild, step.after, added)
+        objects = linting.choose_objects(kbuild, c_files, prefer=linted)
+        after = linting.run(kbuild, list(objects), sparse=sparse)
+
+    # The object tree may not have shown beforehand which old files use the patch's.
+    old_sources = step.before.repo.entries(step.before.id, objects.values()) if objects else {}
+    wanted = [name for name, source in objects.items() if source in old_sources]
+    if not {*wanted} <= {*linted}:
+        _, before = _lint_before(step, builder, c_files, wanted, sparse=sparse)
+    found = option_off.compile_gaps(builder, step.before, step.after, found)
+    return Evidence(found, before, after)
 
 
-def _lint(kbuild: Kbuild, linters: list[str], targets: list[str]) -> dict[str, list[str]]:
-    output: dict[str, list[str]] = {name: [] for name in linters}
-    if targets := [name for name in targets if (kbuild.source / f"{name[:-1]}c").exists()]:
-        _remove(kbuild, targets)
-        for name in linters:
-            # W=1 again, so that nothing is compiled again and only sparse speaks.
-            output[name] = kbuild.make("-k", "W=1", LINTERS[name], *targets, check=False)
-    return output
+def _lint_before(
+    step: Step, builder: Builder, files: list[str], objects: Sequence[str] = (), *, sparse: bool
+) -> tuple[Sequence[str], dict[str, Output]]:
+    """The objects that were checked in the tree before the patch, and the linters' output."""
+    _check_out(builder, step.before)
+    if files:
+        # If that tree cannot be configured, it is no fault of this patch. It has no old warnings.
+        with (
+            contextlib.suppress(BuildFailed, BadInput),
+            builder.with_optional().configured_tree(step.before) as kbuild,
+        ):
+            objects = objects or list(linting.choose_objects(kbuild, files))
+            outputs = linting.run(kbuild, objects, sparse=sparse)
+            cmd_files.remove(kbuild, objects)  # Or one that the config leaves out could look built.
+            return objects, outputs
+    return objects, {}
 
 
-def _remove(kbuild: Kbuild, targets: Iterable[str]) -> None:
-    """With the records of how they were made, which _users() would take for a use."""
-    for target in map(Path, targets):
-        kbuild.file(target).unlink(missing_ok=True)
-        kbuild.file(target.with_name(f".{target.name}.cmd")).unlink(missing_ok=True)
+def _check_out(builder: Builder, tree: Tree) -> None:
+    """The next checkout then writes the changed files anew, which gaps.find() relies on."""
+    with tree.repo.locked(builder.progress), contextlib.suppress(BadInput):
+        builder.check_out(tree)
 
 
-def _users(kbuild: Kbuild, source: str) -> list[str]:
-    """The objects that kbuild remembers making from a file, or with its help."""
-    search = ["sh", "-c", 'grep -rlE --include=".*.o.cmd" -e "$0" .; true']
-    pattern = rf" \.\./{re.escape(source)}( |$)"
-    records = map(Path, process.run([*search, pattern], cwd=kbuild.file(".")).splitlines())
-    return sorted(str(path.with_name(path.name[1:].removesuffix(".cmd"))) for path in records)
+def _places_at_the_end(
+    gapped: Mapping[Step, Evidence], last: Step
+) -> dict[tuple[str, str, int], tuple[str, int]]:
+    """By commit, file and line: the file and line that it has after the last patch."""
+    lines = {
+        (step.commit, gap.file, line)
+        for step, evidence in gapped.items()
+        for gap in evidence.gaps
+        for line in gap.lines
+    }
+    repo, first = last.after.repo, next(iter(gapped))
+    files = repo.changed_files(f"{first.commit}^", last.commit, deleted=False)
+    return {
+        origin: (file, blamed.line)
+        for file in files
+        if file.endswith(gaps.CODE)
+        for blamed in commits.blame(repo, last.commit, file)
+        if (origin := (blamed.commit, blamed.original_file, blamed.original_line)) in lines
+    }
+
+
+class _NotCached(Exception):
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+
+
+def _cached(key: str, gather: Callable[[], Evidence]) -> Evidence:
+    def fill(entry: Path) -> None:
+        if not (evidence := gather()).worth_caching:
+            raise _NotCached(evidence)
+        (entry / "evidence").write_text(json.dumps(dataclasses.asdict(evidence)))
+
+    try:
+        return Evidence.from_json((cache.entry("checks", key, fill) / "evidence").read_text())
+    except _NotCached as uncached:
+        return uncached.evidence

@@ -1,4 +1,4 @@
-"""Small faults that can be planted in C code. None of them moves a line."""
+"""Small faults to plant in C code, for mutation testing. Line numbers stay the same."""
 
 import re
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ def find(source: str) -> Iterator[Fault]:
 
     for found in CONDITION.finditer(code):
         start = found.end()
-        if end := _closing(code, start):
+        if end := _closing_parenthesis(code, start):
             yield fault(start, end, f"!({source[start:end]})", "the condition flipped")
     for found in BOUND.finditer(code):
         other = OFF_BY_ONE[found[0]]
@@ -56,12 +56,12 @@ def find(source: str) -> Iterator[Fault]:
     for pattern in (ACTION, EARLY_EXIT):
         position = 0
         while statement := pattern.search(code, position):
-            position = statement.end(1)  # Its semicolon is what the next one follows.
+            position = statement.end(1)  # The next match begins with this statement's semicolon.
             nothing = "(void)0" + "\n" * statement[1].count("\n")
             yield fault(*statement.span(1), nothing, "the statement dropped")
 
 
-def _closing(code: str, start: int) -> int | None:
+def _closing_parenthesis(code: str, start: int) -> int | None:
     depth = 1
     for found in re.compile(r"[()]").finditer(code, start):
         depth += 1 if found[0] == "(" else -1

@@ -23,7 +23,7 @@ class Row:
 @dataclass(frozen=True)
 class Listing:
     files: dict[str, list[Row]]
-    elsewhere: list[Note]  # about no line that the diff shows
+    elsewhere: list[Note]  # the findings that are not on a line of the diff
 
 
 def of(patch: PatchReview) -> Listing:

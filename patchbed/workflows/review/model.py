@@ -39,12 +39,13 @@ class Check:
     status: Status
     reason: str
     findings: tuple[Finding, ...] = ()
-    at_fault: Culprit | None = None
+    at_fault: Culprit | None = None  # for every check that failed or was not run
+    advice: str = ""  # What the reviewer can do about it. reply.txt leaves it out.
 
 
 @dataclass
 class PatchReview:
-    """A check that has nothing to do with a patch is not among its checks."""
+    """One patch and its checks. A check that does not apply to the patch is left out."""
 
     number: int
     subject: str
@@ -66,13 +67,31 @@ class TestRow:
     meaning: str
 
 
+@dataclass(frozen=True)
+class BaseTree:
+    """What the series was applied to, in terms that mean the same on any machine."""
+
+    version: str  # from its Makefile, such as 6.12.0-rc3
+    commit: str = ""  # A tarball or a plain folder has none.
+    series: tuple[str, ...] = ()  # those that the reviewed series stacks on
+    declared_commit: str = ""  # the base-commit that the series names
+
+    def __str__(self) -> str:
+        text = f"Linux {self.version}"
+        text += f" (commit {self.commit[:12]})" if self.commit else ""
+        text += f", with {' and '.join(self.series)}" if self.series else ""
+        if self.declared_commit and not self.commit.startswith(self.declared_commit):
+            text += f", and not on its base-commit {self.declared_commit[:12]}"
+        return text
+
+
 @dataclass
 class Review:
     series: str
     version: int
     subject: str
     message_id: str
-    base: str  # the tree, in words
+    base: str  # the tree, in words that may name a local path
     remark: str
     patches: list[PatchReview]
     checks: list[Check] = field(default_factory=list)  # of the series as a whole
@@ -81,9 +100,10 @@ class Review:
     range_diff: str = ""
     previous_version: int | None = None
     tests_ran_added_code: bool = False  # in every patch that adds any
+    base_tree: BaseTree | None = None
 
     def all_checks(self) -> Iterator[tuple[str, Check]]:
-        """Each check, with what it is about."""
+        """Each check, after its patch (such as "2/5") or the word "series"."""
         for patch in self.patches:
             for check in patch.checks:
                 yield f"{patch.number}/{len(self.patches)}", check
@@ -110,4 +130,4 @@ class Review:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -1,21 +1,37 @@
-"""A review's reports. They quote strangers, whose words must stay mere text."""
+"""A review's reports. What they quote from patches and tools is escaped, and shown as text."""
 
 import dataclasses
 import json
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
+from patchbed.build.series_base import SeriesBase
 from patchbed.files import printable
 from patchbed.render import render
-from patchbed.workflows.review import listing
-from patchbed.workflows.review.model import Review, Status
+from patchbed.workflows.review import listing, privacy
+from patchbed.workflows.review.model import BaseTree, Review, Status
 
 
-def write(review: Review, folder: Path, *, reviewer: str) -> None:
+def describe_base(base: SeriesBase) -> BaseTree:
+    tree = base.tree
+    makefile = tree.repo.read(tree.id, "Makefile")
+    sublevel = re.search(r"(?m)^SUBLEVEL *= *(\d+)", makefile)
+    candidate = re.search(r"(?m)^EXTRAVERSION *= *(-rc\d+)", makefile)
+    version = (
+        tree.base + (f".{sublevel[1]}" if sublevel else "") + (candidate[1] if candidate else "")
+    )
+    return BaseTree(version, tree.commit, tree.series, base.declared_commit)
+
+
+def write(review: Review, folder: Path, *, reviewer: str, local: Iterable[str | Path] = ()) -> None:
+    """`local` names more of this machine's folders and URLs, to keep out of reply.txt."""
     folder.mkdir(parents=True, exist_ok=True)
     listings = [listing.of(patch) for patch in review.patches]
+    public = privacy.Filter([folder, *local])
     for name, text in (
         ("review.json", as_json(review)),
-        ("reply.txt", _render("reply.txt", review, reviewer=reviewer)),
+        ("reply.txt", _render("reply.txt", review, reviewer=reviewer, public=public)),
         ("index.html", _render("index.html", review, listings=listings)),
     ):
         (folder / name).write_text(text, encoding="utf-8")

@@ -17,14 +17,14 @@ from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.workflows.review import (
     booting,
     compiling,
+    patch_checks,
     proof,
+    report,
     style,
-    uapi,
     versions,
 )
 from patchbed.workflows.review.model import Check, Culprit, Finding, PatchReview, Review, Status
 from patchbed.workflows.review.step import Step
-from patchbed.workflows.review.subject import needs_sign_off
 from patchbed.workflows.review.testing import GuestChecks
 from patchbed.workspace import Workspace
 
@@ -47,25 +47,16 @@ def review(
 
     result, steps = _apply(below, builder)
     complete = len(steps) == len(result.patches)
-    # Until the last patch, an option that the series asks for may not exist yet.
-    lenient = builder.with_optional(on=series.fragments)
-    base_kernel = _build_base(result, base, lenient) if steps else None
-    for step in steps:
-        progress.say(f"patch {step.review.number}/{len(result.patches)}: {step.review.subject}")
-        last = complete and step is steps[-1]
-        built = compiling.check(step, builder if last else lenient)
-        step.review.checks += [
-            style.check(step, builder, signed=needs_sign_off(series, base.base)),
-            *built,
-            *uapi.check(step, confined=builder.confines(step.after)),
-        ]
+    # The base need not have the options that were asked for: the series may add them.
+    base_kernel = _build_base(result, base, builder.with_optional()) if steps else None
+    unbuilt = patch_checks.check(steps, series, builder, total=len(result.patches))
     if complete and series.previous:
         versions.compare(result, series.previous, steps, progress)
 
-    if not complete or any(check.status == Status.FAILED for check in built):
-        obstacle = f"the series does not {'build' if complete else 'apply'}"
+    if at_fault := unbuilt if complete else Culprit.SERIES:
+        obstacle = "the kernel was not built" if complete else "the series does not apply"
         for name in (booting.NAME, proof.NAME):
-            result.checks.append(Check(name, Status.NOT_RUN, obstacle, at_fault=Culprit.SERIES))
+            result.checks.append(Check(name, Status.NOT_RUN, obstacle, at_fault=at_fault))
         return result
 
     # Whoever wrote the series, its kernel reaches neither the network nor the reviewer's files.
@@ -117,14 +108,21 @@ def _apply(below: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
         except Conflict as conflict:
             hunks = tuple(Finding(line.strip()) for line in str(conflict).splitlines()[1:])
             failed, *later = reviews[len(steps) :]
-            failed.checks.append(Check(APPLIES, Status.FAILED, "it does not apply", hunks))
+            failed.checks.append(
+                Check(APPLIES, Status.FAILED, "it does not apply", hunks, Culprit.SERIES)
+            )
             for each in later:
                 each.checks.append(
-                    Check(APPLIES, Status.NOT_RUN, "an earlier patch does not apply")
+                    Check(
+                        APPLIES,
+                        Status.NOT_RUN,
+                        "an earlier patch does not apply",
+                        at_fault=Culprit.SERIES,
+                    )
                 )
     for each in reviews[len(steps) :]:
         each.checks += [
-            Check(name, Status.NOT_RUN, "it was not applied")
+            Check(name, Status.NOT_RUN, "it was not applied", at_fault=Culprit.SERIES)
             for name in (style.NAME, compiling.BUILD, *compiling.LINTERS)
         ]
 
@@ -132,4 +130,5 @@ def _apply(below: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
     subject = patch.messages(repo, cover)[0].subject if cover else reviews[0].subject
     described = ", with ".join(filter(None, [tree.origin, " and ".join(tree.series)]))
     identity = series.name, series.version, subject, series.message_id
-    return Review(*identity, described, below.remark, reviews), steps
+    base_tree = report.describe_base(below)
+    return Review(*identity, described, below.remark, reviews, base_tree=base_tree), steps

@@ -1,4 +1,4 @@
-"""One patch that has applied: the trees on either side of it, and the lines that it owns."""
+"""One patch that has applied, with the trees before and after it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ class Step:
     after: Tree
 
     def files(self, *suffixes: str) -> list[str]:
-        """The kernel's sources that it adds or changes."""
+        """The kernel's files that the patch adds or changes, if make can be asked for them."""
         names = self.after.repo.changed_files(self.before.id, self.after.id, deleted=False)
         return [
             name
@@ -34,7 +34,7 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class AddedLine:
-    """A line of the final tree, and where the patch that wrote it has it."""
+    """A line of the final tree. `own_file` and `own_line` are its place in `step`'s tree."""
 
     file: str
     line: int

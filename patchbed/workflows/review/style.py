@@ -1,5 +1,6 @@
-"""checkpatch.pl, as the tree has it."""
+"""checkpatch.pl, as the base has it."""
 
+import dataclasses
 import json
 import os
 import re
@@ -7,59 +8,80 @@ from pathlib import Path
 
 from patchbed import cache, sandbox
 from patchbed.build.builder import Builder
-from patchbed.errors import BadInput
-from patchbed.process import CommandFailed
+from patchbed.errors import BadInput, HostError
 from patchbed.source import commits
-from patchbed.workflows.review.model import Check, Finding, Status, counted
+from patchbed.source.tree import Tree
+from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workflows.review.step import Step
 
 NAME = "checkpatch"
 SCRIPT = "scripts/checkpatch.pl"
+# These are always the base's, so that a series cannot change what it is judged by.
+RULES = (
+    SCRIPT,
+    ".checkpatch.conf",
+    ".scripts/.checkpatch.conf",
+    "scripts/const_structs.checkpatch",
+    "scripts/spelling.txt",
+)
 COMPLAINT = re.compile(r"^(.*?):(\d*): ((?:ERROR|WARNING|CHECK): .*)", re.MULTILINE)
 
 
-def check(step: Step, builder: Builder, *, signed: bool) -> Check:
-    """A series that was mailed must be `signed`. One's own is signed when it is sent."""
-    tree, repo = step.after, step.after.repo
-    if not (script := repo.read(tree.id, SCRIPT)):
-        return Check(NAME, Status.NOT_RUN, f"the tree has no {SCRIPT}")
-    if tree.untrusted_series and script != repo.read(step.before.id, SCRIPT):
-        return Check(NAME, Status.NOT_RUN, f"the patch changes {SCRIPT}, and cannot judge itself")
-    options = ["--strict", "--terse", "--showfile", *["--no-signoff"] * (not signed)]
+def check(step: Step, builder: Builder, *, base: Tree, signed: bool) -> list[Check]:
+    """There is no check if the base has no checkpatch.pl. `signed` asks for a sign-off."""
+    repo = base.repo
+    if not repo.read(base.id, SCRIPT):
+        return []
+    confined = builder.confines(step.after)
+    options = ["--strict", "--terse", "--showfile", *([] if signed else ["--no-signoff"])]
 
     def fill(entry: Path) -> None:
-        mail = commits.as_mail(repo, step.commit)
-        # Its status does not tell a complaint from a failure to run. Its output does.
-        command = ["sh", "-c", 'perl "$@" 2>&1; true', "sh", SCRIPT, *options, "-"]
+        mail = os.fsencode(commits.as_mail(repo, step.commit))
+        command = ["sh", "-c", 'perl "$@" 2>&1; printf "\\n$?"', "sh", SCRIPT, *options, "-"]
         with repo.locked(builder.progress):
-            builder.check_out(tree)
-            output = sandbox.run_script(
-                command, cwd=repo.checkout, confined=builder.confines(tree), stdin=os.fsencode(mail)
-            )
-        (entry / "output").write_text(json.dumps(output))
+            builder.check_out(_with_rules_of(base, step.after))
+            printed = sandbox.run_script(command, cwd=repo.checkout, confined=confined, stdin=mail)
+        output, _, status = printed.rpartition("\n")
+        # With --terse, a clean patch gets no output at all. Complaints come with status 1.
+        clean = status == "0" and not output.strip()
+        if not clean and not (status in ("0", "1") and COMPLAINT.search(output)):
+            raise HostError(f"it ended with status {status}\n{output.strip()}".strip())
+        (entry / "complaints").write_text(json.dumps(output))
 
+    key = cache.digest(NAME, step.commit, base.id, options, confined, step.after.untrusted_series)
     try:
-        entry = cache.entry(
-            "checks", cache.digest(NAME, step.commit, options, tree.untrusted_series), fill
-        )
-    except (CommandFailed, BadInput) as error:
-        return Check(NAME, Status.NOT_RUN, str(error))
-    return judge(json.loads((entry / "output").read_text()))
+        return [judge(json.loads((cache.entry("checks", key, fill) / "complaints").read_text()))]
+    except BadInput as error:
+        return [_not_run("the tree cannot be checked out", error, Culprit.SERIES)]
+    except HostError as error:
+        return [_not_run("checkpatch.pl failed", error, Culprit.HOST)]
 
 
 def judge(output: str) -> Check:
     findings = tuple(_finding(*complaint) for complaint in COMPLAINT.findall(output))
-    if not findings:  # With --terse, a clean patch gets no word at all.
-        if output.strip():
-            return Check(NAME, Status.NOT_RUN, output.strip().splitlines()[0])
+    if not findings:
         return Check(NAME, Status.PASSED, "no complaint")
     errors = sum(finding.text.startswith("ERROR") for finding in findings)
-    reason = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'lesser complaint')}"
-    return Check(NAME, Status.FAILED if errors else Status.WARNED, reason, findings)
+    reason = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'other complaint')}"
+    if errors:
+        return Check(NAME, Status.FAILED, reason, findings, Culprit.SERIES)
+    return Check(NAME, Status.WARNED, reason, findings)
+
+
+def _not_run(reason: str, error: Exception, at_fault: Culprit) -> Check:
+    return Check(NAME, Status.NOT_RUN, reason, (Finding(str(error)),), at_fault)
+
+
+def _with_rules_of(base: Tree, tree: Tree) -> Tree:
+    """The tree, with the base's RULES. The caller must hold the repository's lock."""
+    repo, restored = tree.repo, tree.id
+    for file in {*RULES} & {*repo.changed_files(base.id, tree.id)}:
+        restored = repo.with_file(restored, file, repo.read(base.id, file))
+    return dataclasses.replace(tree, id=restored)
 
 
 def _finding(file: str, line: str, text: str) -> Finding:
     if file in ("", "-"):
         return Finding(text)
-    # This one is about a whole file, and its number counts the lines of the mail.
+    # This complaint is about a whole file, and its number is that of a line in the mail.
     return Finding(text, file, 0 if "does MAINTAINERS need updating" in text else int(line or 0))

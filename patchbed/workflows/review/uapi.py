@@ -1,4 +1,4 @@
-"""What a patch to BPF's UAPI header must keep true."""
+"""The checks of a patch to BPF's UAPI header: its copy, its documentation and its numbers."""
 
 import re
 import tempfile
@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from patchbed import sandbox
 from patchbed.build.bpf import declare_helpers
+from patchbed.errors import HostError
 from patchbed.process import CommandFailed
 from patchbed.source.tree import Tree
-from patchbed.workflows.review.model import Check, Finding, Status, counted
+from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workflows.review.step import Step
 
 HEADER = "include/uapi/linux/bpf.h"
@@ -18,15 +20,17 @@ DOCUMENTER = "scripts/bpf_doc.py"
 HEADERS, DOCUMENTATION, NUMBERS = "bpf headers", "bpf docs", "bpf numbers"
 
 
-def check(step: Step, *, confined: bool) -> list[Check]:
+def check(step: Step, *, base: Tree, confined: bool) -> list[Check]:
+    """A check is left out if the tree lacks what it needs: the copy, the script or the helpers."""
     before, after = _headers(step.before), _headers(step.after)
     if before == after:
         return []
-    return [
-        _agree(before, after),
-        _documented(step.after, confined),
+    checks = (
+        _agree(before, after) if before[1] or after[1] else None,
+        _documented(step, base, confined),
         _numbered(before[0], after[0]),
-    ]
+    )
+    return list(filter(None, checks))
 
 
 def _headers(tree: Tree) -> tuple[str, str]:
@@ -34,7 +38,7 @@ def _headers(tree: Tree) -> tuple[str, str]:
 
 
 def _agree(before: tuple[str, str], after: tuple[str, str]) -> Check:
-    """In a stable tree the two have often drifted apart already. That is not this patch's doing."""
+    """Only new differences count: in a stable tree the header and its copy often differ already."""
 
     def drift(header: str, copy: str) -> Counter[tuple[str, str]]:
         ours, theirs = Counter(header.splitlines()), Counter(copy.splitlines())
@@ -45,46 +49,75 @@ def _agree(before: tuple[str, str], after: tuple[str, str]) -> Check:
     if not new and (after[0] == after[1] or before[0] != before[1]):
         return Check(HEADERS, Status.PASSED, "the copy under tools/ has the same changes")
     texts = {HEADER: after[0].splitlines(), COPY: after[1].splitlines()}
-    # The first line that is there just once is the surest to be one of the patch's.
+    # Point at the rarest of the lines: a common one may first occur outside the patch.
     places = sorted(new, key=lambda place: texts[place[0]].count(place[1]))[:1]
     findings = tuple(
         Finding("the other bpf.h lacks this line", file, texts[file].index(line) + 1)
         for file, line in places
     )
-    return Check(HEADERS, Status.FAILED, f"{COPY} does not agree with {HEADER}", findings)
+    reason = f"{COPY} does not agree with {HEADER}"
+    return Check(HEADERS, Status.FAILED, reason, findings, Culprit.SERIES)
 
 
-def _documented(tree: Tree, confined: bool) -> Check:
-    if not (script := tree.repo.read(tree.id, DOCUMENTER)):
-        return Check(DOCUMENTATION, Status.NOT_RUN, f"the tree has no {DOCUMENTER}")
+def _documented(step: Step, base: Tree, confined: bool) -> Check | None:
+    """The base's script has a say too, so that a series cannot pass by changing or deleting it."""
+    read = base.repo.read
+    original, header = read(base.id, DOCUMENTER), read(step.after.id, HEADER)
+    if not (script := read(step.after.id, DOCUMENTER) or original):
+        return None
+
+    def result(status: Status, reason: str, error: str, at_fault: Culprit) -> Check:
+        return Check(DOCUMENTATION, status, reason, (Finding(error, HEADER),), at_fault)
+
+    try:
+        if error := _complaint(script, header, confined):
+            # This raises if it is Python that is broken.
+            sandbox.run_script(
+                ["python3", "-c", "import argparse"], cwd=Path("/usr"), confined=confined
+            )
+            if original and error == _complaint(original, read(base.id, HEADER), confined):
+                reason = "bpf_doc.py refuses the base's header too"
+                return result(Status.NOT_RUN, reason, error, Culprit.BASE)
+            return result(Status.FAILED, "bpf_doc.py refuses the header", error, Culprit.SERIES)
+        if original not in ("", script) and (error := _complaint(original, header, confined)):
+            reason = "the series changes bpf_doc.py, and the base's version refuses the header"
+            return result(Status.NOT_RUN, reason, error, Culprit.SERIES)
+    except HostError as failure:
+        return result(Status.NOT_RUN, "bpf_doc.py could not be run", str(failure), Culprit.HOST)
+    return Check(DOCUMENTATION, Status.PASSED, "bpf_doc.py accepts the header")
+
+
+def _complaint(script: str, header: str, confined: bool) -> str | None:
+    """Why a bpf_doc.py refuses a header, if it does."""
     with tempfile.TemporaryDirectory() as name:
-        for file, text in ("bpf_doc.py", script), ("bpf.h", tree.repo.read(tree.id, HEADER)):
+        for file, text in ("bpf_doc.py", script), ("bpf.h", header):
             Path(name, file).write_text(text, errors="surrogateescape")
         try:
             declare_helpers(Path(name), confined=confined)
         except CommandFailed as error:
-            why = Finding(error.stderr.rpartition("\n")[2], HEADER)
-            return Check(DOCUMENTATION, Status.FAILED, "bpf_doc.py refuses the header", (why,))
-    return Check(DOCUMENTATION, Status.PASSED, "bpf_doc.py accepts the header")
+            return error.stderr.rpartition("\n")[2] or f"it ended with status {error.returncode}"
+    return None
 
 
-def _numbered(before: str, after: str) -> Check:
+def _numbered(before: str, after: str) -> Check | None:
     old = {name: number for name, number, _ in _helpers(before)}
     new = {name: (number, line) for name, number, line in _helpers(after)}
     if not old:
-        return Check(NUMBERS, Status.NOT_RUN, f"{HEADER} has no list of helpers that we can read")
+        return None
     findings = [Finding(f"bpf_{name} is gone", HEADER) for name in old if name not in new]
     owners = {number: name for name, number in old.items()}
     for name, (number, line) in new.items():
         if old.get(name, number) != number:
-            findings.append(Finding(f"bpf_{name} was {old[name]}, and is {number}", HEADER, line))
+            findings.append(
+                Finding(f"bpf_{name} changes its number from {old[name]} to {number}", HEADER, line)
+            )
         elif owners.setdefault(number, name) != name:
             findings.append(
                 Finding(f"bpf_{name} takes bpf_{owners[number]}'s number", HEADER, line)
             )
     if findings:
         reason = f"{counted(len(findings), 'change')} to the helpers' numbers"
-        return Check(NUMBERS, Status.FAILED, reason, tuple(findings[:10]))
+        return Check(NUMBERS, Status.FAILED, reason, tuple(findings[:10]), Culprit.SERIES)
     return Check(NUMBERS, Status.PASSED, f"all {len(old)} helpers keep their numbers")
 
 

@@ -21,8 +21,8 @@ def compare(result: Review, previous: Series, steps: Sequence[Step], progress: P
             patches = commits.patches(repo, previous, base.base)
             *_, old = commits.chain(repo, root, patches, onto=base.origin)
     except BadInput:
-        reason = f"v{previous.version} does not apply to this base"
-        result.checks.append(Check(NAME, Status.NOT_RUN, reason))
+        reason = f"v{previous.version} does not apply to this base, so it was not compared"
+        result.checks.append(Check(NAME, Status.WARNED, reason))
         return
     result.range_diff = commits.range_diff(repo, root, old, steps[-1].commit)
     result.checks.append(Check(NAME, Status.PASSED, f"compared with v{previous.version}"))

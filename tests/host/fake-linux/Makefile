@@ -12,20 +12,36 @@ allnoconfig alldefconfig:
 olddefconfig:
 	@awk -f scripts/conf.awk Kconfig $(KCONFIG_CONFIG) > $(O)/new && mv $(O)/new $(KCONFIG_CONFIG)
 
-$(O)/kernel/%.o: kernel/%.c kernel/answer.h $(O)/.config
-	@echo '  CC      kernel/$*.o'
-	@mkdir -p $(@D)
-	@cd $(O) && $(CC) $(if $(W),-Wall) -MMD -MF kernel/.$*.o.cmd -c ../$< -o $@
-	@touch $(@D)/.$*.o.cmd
+# A test can add objects in a kernel/Makefile of its own.
+obj-y := main.o
+-include $(O)/.config kernel/Makefile
+real-obj-y = $(addprefix $(O)/kernel/,$(obj-y))
+options = $(foreach name,$(sort $(filter CONFIG_%,$(.VARIABLES))),$(if $(filter y,$($(name))),-D$(name)))
+compile = $(CC) $(if $(W),-Wall) $(options) $(CFLAGS_KERNEL) -MMD -MF kernel/.$*.o.d -c ../$< -o $@
+
+define object
+@echo '  CC      kernel/$*.o'
+@mkdir -p $(@D)
+@cd $(O) && $(compile)
+@awk -v target=kernel/$*.o -v command='$(compile)' -f scripts/fixdep.awk $(@D)/.$*.o.d > $(@D)/.$*.o.cmd
+endef
+
+$(O)/kernel/%.o: kernel/%.c kernel/answer.h $(wildcard kernel/*.h) $(O)/.config
+	$(object)
+
+$(O)/kernel/%.o: kernel/%.S $(wildcard kernel/*.h) $(O)/.config
+	$(object)
+
+prepare: ;
 
 kernel/%.o: $(O)/kernel/%.o
-	@$(if $(C),echo '  CHECK   ../kernel/$*.c' && cd $(O) && sparse ../kernel/$*.c,true)
+	@$(if $(C),echo '  CHECK   ../kernel/$*.c' && cd $(O) && sparse $(options) ../kernel/$*.c,true)
 
 .PRECIOUS: $(O)/kernel/%.o
 
-bzImage: $(O)/kernel/main.o kernel/answer.h
+bzImage: $(real-obj-y) kernel/answer.h
 	@mkdir -p $(O)/arch/x86/boot $(O)/include/config
-	@gcc -Wl,--build-id $< -o $(O)/vmlinux
+	@gcc -Wl,--build-id $(real-obj-y) -o $(O)/vmlinux
 	@nm $(O)/vmlinux > $(O)/System.map
 	@cp $(O)/vmlinux $(O)/arch/x86/boot/bzImage
 	@echo $(VERSION).$(PATCHLEVEL).0 > $(O)/include/config/kernel.release

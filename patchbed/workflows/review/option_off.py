@@ -1,0 +1,101 @@
+"""Compiling the code for an option that is off, such as #else stubs, when the config has it on."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from patchbed.build import fragments
+from patchbed.build.builder import Builder
+from patchbed.build.fragments import Option
+from patchbed.build.kbuild import Kbuild
+from patchbed.build.make import BuildFailed
+from patchbed.errors import BadInput
+from patchbed.source.tree import Tree
+from patchbed.workflows.review import cmd_files, diagnostics, gaps
+from patchbed.workflows.review.gaps import Gap
+
+MOST_OBJECTS = 5  # How many users of a file are compiled in search of one that takes the branch.
+
+# kbuild compiles any object that it is asked for, even one that the config leaves out, and that
+# one may rightly fail. It expands these variables for each object, where its lists are in scope.
+IF_LISTED = "$(if $(filter $@,$(real-obj-y) $(real-obj-m) $(lib-y)),$(info listed: $@))"
+PER_OBJECT_FLAGS = ("CFLAGS_KERNEL", "CFLAGS_MODULE", "AFLAGS_KERNEL", "AFLAGS_MODULE")
+
+
+def compile_gaps(builder: Builder, before: Tree, after: Tree, found: Sequence[Gap]) -> list[Gap]:
+    """Return the gaps that remain. One whose code does not compile comes back with its error."""
+    return [left for gap in found if (left := _compile_gap(builder, before, after, gap))]
+
+
+def describe(options: Sequence[str]) -> str:
+    return " and ".join(f"CONFIG_{name}=n" for name in options)
+
+
+def _compile_gap(builder: Builder, before: Tree, after: Tree, gap: Gap) -> Gap | None:
+    for options in gap.turn_off:
+        builder.progress.say(f"compiling {gap.file} with {describe(options)}")
+        without, target = _without(builder, options), "prepare"
+        try:
+            with without.configured_tree(after) as kbuild:
+                config = fragments.values(kbuild.file(".config"))
+                if any(config.get(name, "n") != "n" for name in options):
+                    continue  # Kconfig refuses.
+                kbuild.make(target)
+                for target in _in_config(kbuild, gap.users)[:MOST_OBJECTS]:
+                    if _compiles_lines(kbuild, target, after, gap):
+                        return None
+        except BuildFailed as failure:
+            old = _same_error(failure.error, _error(without, before, target))
+            error = failure.error or "make failed, and printed nothing"
+            return dataclasses.replace(gap, turn_off=[options], error=error, error_is_old=old)
+    return gap
+
+
+def _compiles_lines(kbuild: Kbuild, target: str, tree: Tree, gap: Gap) -> bool:
+    cmd_files.remove(kbuild, [target])
+    kbuild.make(target)
+    users = [user for user in cmd_files.users(kbuild, gap.file) if user.name == target]
+    branches = gaps.by_branch(tree, gap.file, gap.lines)
+    return bool(users) and not gaps.not_taken(kbuild, users, gap.file, branches)
+
+
+def _without(builder: Builder, options: Sequence[str]) -> Builder:
+    """A builder with the options off. Its profile's name gives it an object tree of its own."""
+    config = builder.config
+    minimal, extra = (
+        tuple(dataclasses.replace(option, required=False) for option in part)
+        for part in (config.minimal, config.extra)
+    )
+    off = tuple(Option(name, "n", "review", required=False) for name in options)
+    profile = f"{config.profile}-option-off".lstrip("-")
+    config = dataclasses.replace(config, minimal=minimal, extra=extra + off, profile=profile)
+    return dataclasses.replace(builder, config=config)
+
+
+def _in_config(kbuild: Kbuild, objects: Sequence[str]) -> list[str]:
+    """Those of the objects that a full build would compile."""
+    if not objects:
+        return []
+    variables = (f"{name}={IF_LISTED}" for name in PER_OBJECT_FLAGS)
+    output = "\n".join(kbuild.make("--dry-run", "-k", *variables, *objects, check=False))
+    listed = {kbuild.objects / name for name in re.findall(r"(?m)^listed: (\S+)$", output)}
+    return [name for name in objects if kbuild.objects / name in listed]
+
+
+def _error(builder: Builder, tree: Tree, target: str) -> str | None:
+    try:
+        with builder.configured_tree(tree) as kbuild:
+            kbuild.make(target)
+    except BuildFailed as failure:
+        return failure.error
+    except BadInput:  # The tree cannot be configured, so it has no error to compare with.
+        pass
+    return None
+
+
+def _same_error(new: str, old: str | None) -> bool:
+    """Line numbers may differ."""
+    if old is None:
+        return False
+    ours, theirs = diagnostics.first_error(new), diagnostics.first_error(old)
+    return (ours.file, ours.text) == (theirs.file, theirs.text)

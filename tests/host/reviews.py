@@ -1,0 +1,33 @@
+"""Running a review, and reading its reports."""
+
+import json
+
+REPORTS = "build/results/review"
+
+
+def review(box, *arguments, status):
+    outcome = box.invoke("review", "--json", *(arguments or ["--series", "mine"]))
+    assert outcome.status == status, outcome.out + outcome.err
+    assert outcome.out == (box.root / REPORTS / "review.json").read_text()
+    result = json.loads(outcome.out)
+    for part in (result, *result["patches"]):
+        for check in part["checks"]:
+            assert bool(check["at_fault"]) == (check["status"] in ("failed", "not run")), check
+    return result
+
+
+def reply(box):
+    return (box.root / REPORTS / "reply.txt").read_text()
+
+
+def checks(part):
+    return {check["name"]: check for check in part["checks"]}
+
+
+def having(result, status):
+    return [
+        (patch["number"], check["name"])
+        for patch in result["patches"]
+        for check in patch["checks"]
+        if check["status"] == status
+    ]
