@@ -28,7 +28,7 @@ def mentioning(text):
     found = []
     for line in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
-            found += [line.parent.name] * (text.encode() in line.read_bytes())
+            found += [line.parent.name] if text.encode() in line.read_bytes() else []
     return found
 
 
@@ -114,3 +114,20 @@ def test_two_commands_at_once_share_one_guest(user):
     with user.start("run", "--timeout=60", command) as first:
         user.invoke("run", "--timeout=60", command)
         assert first.wait(timeout=60) == 0
+
+
+def test_ctrl_c_ends_its_own_command_and_leaves_the_guest_to_the_other(user):
+    user.invoke("boot")
+    patient = "echo patient >/dev/kmsg; until [ -e /go ]; do sleep 0.1; done; pidof tail; true"
+
+    with (
+        user.start("run", "--timeout=120", patient) as other,
+        user.start(
+            "run", "echo hasty >/dev/kmsg; tail -f /dev/null", start_new_session=True
+        ) as run,
+    ):
+        logged(user, "patient")
+        logged(user, "hasty")
+        interrupt(run, signal.SIGINT)
+        user.invoke("run", "touch /go")
+        assert (other.communicate(timeout=60)[0], other.returncode) == ("", 0)

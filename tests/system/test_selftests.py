@@ -30,19 +30,19 @@ def rough(other_user):
 
 def test_a_run_outlives_a_hang_a_panic_and_an_interruption(rough):
     command = "selftests", "--collection", "rough"
-    with rough.start(*command, settings={"test_timeout": 5}) as interrupted:
+    with rough.start(*command) as interrupted:
         verdict, log = interrupted.stdout.readline(), interrupted.stdout.readline()
         interrupted.terminate()
         _, errors = interrupted.communicate(timeout=60)
-    assert "hangs printed nothing for 5 s" in verdict
+    assert "hangs: it did not end within its timeout of 10 s" in verdict
     assert interrupted.returncode == 130, errors
 
-    resumed = rough.invoke(*command, "--resume", "--json", status=4, test_timeout=5)
+    resumed = rough.invoke(*command, "--resume", "--json", status=4)
 
     tests = json.loads(resumed.stdout)["tests"]
     assert [(test["name"], test["outcome"]) for test in tests] == [
         ("hangs", "hung"),
         ("panics", "crashed"),
-        ("talks", "passed"),
+        ("reads", "passed"),
     ]
     assert tests[0]["log"].split() == log.split()[1:]  # A second run would have another UUID.

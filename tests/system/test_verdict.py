@@ -93,7 +93,7 @@ def test_xfail_does_not_excuse_a_warning(user):
         "def test_other(vm): pass\n"
     )
 
-    assert "1 passed, 1 xfailed" in user.invoke("test", status=1).stdout
+    assert "1 failed, 1 passed" in user.invoke("test", status=1).stdout
 
 
 def test_a_test_has_a_deadline(user):
