@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from patchbed.build.kernel import Kernel
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
-from patchbed.guest import archive
+from patchbed.guest import archive, kernel_log
 from patchbed.guest.console import Console
 from patchbed.guest.loss import Loss, give_up
 from patchbed.guest.machine import Machine, State
@@ -21,6 +21,7 @@ from patchbed.guest.ssh import Connection, Disconnected, Sink
 from patchbed.settings import VmSettings
 
 KILL_SECONDS = 3
+QUIET_MS, MAX_QUIET_CHECKS = 100, 20
 MAX_COMMAND_BYTES = 128 * 1024 - 1  # What execve() takes in one argument.
 INLINE_BYTES = 1024  # Quoted, this still fits the 9000 bytes that Dropbear takes in a request.
 
@@ -154,13 +155,27 @@ class Guest:
     def read_log(self) -> tuple[str, int]:
         """What the kernel has logged since the last call, and its taint flags.
 
-        A marker goes in at the guest's end and must come out at ours. So the log is complete,
-        and a console that has gone quiet is never taken for a clean one. The flags are read
-        first, so that the report behind each of them comes before the marker.
+        Another CPU may be halfway through a report. So after one, this reads on until the log
+        has been quiet for a moment.
+        """
+        log, flags = self._read_to_marker()
+        for _ in range(MAX_QUIET_CHECKS if kernel_log.has_start_of_report(log) else 0):
+            self.wait(QUIET_MS)
+            more, flags = self._read_to_marker()
+            log += more
+            if len(more.strip().splitlines()) == 1:  # the marker alone
+                break
+        return log, flags
+
+    def _read_to_marker(self) -> tuple[str, int]:
+        """A marker goes in at the guest's end and must come out at ours.
+
+        So the log is complete, and a console that has gone quiet is never taken for a clean one.
+        The flags are read first, so that the report behind each of them comes before the marker.
         """
         marker, flags = f"patchbed: mark {secrets.token_hex(4)}", bytearray()
-        line = "read flags </proc/sys/kernel/tainted; echo $flags; "
-        line += f"echo {marker} >/dev/kmsg; : >/run/used"
+        # Not the shell's `read`: it takes a byte at a time, and a sysctl ends after the first.
+        line = f"busybox cat /proc/sys/kernel/tainted; echo {marker} >/dev/kmsg; : >/run/used"
         with (
             self.watched(),
             self.ssh.deadline(self.settings.hang_timeout, "reading the kernel log"),

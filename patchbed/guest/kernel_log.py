@@ -99,6 +99,11 @@ def scan(log: str) -> list[KernelReport]:
     return [report for _, report in _located_reports(log)]
 
 
+def has_start_of_report(log: str) -> bool:
+    """Whether a report begins in a log, even if its headline has not come yet."""
+    return any(_lines_matching(log, REPORT_START))
+
+
 def ending(log: str, lines: int = 40) -> str:
     """The end of a log, reaching back to its last report, or to the one that led to a panic."""
     last = log.splitlines()[-max(lines, MAX_ENDING_LINES) :]

@@ -15,6 +15,7 @@ from patchbed.guest.watchdog import Watchdog
 from patchbed.settings import VmSettings
 
 FOR_EVER = 10**7  # seconds
+FEED_BYTES = 1 << 16  # paramiko copies all that it has not sent yet, for each packet.
 
 Sink = Callable[[bytes], object]
 
@@ -148,5 +149,6 @@ class Connection:
 def _feed(channel: paramiko.Channel, chunks: Iterable[bytes]) -> None:
     with contextlib.suppress(OSError, EOFError):  # A command need not read its input.
         for chunk in chunks:
-            channel.sendall(chunk)
+            for start in range(0, len(chunk), FEED_BYTES):
+                channel.sendall(chunk[start : start + FEED_BYTES])
         channel.shutdown_write()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from invoke.context import Context
 from invoke.exceptions import Exit
 
+from patchbed import process
 from patchbed.build import selection
 from patchbed.errors import BadInput
 from patchbed.guest import boot_flags
@@ -78,7 +79,8 @@ def run(
 ) -> None:
     """Run a command as root in the guest, and pass on its output and status."""
     if command in ("--help", "-h"):  # Invoke takes it for the command.
-        os.execv(sys.executable, [sys.executable, "-m", "patchbed", "--help", "run"])
+        print(process.run([sys.executable, "-m", "patchbed", "--help", "run"]), end="")
+        return
     from patchbed.suites.command import Command
 
     stdin = _input() if stat.S_IFMT(os.fstat(0).st_mode) in PIPE_OR_FILE else None

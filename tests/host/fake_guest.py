@@ -9,8 +9,8 @@ have two functions:
     provoke KIND [MOMENT]   causes trouble: warn, oops, panic, hang, hidden, once or other
     workload                causes what the kernel's image names, as in "bug:after:warn"
 
-MOMENT is during (the default), between (before the next command) or after (half a second on). An
-image can also name the moment boot. Time is scripted too, so no test waits for any.
+MOMENT is during (the default), between (before the next command), at_once (as soon as any
+time passes) or after (half a second on). An image can also name the moment boot. Time is scripted too, so no test waits for any.
 """
 
 import contextlib
@@ -40,6 +40,8 @@ PRINTED = {
     "warn": WARNING,
     "once": WARNING,
     "other": WARNING.replace("lkdtm_WARNING", "another_function"),
+    "first_half": "[ 1.0] ------------[ cut here ]------------\n[ 1.0] the message\n",
+    "second_half": WARNING.partition("cut here ]------------\n")[2],
     "oops": stored("exception"),
     "panic": stored("panic"),
 }
@@ -102,6 +104,7 @@ class LocalConnection:
 
     def pump(self, line, stdin, out, err):
         if sleep := re.fullmatch(r"busybox usleep (\d+)", line):
+            self.happen("at_once")
             if int(sleep[1]) > 500_000:
                 self.happen("after")
             self.check()

@@ -319,3 +319,10 @@ def test_several_guests_share_the_tests_and_only_the_first_stays(bed):
         ("second", "passed"),
     ]
     assert not Machine(bed.root / "build/guest-2/vm").running()
+
+
+def test_a_report_that_is_under_way_is_read_whole(up):
+    command = "provoke first_half; provoke second_half at_once"
+
+    assert up.invoke("run", "--allow-report", "(?s)the message.*lkdtm", command).status == 0
+    assert "the message" in up.invoke("run", command).err

@@ -1,5 +1,6 @@
 """The pytest plug-in. It does nothing to tests that do not use the `vm` fixture."""
 
+import contextlib
 import shlex
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from patchbed import files
+from patchbed import build_folder, files
 from patchbed.build.bpf import compile_object
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.run import provenance
@@ -175,8 +176,12 @@ def _session(config: pytest.Config) -> "GuestSession":
     from patchbed.suites.guest_tests.session import GuestSession
 
     if SESSION not in config.stash:
-        folder = config.getoption("--patchbed-job")
-        job = Job.load(files.load(folder / JOB)) if folder else Job.of_workspace(_workspace(config))
+        if folder := config.getoption("--patchbed-job"):
+            job = Job.load(files.load(folder / JOB))
+        else:
+            config.add_cleanup((stack := contextlib.ExitStack()).close)
+            stack.enter_context(build_folder.in_use(_workspace(config)))
+            job = Job.of_workspace(_workspace(config))
         worker = getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw")
         config.stash[SESSION] = GuestSession(job, int(worker), under_runner=bool(folder))
     return config.stash[SESSION]

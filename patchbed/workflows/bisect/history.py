@@ -42,7 +42,13 @@ def of_series(below: SeriesBase, good_patch: int, progress: Progress) -> History
 
 
 def of_range(
-    folder: str, good: str, bad: str, stack: Sequence[Series], progress: Progress
+    folder: str,
+    good: str,
+    bad: str,
+    stack: Sequence[Series],
+    progress: Progress,
+    *,
+    confined: bool = False,
 ) -> History:
     """The series are applied to each commit."""
     if not (path := Path(folder).expanduser().resolve()).is_dir():
@@ -50,6 +56,8 @@ def of_range(
     git_dir, first, last = bisection.resolve_range(path, good, bad)
 
     def tree_at(commit: str) -> Tree:
-        return apply(origin.from_user(str(path), commit, progress), stack, progress)
+        return apply(
+            origin.from_user(str(path), commit, progress, confined=confined), stack, progress
+        )
 
     return History(git_dir, first, last, tree_at)

@@ -17,7 +17,9 @@ def for_range(
     workspace: Workspace, wanted: BuildSettings, good: str, bad: str, progress: Progress
 ) -> tuple[History, Builder]:
     stack = request.stack_for(workspace, wanted)
-    commits = history.of_range(wanted.source, good, bad, stack, progress)
+    commits = history.of_range(
+        wanted.source, good, bad, stack, progress, confined=wanted.sandbox_all
+    )
     return commits, _ready(request.builder_for(workspace, wanted, stack, progress))
 
 
