@@ -36,6 +36,8 @@ def headers(kernel: Build) -> Path:
         types = sandbox.run_script(dump, cwd=kernel.path, confined=kernel.confined)
         (entry / "vmlinux.h").write_text(types)
 
+    if not (kernel.path / "bpf/bpf.h").exists():
+        raise CompileError(f"the tree of {kernel} has no BPF headers")
     key = _interface(kernel.path)
     return cache.entry("bpf-headers", f"{key}-confined" if kernel.confined else key, fill)
 

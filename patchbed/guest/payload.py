@@ -9,6 +9,7 @@ from patchbed.build import bpf
 from patchbed.build.kernel import Build, Kernel
 from patchbed.guest import keys, rootfs, shares
 from patchbed.guest.console import READY
+from patchbed.process import CommandFailed
 from patchbed.render import render
 from patchbed.settings import VmSettings
 from patchbed.workspace import GUEST_TOOLS, TEMPLATES
@@ -53,10 +54,10 @@ def _add_guest_tools(root: Path, kernel: Kernel) -> None:
 
 
 def _add_programs(package: Path, kernel: Build) -> None:
-    # A kernel need not have every helper. The command then shows why it has no program.
+    # A kernel need not have every helper, or BTF. The command then shows why it has no program.
     for source in GUEST_TOOLS.glob("bpf/*.bpf.c"):
         target = package / "commands" / source.name
         try:
             shutil.copy(bpf.compile_object(kernel, source), target.with_suffix(".o"))
-        except bpf.CompileError as error:
+        except (bpf.CompileError, CommandFailed) as error:
             target.with_suffix(".error").write_text(str(error))

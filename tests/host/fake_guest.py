@@ -10,7 +10,8 @@ have two functions:
     workload                causes what the kernel's image names, as in "bug:after:warn"
 
 MOMENT is during (the default), between (before the next command), at_once (as soon as any
-time passes) or after (half a second on). An image can also name the moment boot. Time is scripted too, so no test waits for any.
+time passes) or after (half a second on). An image can also name the moment boot. Time is scripted
+too, so no test waits for any.
 """
 
 import contextlib
