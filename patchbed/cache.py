@@ -60,7 +60,10 @@ def locked(path: Path, progress: Progress = SILENT) -> Iterator[None]:
         if not try_lock(lock.fileno(), fcntl.LOCK_EX):
             progress.say(f"waiting for another patchbed that is using {path}")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+        try:
+            yield
+        finally:  # Closing is not enough while another thread's child has yet to exec.
+            fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 def try_lock(descriptor: int, kind: int) -> bool:

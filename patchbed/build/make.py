@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,7 @@ ERROR = re.compile(
 STEP = re.compile(r"  [A-Z][A-Z0-9_]+ +\S|make(\[\d+\])?: ")
 # The OOM killer or a full disk. A source line that a compiler quotes begins with a space.
 HOST_FAULT = re.compile(r"(?!\s).*(\bKilled\b|No space left on device|Disk quota exceeded)")
+NEARLY_FULL_BYTES = 64 << 20
 
 
 class BuildFailed(Error):
@@ -65,7 +67,7 @@ class Make:
 
         self.log.parent.mkdir(parents=True, exist_ok=True)
         status, lines = process.logged(command, self.log, cwd=self.cwd, env=env, on_line=on_line)
-        if status and (cause := _host_fault(status, lines)):
+        if status and (cause := _host_fault(status, lines, self.cwd)):
             raise HostError(
                 f"this host could not finish the {self.what} build\n{cause}\nLog: {self.log}"
             )
@@ -100,8 +102,11 @@ def first_error(lines: list[str]) -> str:
     return "\n".join(lines[-10:])
 
 
-def _host_fault(status: int, lines: list[str]) -> str | None:
+def _host_fault(status: int, lines: list[str], folder: Path) -> str | None:
     """Why make failed, if the cause is the host and not the tree."""
     if status < 0 or status > 128:  # bwrap passes a signal on as 128 plus its number.
         return f"make was ended by signal {abs(status) % 128}"
+    # On a full disk, ccache fails without a word.
+    if not any(map(ERROR.search, lines)) and shutil.disk_usage(folder).free < NEARLY_FULL_BYTES:
+        return f"No space left on device: {folder}"
     return next(filter(HOST_FAULT.match, lines), None)

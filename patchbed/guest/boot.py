@@ -36,6 +36,11 @@ def connect(
                 return attach(machine, kernel, settings)
             except Loss as loss:
                 progress.say(f"replacing the running guest: {loss.cause}")
+        if machine.in_use():
+            raise HostError(
+                "another command is using the guest, which has another kernel or other settings. "
+                f"Wait for it, or run: {PROGRAM} stop"
+            )
         return start(machine, kernel, settings, progress)
 
 

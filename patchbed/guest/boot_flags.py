@@ -1,7 +1,7 @@
 """The flags of the last `boot`, which the workspace's later guests get too.
 
 They hold until `stop` or the next `boot`. They do not pass to a kernel of another architecture,
-nor to one with an imported series that they were not given for.
+nor to one with an imported series that they were not given for. Only --no-network always holds.
 """
 
 import dataclasses
@@ -25,11 +25,12 @@ def forget(workspace: Workspace) -> None:
 
 
 def apply(workspace: Workspace, settings: VmSettings, arch: str, tree: Tree) -> VmSettings:
-    saved = files.load(_file(workspace))
-    holds = (
-        saved and saved["arch"] == arch and {*tree.untrusted_series} <= {*saved["untrusted_series"]}
-    )
-    return override(settings, saved["flags"] if holds else {})
+    if not (saved := files.load(_file(workspace))):
+        return override(settings, {})
+    flags = saved["flags"]
+    if saved["arch"] != arch or not {*tree.untrusted_series} <= {*saved["untrusted_series"]}:
+        flags = {"network": False} if flags.get("network") is False else {}
+    return override(settings, flags)
 
 
 def latest(workspace: Workspace, settings: VmSettings) -> VmSettings:

@@ -17,9 +17,6 @@ class Console:
     def unread(self) -> str:
         return _text(self._bytes(self.offset))
 
-    def already_read(self) -> str:
-        return _text(self._bytes(0, self.offset))
-
     def read_through(self, marker: str) -> str | None:
         """Read up to the end of a marker. If it has not come yet, read nothing."""
         start = max(self.offset, self._searched - len(marker))

@@ -50,7 +50,8 @@ class Guest:
         self.lost: Loss | None = None
         with self.watched():
             self.ssh = Connection(machine, state.port, settings)
-        self._claim = machine.claim()
+        self._claim = contextlib.ExitStack()
+        self._claim.enter_context(machine.claim())
 
     @property
     def description(self) -> str:
@@ -152,7 +153,7 @@ class Guest:
     def read(self, path: str) -> bytes:
         return self.tool(f"busybox cat -- {shlex.quote(path)}")
 
-    def read_log(self) -> tuple[str, int]:
+    def read_log(self) -> tuple[str, int | None]:
         """What the kernel has logged since the last call, and its taint flags.
 
         Another CPU may be halfway through a report. So after one, this reads on until the log
@@ -167,7 +168,7 @@ class Guest:
                 break
         return log, flags
 
-    def _read_to_marker(self) -> tuple[str, int]:
+    def _read_to_marker(self) -> tuple[str, int | None]:
         """A marker goes in at the guest's end and must come out at ours.
 
         So the log is complete, and a console that has gone quiet is never taken for a clean one.
@@ -184,7 +185,7 @@ class Guest:
             while (log := self.console.read_through(marker)) is None:
                 self.ssh.check()
                 time.sleep(0.005)
-        return log, int(flags) if flags.strip().isdigit() else 0
+        return log, int(flags) if flags.strip().isdigit() else None
 
     def wait(self, milliseconds: int) -> None:
         """Let time pass by the guest's own clock, so that its timers have fired by the end."""

@@ -1,7 +1,7 @@
 """What has happened in a guest, kept on disk for the next command that finds it."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchbed import files
@@ -13,6 +13,7 @@ class Checkpoint:
 
     offset: int = 0  # in the console
     taints: str = ""  # the flags that are accounted for
+    allowed_by: list[str] = field(default_factory=list)  # the patterns, if they allowed a report
 
 
 @dataclass(frozen=True)

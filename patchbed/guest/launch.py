@@ -37,8 +37,8 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
     try:
         state = attempt("kvm", KVM_PROOF_SECONDS)
     except (GuestLost, HostError):
-        # Once the kernel has spoken, KVM has run it, and the failure is the kernel's own.
-        if settings.accel == "kvm" or _kernel_has_spoken(Console(machine.console).unread()):
+        # If the kernel has printed anything, KVM has run it, and the failure is the kernel's own.
+        if settings.accel == "kvm" or _has_kernel_output(Console(machine.console).unread()):
             raise
         progress.say("booting under TCG emulation: KVM did not run the guest")
         state = attempt("tcg")  # If this fails too, KVM is not to blame.
@@ -75,7 +75,7 @@ def start(
     )
 
 
-def _kernel_has_spoken(log: str) -> bool:
+def _has_kernel_output(log: str) -> bool:
     return "Linux version" in log or bool(kernel_log.scan(log))
 
 
@@ -92,7 +92,7 @@ def _await_ready(
             raise give_up(machine, state, kernel, console, f"{cause} while booting")
         waited = watchdog.now()
         if waited > settings.boot_timeout or (
-            waited > first_output and not _kernel_has_spoken(console.unread())
+            waited > first_output and not _has_kernel_output(console.unread())
         ):
             cause = f"the guest did not finish booting within {waited:.0f} s"
             raise give_up(machine, state, kernel, console, cause)

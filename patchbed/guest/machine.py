@@ -9,10 +9,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from patchbed import cache, doctor, eviction, files
 from patchbed.arch import ARCHES, Arch
@@ -77,11 +76,15 @@ class Machine:
     def history(self) -> History:
         return History(self.folder / "history")
 
-    def claim(self) -> IO[bytes]:
-        """Count as one of its users, until the returned file is closed."""
-        file = (self.folder / "users").open("ab")
-        fcntl.flock(file, fcntl.LOCK_SH)
-        return file
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Count as one of its users meanwhile."""
+        with (self.folder / "users").open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            try:
+                yield
+            finally:  # Closing is not enough while another thread's child has yet to exec.
+                fcntl.flock(file, fcntl.LOCK_UN)
 
     def in_use(self) -> bool:
         """Whether any command is connected to it."""

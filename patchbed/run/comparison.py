@@ -61,8 +61,18 @@ def compare(before: Sequence[Report], after: Sequence[Report]) -> Comparison:
         Row(name, _change(old[name], new[name]), _worst(old[name]), _worst(new[name]))
         for name in names
     ]
-    rows.sort(key=lambda row: list(Change).index(row.change))
-    return Comparison(before[0], after[0], tuple(rows))
+    return Comparison(before[0], after[0], _worst_first(rows))
+
+
+def with_second_opinion(first: Comparison, second: Comparison) -> Comparison:
+    """The first comparison, with each of its flaky cases as the second one has it."""
+    again = {row.name: row for row in second.rows}
+    rows = [again.get(row.name, row) if row.change == Change.FLAKY else row for row in first.rows]
+    return Comparison(first.before, first.after, _worst_first(rows))
+
+
+def _worst_first(rows: Sequence[Row]) -> tuple[Row, ...]:
+    return tuple(sorted(rows, key=lambda row: list(Change).index(row.change)))
 
 
 def _runs_by_name(reports: Sequence[Report]) -> defaultdict[str, list[Case]]:
@@ -92,7 +102,11 @@ def _change(before: Sequence[Case], after: Sequence[Case]) -> Change:
         return Change.NEW_FAILING if new.outcome.bad else Change.NEW
     if new.outcome.bad:
         stopped_building = new.outcome is Outcome.UNBUILT and old.outcome is not Outcome.UNBUILT
-        return Change.BROKEN if new.outcome > old.outcome or stopped_building else Change.FAILING
+        # The base's own report must not hide that a test which passed in spite of it now fails.
+        passed_before = not any(case.failed_itself or case.outcome.lost for case in before)
+        started_failing = passed_before and all(case.failed_itself for case in after)
+        worse = new.outcome > old.outcome or stopped_building or started_failing
+        return Change.BROKEN if worse else Change.FAILING
     if new.outcome is Outcome.SKIPPED and old.outcome is not Outcome.SKIPPED:
         return Change.NOW_SKIPPED
     return Change.FIXED if old.outcome.bad else Change.SAME

@@ -16,7 +16,7 @@ from patchbed.workspace import PROGRAM
 BETWEEN = "since the last command"  # the name of the case for what a guest did while left alone
 
 
-def is_allowed(report: KernelReport, patterns: Iterable[str]) -> bool:
+def _is_allowed(report: KernelReport, patterns: Iterable[str]) -> bool:
     return not report.is_panic and any(report_pattern(p).search(report.text) for p in patterns)
 
 
@@ -24,8 +24,8 @@ def of_reports(
     name: str, reports: Sequence[KernelReport], patterns: Sequence[str], kernel: Kernel | None
 ) -> Case:
     """With the kernel, stack traces get their files and lines."""
-    allowed = tuple(dict.fromkeys(r.headline for r in reports if is_allowed(r, patterns)))
-    if not (others := [report for report in reports if not is_allowed(report, patterns)]):
+    allowed = tuple(dict.fromkeys(r.headline for r in reports if _is_allowed(r, patterns)))
+    if not (others := [report for report in reports if not _is_allowed(report, patterns)]):
         return Case(name, allowed=allowed)
     text = "\n\n".join(map(str, others))
     panic = next((report for report in others if report.is_panic), None)
@@ -52,14 +52,22 @@ def of_loss(name: str, loss: Loss, patterns: Sequence[str]) -> Case:
 
 
 def unjudged(machine: Machine, patterns: Sequence[str], kernel: Kernel | None = None) -> Case:
-    """What a guest, running or not, has put on its console since a command last judged it."""
-    checkpoint = machine.history.checkpoint()
+    """What a guest, running or not, has put on its console since a command last judged it.
+
+    Its traces get files and lines if it ran `kernel`.
+    """
+    checkpoint, last = machine.history.checkpoint(), machine.last_state()
+    if kernel and not (last and last.kernel == str(kernel.image)):
+        kernel = None
     log = Console(machine.console, checkpoint.offset).unread() if checkpoint else ""
     return of_reports(BETWEEN, kernel_log.scan(log), patterns, kernel)
 
 
-def unexplained_taints(flags: int, explained: str) -> list[KernelReport]:
+def unexplained_taints(flags: int | None, explained: str) -> list[KernelReport]:
     """The second line of defence: a report may be kept from the console, or have a new form."""
+    if flags is None:
+        headline = "no taint flags: /proc/sys/kernel/tainted cannot be read"
+        return [KernelReport(headline, (headline,), "")]
     reports = []
     for letter in taint.trouble(flags):
         if letter not in explained:

@@ -1,4 +1,4 @@
-"""The kernel's say in every verdict, and which guest a test gets."""
+"""Choosing the guest for each test, and checking its kernel log and taint flags."""
 
 import dataclasses
 import itertools
@@ -46,7 +46,7 @@ class Judge:
         self._state, self._progress, self._number = state, progress, number
         self._results = results and results / _slot(number)
         self._fresh_guest = fresh_guest
-        self._taints = ""  # the current guest's flags that are accounted for
+        self._checkpoint = Checkpoint()  # of the current guest
         self._saved = 0  # how much of its console is among the results
         self._spoiled = False  # whether it must not run another test
 
@@ -104,7 +104,7 @@ class Judge:
             self.current, self._spoiled = None, False
             guest.close()
             if guest.machine.folder.parent != self._state:
-                guest.machine.stop(only=guest.state)
+                guest.machine.stop_unless_in_use()
 
     def _acquire(self, for_test: bool) -> None:
         """Take the first machine whose guest will do, or may be replaced."""
@@ -123,29 +123,26 @@ class Judge:
     def _keep(self, machine: Machine) -> bool:
         """Connect to the machine's guest, if tests may run in it."""
         history, allow = machine.history, self.settings.allow_report
-        shares_history = history.used and not self._fresh_guest
+        used, checkpoint = history.used, history.checkpoint() or Checkpoint()
+        # A report that was allowed then, and is not now, may have spent a WARN_ONCE.
+        spent = history.troubled or not {*checkpoint.allowed_by} <= {*allow}
         suits = boot.runs(machine, self.kernel, self.settings, self._progress)
-        if not suits or (history.used and not shares_history):
-            self._account_for_last_guest(machine)
+        if not suits or spent or (used and self._fresh_guest):
+            if suits and spent:
+                self._progress.say("the running guest has had trouble, so it is not used again")
+            if not machine.in_use():  # Or else the command that uses it will judge it.
+                self._account_for(machine, evidence.unjudged(machine, allow, self.kernel), used)
             return False
 
-        checkpoint = (history.checkpoint() if shares_history else None) or Checkpoint()
+        name = evidence.BETWEEN if used else BOOT
         try:
             guest = boot.attach(machine, self.kernel, self.settings)
         except Loss as loss:
-            self._note_last_guest(evidence.of_loss(evidence.BETWEEN, loss, allow))
+            self._account_for(machine, evidence.of_loss(name, loss, allow), used)
             return False
-        self._adopt(guest, checkpoint)
-        earlier = kernel_log.scan(guest.console.already_read())
-        found = self._read(evidence.BETWEEN if shares_history else BOOT, allow)
-        if guest.lost:
-            self._note_last_guest(found)
-        else:
-            self._note_boot(found)
-
-        spent = history.troubled or not all(evidence.is_allowed(r, allow) for r in earlier)
-        if guest.lost or (shares_history and spent):
-            self._progress.say("the running guest has had trouble, so it is replaced")
+        self._adopt(guest, checkpoint if used else Checkpoint())
+        self._note_boot(found := self._read(name, allow))
+        if guest.lost or (used and found.outcome.trouble):
             self.release()
         return bool(self.current)
 
@@ -153,8 +150,7 @@ class Judge:
         try:
             guest = boot.start(machine, self.kernel, self.settings, self._progress)
         except Loss:
-            self._saved = 0
-            self._save_console(machine)
+            self._save_console(machine, from_start=True)
             raise
         self._adopt(guest, Checkpoint())
         # Tests run even after a report at boot, since every fresh guest would repeat it.
@@ -164,25 +160,22 @@ class Judge:
             raise guest.lost
 
     def _adopt(self, guest: "Guest", checkpoint: Checkpoint) -> None:
-        self.current, self._taints, self._saved = guest, checkpoint.taints, 0
+        self.current, self._checkpoint, self._saved = guest, checkpoint, 0
         guest.console.offset = checkpoint.offset
 
-    def _account_for_last_guest(self, machine: Machine) -> None:
-        if machine.in_use():
-            return  # The command that uses it will judge it.
-        last = machine.last_state()
-        if last and last.kernel == str(self.kernel.image):
-            self._note_last_guest(
-                evidence.unjudged(machine, self.settings.allow_report, self.kernel)
-            )
-        elif (found := evidence.unjudged(machine, self.settings.allow_report)).outcome.bad:
-            self._progress.say(f"in the last guest, which ran another kernel, {found.reason}")
+    def _account_for(self, machine: Machine, found: Case, used: bool) -> None:
+        """Note what a guest that is about to be replaced did after it was last judged.
 
-    def _note_last_guest(self, found: Case) -> None:
-        """Trouble between two commands fails the second, unless that starts afresh anyway."""
-        if not self._fresh_guest:
-            self._note_boot(found)
-        elif found.outcome.bad:
+        That counts against this run if the guest had this kernel, unless an earlier command may
+        have caused it and this run starts afresh anyway.
+        """
+        if not found.outcome.bad:
+            return
+        last = machine.last_state()
+        if last and last.kernel == str(self.kernel.image) and not (used and self._fresh_guest):
+            self._note_boot(found if used else dataclasses.replace(found, name=BOOT))
+            self._save_console(machine, from_start=True)
+        else:
             self._progress.say(f"in the last guest, {found.reason}")
 
     def _note_boot(self, found: Case) -> None:
@@ -207,18 +200,24 @@ class Judge:
         finally:
             self._save_console(guest.machine)
 
-        reports = kernel_log.scan(log)
-        explained = self._taints + "".join(report.taints for report in reports)
+        reports, last = kernel_log.scan(log), self._checkpoint
+        explained = last.taints + "".join(report.taints for report in reports)
         reports += evidence.unexplained_taints(flags, explained)
-        self._taints = "".join(sorted({*self._taints, *"".join(r.taints for r in reports)}))
         case = evidence.of_reports(name, reports, allow, self.kernel)
-        guest.machine.history.advance(Checkpoint(guest.console.offset, self._taints))
+        self._checkpoint = Checkpoint(
+            guest.console.offset,
+            taints="".join(sorted({*last.taints, *"".join(report.taints for report in reports)})),
+            allowed_by=sorted({*last.allowed_by, *(allow if case.allowed else ())}),
+        )
+        guest.machine.history.advance(self._checkpoint)
         if case.outcome.trouble:
             guest.machine.history.mark_troubled()
         return case
 
-    def _save_console(self, machine: Machine) -> None:
+    def _save_console(self, machine: Machine, *, from_start: bool = False) -> None:
         """The results get the console of every guest, one after the other."""
+        if from_start:
+            self._saved = 0
         if self._results:
             self._results.mkdir(parents=True, exist_ok=True)
             with (

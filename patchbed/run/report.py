@@ -60,7 +60,12 @@ class Case:
 
     trouble: str = ""  # the kernel's reports, or how the guest was lost
     signatures: tuple[str, ...] = ()  # of those reports, which tell one kind from another
+    failed_too: bool = False  # Beside the kernel's trouble, the test itself failed.
     allowed: tuple[str, ...] = ()  # the headlines of the reports that --allow-report accepted
+
+    @property
+    def failed_itself(self) -> bool:
+        return self.failed_too or self.outcome is Outcome.FAILED
 
     @property
     def leaves(self) -> tuple["Case", ...]:
@@ -80,6 +85,7 @@ class Case:
             seconds=self.seconds + later.seconds,
             trouble="\n\n".join(filter(None, [self.trouble, more_trouble])),
             signatures=tuple(dict.fromkeys(self.signatures + later.signatures)),
+            failed_too=worse.outcome.trouble and (self.failed_itself or later.failed_itself),
             allowed=tuple(dict.fromkeys(self.allowed + later.allowed)),
         )
 

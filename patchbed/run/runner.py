@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from patchbed import cache
 from patchbed.build.kernel import Kernel
 from patchbed.errors import Error, GuestLost
 from patchbed.guest.machine import Machine
@@ -49,13 +50,15 @@ class Runner:
         kernel: Kernel,
         *,
         only: Sequence[str] | None = None,
+        strict: bool = True,
         journal: Journal | None = None,
     ) -> Report:
         """Run a suite's tests, or `only` those of them that have these names.
 
+        With `strict`, it is an error if the user named a test that the kernel does not have.
         A `journal` records each case as it ends. The tests that it has already are not run again.
         """
-        if isinstance(suite, Suite) and only is None:
+        if isinstance(suite, Suite) and strict and only is None:
             suite.check(kernel)
         if self.results:
             results.clear(self.results)
@@ -76,6 +79,11 @@ class Runner:
             fresh_guest=fresh_guest,
         )
 
+    def journal(self, suite: Suite, kernel: Kernel, *, resume: bool) -> Journal:
+        """With `resume`, it begins with the cases of the last such run on this kernel."""
+        key = cache.digest(kernel.path.name, suite.choice, self.settings.allow_report)
+        return Journal(self.state / f"selftests/{key}.jsonl", resume=resume)
+
     def labelled(self, label: str) -> "Runner":
         """This runner, with an empty subfolder for its results."""
         if self.results:
@@ -87,7 +95,7 @@ class Runner:
         return Machine(self.state / "vm")
 
     def stop(self) -> None:
-        self.machine.stop()
+        self.machine.stop_unless_in_use()
 
     def _first_guest(self, judge: Judge, *, for_test: bool = False) -> None:
         guest = judge.guest(for_test=for_test)

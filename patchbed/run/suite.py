@@ -30,6 +30,11 @@ class Suite(ABC):
     name: str
     fresh_guest = True  # If not, it runs in the guest that earlier commands have left.
 
+    @property
+    def choice(self) -> object:
+        """Plain values that tell this choice of tests from another, for resuming a run."""
+        return self.name
+
     @abstractmethod
     def tests(self, kernel: Kernel) -> Sequence[str]:
         """The names of the chosen tests, as far as this kernel has them."""

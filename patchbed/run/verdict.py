@@ -33,7 +33,7 @@ def of(report: Report) -> Verdict:
             return result
         summary = f"{report}. {result.summary}" if worst.outcome.trouble else str(report)
         return Verdict(result.status, summary)
-    if gap := _why_nothing_is_shown(report):
+    if gap := _why_no_success(report):
         return Verdict(CheckFailed.status, gap)
     log = "has only allowed reports" if report.allowed else "is clean"
     return Verdict(0, f"{report if report.suite else 'it boots'}, and the kernel log {log}")
@@ -52,12 +52,12 @@ def of_comparison(comparison: Comparison) -> Verdict:
         return of(after)
     if comparison.blames_series:
         return Verdict(CheckFailed.status, str(comparison))
-    if gap := _why_nothing_is_shown(after):
+    if gap := _why_no_success(after):
         return Verdict(CheckFailed.status, gap)
     return Verdict(0, str(comparison))
 
 
-def _why_nothing_is_shown(report: Report) -> str | None:
+def _why_no_success(report: Report) -> str | None:
     if report.passed_in_guest or not report.suite:
         return None
     if not report.tests:

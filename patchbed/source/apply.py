@@ -47,7 +47,7 @@ def _apply_group(
                 for series in stack:
                     _apply_series(tree, series, edited.get(series.name))
             except Conflict as conflict:
-                raise Conflict(f"{conflict}\nNothing was applied.") from None
+                raise Conflict(conflict.problem, conflict.places, "Nothing was applied.") from None
             patched = repo.git("write-tree", index="scratch")
             repo.remember(key, patched)
     return labelled(tree, patched, stack)
@@ -63,9 +63,9 @@ def labelled(tree: Tree, patched: str, stack: Sequence[Series]) -> Tree:
     new_links = links.added(tree.repo, tree.id, patched)
     if imported and new_links:
         names = ", ".join(series.name for series in stack)
-        listed = (f"  {path} is a link out of the tree, to {to}" for path, to in new_links.items())
+        listed = (f"{path} is a link out of the tree, to {to}" for path, to in new_links.items())
         problem = f"{names} is imported, and so may not link to files of this host"
-        raise Conflict(printable("\n".join([problem, *listed])))
+        raise Conflict(printable(problem), list(map(printable, listed)))
     return dataclasses.replace(
         tree,
         id=links.follow(tree.repo, patched, tree.folder, only=new_links, confined=tree.confined),

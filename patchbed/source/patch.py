@@ -3,6 +3,7 @@
 import codecs
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,11 @@ FILE_HEADER = re.compile(rb"^(?:diff --git|\+\+\+) .*", re.MULTILINE)
 
 class Conflict(BadInput):
     """A patch does not apply."""
+
+    def __init__(self, problem: str, places: Sequence[str], ending: str = "") -> None:
+        lines = [problem, *(f"  {place}" for place in places), *([ending] if ending else [])]
+        super().__init__("\n".join(lines))
+        self.problem, self.places = problem, places
 
 
 @dataclass(frozen=True)
@@ -116,10 +122,10 @@ def apply(repo: Repo, diff: bytes, *, name: object, onto: str) -> None:
         repo.git("apply", "--cached", "--whitespace=nowarn", stdin=diff, index="scratch")
     except CommandFailed as error:
         hunks = _conflicts(diff.decode(errors="replace"), error.stderr)
-        raise Conflict(f"{name} does not apply to {onto}\n{hunks}") from None
+        raise Conflict(f"{name} does not apply to {onto}", hunks) from None
 
 
-def _conflicts(diff: str, complaint: str) -> str:
+def _conflicts(diff: str, complaint: str) -> list[str]:
     """Name the hunks that git knows only by their first line."""
     failed = re.findall(r"patch failed: (.+):(\d+)$", complaint, re.MULTILINE)
     lines, file, number = [], "", 0
@@ -129,5 +135,5 @@ def _conflicts(diff: str, complaint: str) -> str:
         elif hunk := re.match(r"@@ -(\d+)", line):
             number += 1
             if (file, hunk[1]) in failed:
-                lines.append(f"  {file}, hunk #{number}: {line}")
-    return "\n".join(lines or (f"  {line}" for line in complaint.splitlines()))
+                lines.append(f"{file}, hunk #{number}: {line}")
+    return lines or complaint.splitlines()

@@ -123,25 +123,24 @@ def dmesg(c: Context) -> None:
 @task()
 def stop(c: Context) -> None:
     """Stop the guest. That fails if it has reported trouble since the last command."""
-    from patchbed.run import evidence, verdict
+    from patchbed.workflows import guests
 
-    place = workspace(c)
-    machine, allowed = Machine(place.vm), boot_flags.latest(place, vm_settings(c)).allow_report
-    unjudged = evidence.unjudged(machine, allowed)
-    say("stopped the guest" if machine.stop() else "no guest is running")
-    boot_flags.forget(place)
+    was_running, unjudged = guests.stop(workspace(c), vm_settings(c))
+    say("stopped the guest" if was_running else "no guest is running")
     if unjudged.outcome.bad:
-        running.show_trouble(unjudged)
-        running.conclude(verdict.of_case(unjudged))
+        running.fail_with(unjudged)
 
 
 def connect(c: Context) -> "contextlib.closing[Guest]":
     """The selected kernel's guest as it is, to look at. Its log is left for the next verdict."""
     from patchbed.guest import boot
+    from patchbed.workflows import guests
 
     place = workspace(c)
     kernel = selection.selected(place)
     vm = running.guest_settings(c, kernel)
+    if trouble := guests.trouble_of_ended_guest(Machine(place.vm), kernel, vm):
+        running.fail_with(trouble)
     guest = boot.connect(Machine(place.vm), kernel, vm, ShownProgress())
     say(guest.description)
     return contextlib.closing(guest)

@@ -67,6 +67,7 @@ def review(
 
     print(report.as_json(result) if json else report.summary(result), end="", flush=True)
     if not result.ok:
-        how = "failed" if result.verdict == "failed" else "is incomplete"
-        raise CheckFailed(f"the review {how}. Report: {folder / 'index.html'}")
+        raise CheckFailed(
+            f"the review's verdict is: {result.verdict}. Report: {folder / 'index.html'}"
+        )
     say(f"report: {folder / 'index.html'}")

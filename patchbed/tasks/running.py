@@ -59,10 +59,11 @@ def show_case(case: "Case") -> None:
     print(printable(terminal.case(case)), flush=True)
 
 
-def show_trouble(case: "Case") -> None:
-    from patchbed.run import terminal
+def fail_with(case: "Case") -> None:
+    from patchbed.run import terminal, verdict
 
     say(terminal.trouble(case))
+    conclude(verdict.of_case(case))
 
 
 def show_kernel_side(report: "Report", *, tests_too: bool = False) -> None:
@@ -71,7 +72,7 @@ def show_kernel_side(report: "Report", *, tests_too: bool = False) -> None:
 
     for case in report.cases if tests_too else (report.boot, report.after):
         if case.outcome.trouble:
-            show_trouble(case)
+            say(terminal.trouble(case))
     for headline in report.allowed:
         say(terminal.allowed(headline))
 
@@ -84,7 +85,7 @@ def conclude(result: "Verdict", results: Path | None = None) -> None:
 
 
 def conclude_quietly(report: "Report") -> None:
-    """For a user's own command: pass its status on, and speak only for the kernel."""
+    """For a user's own command: pass its status on, and print only the kernel's trouble."""
     from patchbed.run import verdict
 
     show_kernel_side(report, tests_too=True)

@@ -2,7 +2,6 @@
 
 from invoke.context import Context
 
-from patchbed import cache, files
 from patchbed.build import selection
 from patchbed.errors import BadInput
 from patchbed.tasks import running, testing
@@ -33,25 +32,26 @@ def selftests(
     json: bool = False,
 ) -> None:
     """Build some of the tree's own selftests, and run them in a fresh guest."""
-    from patchbed.run.journal import Journal
     from patchbed.suites.selftests import names
-    from patchbed.suites.selftests.suite import BPF, Selftests
+    from patchbed.suites.selftests.suite import Selftests
 
     place, named = workspace(c), names.parse(only)
-    if (only and (all or not named)) or (compare and resume):
-        raise BadInput("give either --only A,B or --all, and either --compare or --resume")
-    wanted = named or None
-    if not named and not all and collection == BPF:
-        wanted = names.parse_list(files.read_text(place.find("tests/selftests.txt")))
+    if only and all:
+        raise BadInput("give either --only A,B or --all")
+    if only and not named:
+        raise BadInput(f"--only {only!r} names no test")
+    if compare and resume:
+        raise BadInput("a comparison cannot be resumed. Leave out --resume or --compare.")
 
     kernel = selection.selected(place)
     vm = running.guest_settings(c, kernel, allow_report=allow_report)
     count = whole_number("--guests", guests)
     runner = running.runner_for(c, vm, place.results / "selftests", guests=count)
-    suite = Selftests(
-        running.builder_for(c, kernel, runner), collection, wanted, strict=bool(named)
-    )
-    key = cache.digest(kernel.path.name, collection, wanted, vm.allow_report)
-    journal = None if compare else Journal(place.build / f"selftests/{key}.jsonl", resume=resume)
+    builder = running.builder_for(c, kernel, runner)
+    if named or all:
+        suite = Selftests(builder, collection, named or None)
+    else:
+        suite = Selftests.by_default(builder, collection, place)
+    journal = None if compare else runner.journal(suite, kernel, resume=resume)
     (place.build / "selftests.log").write_text("")
     testing.run_suite(c, suite, kernel, runner, compare=compare, json=json, journal=journal)

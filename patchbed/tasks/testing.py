@@ -86,13 +86,13 @@ def check(c: Context) -> None:
     """Run all of patchbed's tests: on the host, on the patched kernel and on the unpatched one."""
     shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": []}
     try:
-        _pytest(c, "tests/host")
+        _pytest(c, "tests/host", "--numprocesses=auto")
         for series in ("none", ""):
             select(c, **shipped, series=series)
             test(c)
         _pytest(c, "tests/system")
     finally:
-        Machine(workspace(c).vm).stop()
+        Machine(workspace(c).vm).stop_unless_in_use()
 
 
 @task(llvm="build with clang and lld")
@@ -174,7 +174,8 @@ def _suggest_options(report: "Report", kernel: Build) -> None:
         say(f"to build with them: {provenance.command(kernel, *flags)}")
 
 
-def _pytest(c: Context, folder: str) -> None:
-    with process.spawn([sys.executable, "-m", "pytest", folder], cwd=workspace(c).root) as pytest:
+def _pytest(c: Context, folder: str, *options: str) -> None:
+    command = [sys.executable, "-m", "pytest", folder, *options]
+    with process.spawn(command, cwd=workspace(c).root) as pytest:
         if pytest.wait():
             raise CheckFailed(f"the tests in {folder} failed")

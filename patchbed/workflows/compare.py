@@ -1,5 +1,7 @@
 """Running a suite with a series and without it."""
 
+import itertools
+
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput
@@ -26,21 +28,34 @@ def with_base(runner: Runner, suite: AnySuite, kernel: Build, builder: Builder) 
 
 def run(runner: Runner, suite: AnySuite, base: Kernel, patched: Kernel) -> Comparison:
     """The patched kernel's first run has the runner's results, and the others have subfolders."""
-    after = [runner.run(suite, patched)]
-    tests = [test.name for test in after[0].tests]
-    before = [runner.labelled("base").run(suite, base, only=tests)]
-
-    first = comparison.compare(before, after)
+    after = runner.run(suite, patched)
+    unbootable = after.boot.outcome.lost
+    # Not strict: the base may lack a test that the user named.
+    before = runner.labelled("base").run(suite, base, only=[] if unbootable else None, strict=False)
+    first = comparison.compare([before], [after])
     differing = {row.name for row in first.rows if row.change in DIFFERENCES}
-    if not differing or after[0].boot.outcome.lost:
+    if not differing or unbootable:
         return first
+
+    numbers = itertools.count(2)
+
+    def with_reruns(tests: list[str]) -> Comparison:
+        old, new = [before], [after]
+        for number in itertools.islice(numbers, RERUNS):
+            old.append(runner.labelled(f"base-{number}").run(suite, base, only=tests))
+            new.append(runner.labelled(f"patched-{number}").run(suite, patched, only=tests))
+        return comparison.compare(old, new)
+
+    runner.progress.say("the kernels differ, so both run those tests again")
+    every = [test.name for test in after.tests]
     # Any test may be the cause of what comes after the last.
-    doubtful = tests if AFTER in differing else _tests_with(differing, after[0])
-    for number in range(2, RERUNS + 2):
-        runner.progress.say("the kernels differ, so both run those tests again")
-        before.append(runner.labelled(f"base-{number}").run(suite, base, only=doubtful))
-        after.append(runner.labelled(f"patched-{number}").run(suite, patched, only=doubtful))
-    return comparison.compare(before, after)
+    doubtful = every if AFTER in differing else _tests_with(differing, after)
+    alone = with_reruns(doubtful)
+    flaky = _tests_with({row.name for row in alone.rows if row.change == Change.FLAKY}, after)
+    if not flaky or (leading := every[: every.index(flaky[-1]) + 1]) == doubtful:
+        return alone
+    runner.progress.say("some differ only after the tests before them, so those run again too")
+    return comparison.with_second_opinion(alone, with_reruns(leading))
 
 
 def _tests_with(names: set[str], report: Report) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from patchbed.arch import ARCHES
 from patchbed.build import request
 from patchbed.errors import Error
+from patchbed.guest import boot_flags
 from patchbed.run import verdict
 from patchbed.run.report import Report
 from patchbed.run.runner import Runner
@@ -35,7 +36,9 @@ def run(
             choice = dataclasses.replace(wanted, base=base, arch=arch, source="", ref="")
             try:
                 kernel = request.select(workspace, choice, runner.progress)
-                report = runner.labelled(f"{base}-{arch}").run(suite, kernel)
+                settings = boot_flags.apply(workspace, runner.settings, arch, kernel.tree)
+                cell = dataclasses.replace(runner.labelled(f"{base}-{arch}"), settings=settings)
+                report = cell.run(suite, kernel)
                 result = verdict.of(report)
             except Error as error:
                 runner.progress.say(f"error: {error}")

@@ -2,12 +2,14 @@
 
 import json
 
+import fake_guest
 import pytest
 from verdicts import build_with
 
 from patchbed.run import comparison
 from patchbed.run.comparison import Change
 from patchbed.run.report import BOOT, Case, Outcome, Report
+from patchbed.workflows.review import booting, coverage
 
 
 def runs(outcomes):
@@ -124,3 +126,121 @@ def test_bisect_can_step_over_trouble_at_boot(bed, kind):
     assert bed.invoke(*command).out == "1/2 Add a bug\n"
     skipping = bed.invoke(*command, "--skip-unbootable")
     assert (skipping.status, skipping.out) == (1, "1/2 Add a bug\n2/2 Swap\n")
+
+
+def guest_tests(box, text):
+    box.write(
+        "tests/guest/test_it.py", f"import pytest\npytestmark = pytest.mark.series('mine')\n{text}"
+    )
+
+
+def review(box):
+    outcome = box.invoke("review", "--series", "mine", "--json")
+    checks = {check["name"]: check for check in json.loads(outcome.out)["checks"]}
+    return outcome.status, checks["tests"]["status"], checks["tests"]["at_fault"]
+
+
+def write_selftests(box, **scripts):
+    for name, text in scripts.items():
+        (box.linux / "tools/testing/selftests/demo" / name).write_text(text)
+    box.release("6.12")
+
+
+def test_a_test_that_fails_only_after_another_is_not_flaky(bed):
+    write_selftests(bed, second='test ! -e "$GUEST/damage"\n')
+    bed.series(
+        "mine", ["Damage", ("tools/testing/selftests/demo/first", "", 'touch "$GUEST/damage"\n')]
+    )
+
+    outcome = bed.invoke(
+        "build", "--series", "mine", "selftests", "--collection", "demo", "--compare"
+    )
+
+    assert (outcome.status, outcome.out.split(":")[0]) == (1, "broken by the series  second")
+
+
+def test_the_bases_report_does_not_hide_a_new_failure(bed):
+    write_selftests(bed, first="provoke warn\ntrue\n")
+    bed.series("mine", ["Fail", ("tools/testing/selftests/demo/first", "true", "false")])
+
+    outcome = bed.invoke(
+        "build", "--series", "mine", "selftests", "--collection", "demo", "--compare"
+    )
+
+    assert (outcome.status, outcome.out.split(":")[0]) == (1, "broken by the series  first")
+
+
+def test_a_test_that_the_series_removes_is_listed(bed):
+    bed.series(
+        "mine", ["Drop", ("tools/testing/selftests/demo/Makefile", "' first second", "' first")]
+    )
+
+    outcome = bed.invoke(
+        "build", "--series", "mine", "selftests", "--collection", "demo", "--compare"
+    )
+
+    assert outcome.out.split() == ["no", "longer", "run", "second"]
+
+
+def test_review_blames_the_base_for_its_own_report_in_a_test(bed):
+    with_a_buggy_base(bed, "during:warn")
+    bed.series("mine", bed.bug())
+
+    assert review(bed) == (1, "not run", "base")
+
+
+def test_a_report_at_boot_does_not_excuse_a_pytest_that_stopped_halfway(bed):
+    with_a_buggy_base(bed, "boot:warn")
+    bed.series("mine", bed.bug())
+    guest_tests(bed, "def test_it(vm): pass\ndef test_quits(vm): pytest.exit('', 0)")
+
+    assert review(bed) == (1, "not run", "host")
+
+
+def test_tests_that_all_skip_are_a_warning(bed):
+    bed.series("mine", bed.bug())
+    guest_tests(bed, "def test_it(vm): pytest.skip()")
+
+    assert review(bed) == (0, "warned", None)
+
+
+@pytest.mark.parametrize("kind", ["warn", "panic"])
+def test_review_counts_trouble_that_comes_after_its_boot_check(box, monkeypatch, kind):
+    def boot_check_then_trouble(runner, base, patched):
+        result = check(runner, base, patched)
+        (runner.machine.folder / "fake/pending").write_text(f"idle:{kind}\n")
+        fake_guest.LocalConnection(runner.machine, 0, None).happen("idle")
+        return result
+
+    check = booting.check
+    monkeypatch.setattr(booting, "check", boot_check_then_trouble)
+    box.series("mine", box.bug())
+    guest_tests(box, "")
+
+    assert review(box) == (1, "failed", "series")
+
+
+@pytest.mark.parametrize(
+    ("second_patch", "runs", "offered"),
+    [
+        ("int two;\n", {1: (0, 1), 2: (0, 1)}, True),
+        ("/* Two. */\n", {2: (0, 1)}, True),
+        ("int two;\n", {1: (0, 0), 2: (0, 1)}, False),
+        ("int two;\n", {1: (1, 1), 2: (0, 1)}, False),  # Only the boot ran it.
+        ("#define TWO 2\n", {2: (0, 1)}, False),
+    ],
+)
+def test_tested_by_needs_a_test_to_run_code_of_every_patch(
+    bed, monkeypatch, second_patch, runs, offered
+):
+    """`runs` stands in for gcov: by line, the counts after the boot and after the tests."""
+    at_boot, total = ({("kernel/main.c", n): pair[i] for n, pair in runs.items()} for i in (0, 1))
+    monkeypatch.setattr(coverage, "measure", lambda *_: coverage.Coverage(total, at_boot))
+    bed.series(
+        "mine",
+        ["One", ("kernel/main.c", "", "int one;\n")],
+        ["Two", ("kernel/main.c", "", second_patch)],
+    )
+
+    assert bed.invoke("review", "--series", "mine").status == 0
+    assert ("Tested-by" in (bed.root / "build/results/review/reply.txt").read_text()) == offered

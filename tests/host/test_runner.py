@@ -6,6 +6,7 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import fake_guest
 import pytest
 from verdicts import build_with
 
@@ -326,3 +327,50 @@ def test_a_report_that_is_under_way_is_read_whole(up):
 
     assert up.invoke("run", "--allow-report", "(?s)the message.*lkdtm", command).status == 0
     assert "the message" in up.invoke("run", command).err
+
+
+def happen_while_idle(box, kind):
+    (box.root / "build/vm/fake/pending").write_text(f"idle:{kind}\n")
+    fake_guest.LocalConnection(machine(box), 0, None).happen("idle")
+
+
+@pytest.mark.parametrize(("kind", "status"), [("warn", 1), ("panic", 4), ("hang", 4)])
+def test_trouble_in_a_guest_that_has_only_booted_is_the_boots(up, kind, status):
+    up.invoke("boot")
+    happen_while_idle(up, kind)
+
+    assert [up.invoke("test").status for _ in range(2)] == [status, 0]
+
+
+def test_shell_does_not_boot_over_a_crash_that_nobody_has_seen(up):
+    up.invoke("run", "provoke panic between")
+
+    outcome = up.invoke("shell")
+
+    assert (outcome.status, "Kernel panic" in outcome.err) == (4, True)
+
+
+def test_shell_leaves_alone_a_guest_of_another_kernel_that_is_in_use(up):
+    up.invoke("boot", "build", "--series", "none")
+
+    with machine(up).claim():
+        assert up.invoke("shell").status == 3
+
+    assert machine(up).running()
+
+
+def test_taint_flags_that_cannot_be_read_are_not_clean(up):
+    assert up.invoke("run", 'rm "$GUEST/tainted"').status == 1
+
+
+def test_a_taint_that_was_allowed_once_is_not_spent(up):
+    assert up.invoke("run", "--allow-report", "taint W", "provoke hidden").status == 0
+    assert up.invoke("run", "provoke hidden").status == 1
+
+
+def test_no_network_holds_for_an_imported_series_too(up):
+    up.write("invoke.yaml", "vm:\n  network: true\n")
+    up.series("theirs", up.bug())
+    up.write("patches/theirs/series.toml", "imported = true")
+
+    assert not settings_seen(up, "boot", "--no-network", "build", "--series", "theirs")

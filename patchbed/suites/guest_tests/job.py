@@ -54,7 +54,7 @@ class Findings:
     left_out: dict[str, int] = field(default_factory=dict)  # how many tests, by the reason
     no_pmu: str = ""  # why tests that need one were skipped
     uncollected: list[str] = field(default_factory=list)  # files that pytest could not load
-    finished: bool = False  # whether pytest came to the end of its tests
+    finished: bool = False  # whether pytest ran all its tests, or stopped for --exitfirst
     error_status: int = 0  # of an error that says nothing about the kernel
 
     def add(self, other: "Findings") -> None:

@@ -23,6 +23,7 @@ class Recorder:
     def __init__(self, config: pytest.Config) -> None:
         self.findings = Findings()
         self._config = config
+        self._set_up: dict[str, Case] = {}
         self._job: Path | None = config.getoption("--patchbed-job")
         self._is_worker = hasattr(config, "workeroutput")
 
@@ -39,18 +40,27 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._job or hasattr(report, JUDGED):
             case, tests = _case_of(report), self.findings.tests
-            if earlier := tests.get(case.name):
+            if report.when == "setup" and case.outcome is Outcome.PASSED:
+                self._set_up[case.name] = case  # It is no pass until it has been called.
+                return
+            if earlier := self._set_up.pop(case.name, None) or tests.get(case.name):
+                if report.when == "teardown" and case.name not in tests:
+                    earlier = Case(case.name, Outcome.SKIPPED, "it was not called")
                 in_guest = earlier.in_guest or case.in_guest
                 merged = earlier.merged(case)
                 case = dataclasses.replace(merged, in_guest=in_guest, properties=case.properties)
             tests[case.name] = case
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtestloop(self) -> Generator[None, object, object]:
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         try:
             result = yield
             self.findings.finished = True
             return result
+        except (pytest.Session.Failed, KeyboardInterrupt):  # pytest-xdist raises the second.
+            failures, most = session.testsfailed, self._config.getoption("maxfail")
+            self.findings.finished = bool(most and failures >= most)
+            raise
         finally:
             if not (self._job or self._is_worker):  # Or else the runner shows these.
                 for case in (self.findings.boot, self.findings.after):

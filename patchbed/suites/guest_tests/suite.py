@@ -46,7 +46,7 @@ class GuestTests(ExternalSuite):
 
         found = Findings.load(saved) if saved else Findings()
         report = Report(kernel, self.name, found.boot, tuple(found.tests.values()), found.after)
-        if not report.worst.outcome.trouble:  # That would be the bigger news.
+        if not report.worst.outcome.lost:  # That would be the bigger news.
             _require_a_whole_run(status, found, report, f"See {log}" if log else "See above")
         return report
 
@@ -73,7 +73,7 @@ def _require_a_whole_run(status: int, found: Findings, report: Report, hint: str
         raise HostError(f"the tests could not be run. {hint}")
     if found.uncollected:
         raise CheckFailed(f"pytest could not load {found.uncollected[0]}. {hint}")
-    if status not in (PASSED, FOUND_NOTHING) and not report.worst.outcome.bad:
+    if status not in (PASSED, FOUND_NOTHING) and not any(t.outcome.bad for t in report.tests):
         raise CheckFailed(f"pytest exited with {status}. {hint}")
-    if report.tests and not found.finished and not report.worst.outcome.bad:
+    if report.tests and not found.finished:
         raise CheckFailed(f"pytest stopped before its last test. {hint}")

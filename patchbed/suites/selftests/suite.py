@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+from patchbed import files
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import unknown
@@ -17,6 +18,7 @@ from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
 from patchbed.suites.selftests.collection import SelftestCollection
 from patchbed.suites.selftests.kselftest import Ftrace, Kselftest
 from patchbed.suites.selftests.names import DENIED, Selection
+from patchbed.workspace import Workspace
 
 BPF = "bpf"
 
@@ -46,6 +48,18 @@ class Selftests(Suite):
         self.name = collection
         self._builder, self._wanted, self._strict = builder, wanted, strict
         self._trees: dict[Kernel, _InTree] = {}
+
+    @classmethod
+    def by_default(cls, builder: Builder, collection: str, workspace: Workspace) -> "Selftests":
+        """Of BPF, what the tree has of tests/selftests.txt. Of any other collection, all."""
+        if collection != BPF:
+            return cls(builder, collection, None)
+        listed = names.parse_list(files.read_text(workspace.find("tests/selftests.txt")))
+        return cls(builder, collection, listed, strict=False)
+
+    @property
+    def choice(self) -> object:
+        return self.name, self._wanted
 
     def check(self, kernel: Kernel) -> None:
         if self.name not in (known := _collections(kernel)):
@@ -95,8 +109,8 @@ class Selftests(Suite):
 
     def _not_denied(self, builder: SelftestBuilder, collection: SelftestCollection) -> Selection:
         tree, machine = builder.tree, builder.kernel.toolchain.arch.machine
-        files = (f"{SELFTESTS}/{self.name}/DENYLIST{end}" for end in ("", f".{machine}"))
-        lines = (line for file in files for line in names.parse_list(tree.repo.read(tree.id, file)))
+        lists = (f"{SELFTESTS}/{self.name}/DENYLIST{end}" for end in ("", f".{machine}"))
+        lines = (line for file in lists for line in names.parse_list(tree.repo.read(tree.id, file)))
         denied = [line.partition("/")[::2] for line in lines]
         selection = {}
         for test in sorted(collection.tests):
@@ -113,8 +127,8 @@ def _collections(kernel: Kernel) -> list[str]:
     tree = _build_of(kernel).require_tree()
     if not tree.repo.entries(tree.id, [SELFTESTS]):
         return []
-    files = tree.repo.list_files(f"{tree.id}:{SELFTESTS}")
-    return [file.removesuffix("/Makefile") for file in files if file.endswith("/Makefile")]
+    paths = tree.repo.list_files(f"{tree.id}:{SELFTESTS}")
+    return [file.removesuffix("/Makefile") for file in paths if file.endswith("/Makefile")]
 
 
 def _match(name: str, collection: SelftestCollection) -> names.Match:

@@ -18,8 +18,11 @@ def check(runner: Runner, base: Build | None, patched: Build) -> tuple[Check, Re
         return Check(NAME, Status.PASSED, reason, allowed), after
 
     reason, findings = after.boot.reason, evidence(after.boot)
-    before = base and runner.labelled("boot-base").boot(base)
-    if not before or comparison.compare([before], [after]).blames_series:
+    if not base:
+        reason = f"{reason}, and there is no base to compare that with"
+        return Check(NAME, Status.NOT_RUN, reason, findings, Culprit.BASE), after
+    before = runner.labelled("boot-base").boot(base)
+    if comparison.compare([before], [after]).blames_series:
         return Check(NAME, Status.FAILED, reason, findings, Culprit.SERIES), after
     if after.boot.outcome.lost:
         reason = f"the base does not boot either: {before.boot.reason}"

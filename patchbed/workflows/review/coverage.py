@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import shutil
 import tempfile
 from collections import Counter
@@ -14,21 +13,29 @@ from pathlib import Path
 from patchbed import sandbox
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
-from patchbed.errors import CheckFailed
 from patchbed.guest import boot
+from patchbed.run import comparison
+from patchbed.run.report import Case, Report
 from patchbed.run.runner import Runner
 from patchbed.run.suite import AnySuite
-from patchbed.workflows.review.faults import blank_all_but_code
+from patchbed.workflows.review.conditionals import code_lines
 from patchbed.workflows.review.model import Check, Finding, Status
 from patchbed.workflows.review.step import AddedLine, Step
 
 NAME = "coverage"
 Runs = dict[tuple[str, int], int]  # By file and line. A line with no code is not in it.
-STATEMENT = re.compile(r"\(|\breturn\b|=.*;")
 
 
 class NotMeasurable(Exception):
     """gcov does not apply to this series or this kernel. The message says why."""
+
+
+class FailsInstrumented(Exception):
+    """The run for coverage found trouble that the first run of the tests did not."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(f"on the instrumented kernel, {case.name}: {case.reason}")
+        self.case = case
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,9 @@ def measure(
     builder: Builder,
     runner: Runner,
     suite: AnySuite,
+    passing: Report,
 ) -> Coverage:
+    """`passing` is the suite's report on the same kernel without gcov."""
     objects = sorted({line.file[:-1] + "o" for line in lines if line.file.endswith(".c")})
     if not objects:
         raise NotMeasurable("the series adds no line to a C file, and only those are instrumented")
@@ -60,8 +69,9 @@ def measure(
     builder.progress.say("running the tests for their coverage")
     at_boot = _read(runner, kernel)
     report = runner.labelled(NAME).run(suite, kernel)  # in that same guest, which it leaves up
-    if failed := next((test for test in report.tests if test.outcome.bad), None):
-        raise CheckFailed(f"{failed.name} does not pass on the instrumented kernel")
+    for row in comparison.compare([passing], [report]).rows:
+        if row.change.blames_series and row.after:
+            raise FailsInstrumented(row.after)
     return Coverage(_read(runner, kernel), at_boot)
 
 
@@ -112,14 +122,9 @@ def untested_patches(
     steps: Sequence[Step], lines: Sequence[AddedLine], coverage: Coverage
 ) -> list[Step]:
     """Those that add code, none of which a test has run. What runs only at boot does not count."""
-    tested = {line.step for line in lines if coverage.run_by_tests(line)}
-    with_code = {line.step for line in lines if (line.file, line.line) in coverage.total}
-    # gcov sees no macro, no inline function that other files use, and no assembly or Rust.
-    tree, measured = steps[-1].after, {file for file, _ in coverage.total if file.endswith(".c")}
-    for file in {line.file for line in lines} - measured:
-        code = blank_all_but_code(tree.repo.read(tree.id, file), keep_directives=True).split("\n")
-        with_code |= {
-            at.step for at in lines if at.file == file and STATEMENT.search(code[at.line - 1])
-        }
-    with_code |= {step for step in steps if step.files(".S", ".rs")}
+    tree, tested = steps[-1].after, {line.step for line in lines if coverage.run_by_tests(line)}
+    files = {line.file for line in lines}
+    code = {file: code_lines(file, tree.repo.read(tree.id, file)) for file in files}
+    with_code = {line.step for line in lines if line.line in code[line.file]}
+    with_code |= {step for step in steps if step.files(".S", ".rs")}  # gcov sees neither.
     return [step for step in steps if step in with_code - tested]

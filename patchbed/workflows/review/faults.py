@@ -29,18 +29,8 @@ class Fault:
     source: str  # the whole file, with the fault in it
 
 
-def blank_all_but_code(source: str, *, keep_directives: bool = False) -> str:
-    """Put spaces in place of comments, literals and preprocessor lines, so that no line moves."""
-
-    def blank(found: re.Match[str]) -> str:
-        kept = keep_directives and found[0].startswith("#")
-        return found[0] if kept else re.sub(r"[^\n]", " ", found[0])
-
-    return NOT_CODE.sub(blank, source)
-
-
 def find(source: str) -> Iterator[Fault]:
-    code = blank_all_but_code(source)
+    code = NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), source)
 
     def fault(start: int, end: int, replacement: str, description: str) -> Fault:
         line = source.count("\n", 0, start) + 1

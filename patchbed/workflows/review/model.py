@@ -126,7 +126,7 @@ class Review:
     @property
     def tested(self) -> bool:
         """Whether a Tested-by would be true."""
-        return self.tests_ran_added_code and not self.count(Status.FAILED)
+        return self.tests_ran_added_code and self.ok
 
 
 def counted(number: int, noun: str) -> str:

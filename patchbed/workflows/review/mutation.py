@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-import shutil
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -99,7 +99,7 @@ def _try(
         report = runner.labelled(NAME).run(suite, kernel)
     finally:
         runner.stop()
-        shutil.rmtree(kernel.path)  # Nobody will want it again.
+        os.utime(kernel.path, (0, 0))  # The cache drops it first. It may be the base, so keep it.
     noticed = comparison.compare([passing], [report]).blames_series
     return MutantOutcome.NOTICED if noticed else MutantOutcome.SURVIVED
 

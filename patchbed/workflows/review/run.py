@@ -8,6 +8,7 @@ from patchbed.build.kernel import Build
 from patchbed.build.make import BuildFailed
 from patchbed.build.series_base import SeriesBase
 from patchbed.errors import HostError
+from patchbed.guest import boot_flags
 from patchbed.run.runner import Runner
 from patchbed.source import commits, patch
 from patchbed.source.apply import labelled
@@ -60,7 +61,9 @@ def review(
         return result
 
     # Whoever wrote the series, its kernel reaches neither the network nor the reviewer's files.
-    runner = dataclasses.replace(runner, settings=runner.settings.isolated())
+    arch = builder.toolchain.arch.name
+    settings = boot_flags.apply(Workspace(workspace.root), runner.settings, arch, steps[-1].after)
+    runner = dataclasses.replace(runner, settings=settings.isolated())
     tests = GuestTests(workspace, [f"--series={series.name}"], quiet=True)
     try:
         GuestChecks(result, steps, builder, runner, tests, base_kernel, mutate_for).run()
@@ -106,7 +109,7 @@ def _apply(below: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
                 each.diff = commits.diff(repo, commit)
                 each.checks.append(Check(APPLIES, Status.PASSED, "it applies"))
         except Conflict as conflict:
-            hunks = tuple(Finding(line.strip()) for line in str(conflict).splitlines()[1:])
+            hunks = tuple(map(Finding, conflict.places))
             failed, *later = reviews[len(steps) :]
             failed.checks.append(
                 Check(APPLIES, Status.FAILED, "it does not apply", hunks, Culprit.SERIES)

@@ -62,19 +62,15 @@ class GuestChecks:
         with self._guarded(proof.NAME):
             say("running the series' tests with it")
             after = self.runner.labelled("after").run(self.tests, kernel)
-            if not after.tests and not after.worst.outcome.lost:
-                reason = f"no guest test is marked series({review.series!r}), so none ran its code"
-                review.checks.append(Check(proof.NAME, Status.WARNED, reason))
-                return None
             before = Report(kernel, self.tests.name, Case(BOOT))
-            if self.base:
+            if self.base and (after.tests or after.worst.outcome.bad):
                 say("running them without it")
                 before = self.runner.labelled("before").run(self.tests, self.base)
 
         compared = comparison.compare([before], [after])
-        review.tests, review.tested_on = proof.rows(compared), str(kernel)
-        review.checks.append(check := proof.judge(compared))
-        return after if check.status != Status.FAILED and after.passed_in_guest else None
+        review.tests, review.tested_on = proof.rows(compared), str(kernel) if after.tests else ""
+        review.checks.append(check := proof.judge(compared, review.series))
+        return after if not check.at_fault and after.passed_in_guest else None
 
     def _examine_tests(self, passing: Report) -> None:
         """Coverage, and then mutation."""
@@ -84,9 +80,17 @@ class GuestChecks:
         with self._guarded(coverage.NAME):
             try:
                 if lines:
-                    measured = coverage.measure(steps, lines, self.builder, self.runner, self.tests)
+                    measured = coverage.measure(
+                        steps, lines, self.builder, self.runner, self.tests, passing
+                    )
             except coverage.NotMeasurable as why:
                 review.checks.append(Check(coverage.NAME, Status.WARNED, str(why)))
+            except coverage.FailsInstrumented as why:
+                findings = booting.evidence(why.case)
+                review.checks.append(
+                    Check(coverage.NAME, Status.FAILED, str(why), findings, Culprit.SERIES)
+                )
+                return
         for step in steps if measured.total else ():
             step.review.checks += filter(None, [coverage.judge(step, lines, measured.total)])
 
