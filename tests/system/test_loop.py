@@ -63,7 +63,8 @@ def test_each_worker_has_a_guest_and_only_the_workspaces_own_stays(user):
 
 
 @pytest.mark.parametrize(
-    ("tests", "status", "evidence"), [(EXCUSED, 1, "1 xfailed"), (MISMARKED, 2, "output-data")]
+    ("tests", "status", "evidence"),
+    [(EXCUSED, 1, "1 failed, 1 passed"), (MISMARKED, 2, "output-data")],
 )
 def test_what_a_worker_learns_reaches_the_verdict(user, tests, status, evidence):
     user.write_tests(tests)
