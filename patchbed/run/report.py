@@ -72,6 +72,15 @@ class Case:
         """What is counted: the subtests, and the test itself if they do not explain it."""
         return (*self.subtests, self) if self.reason or not self.subtests else self.subtests
 
+    def with_distinct_subtests(self) -> "Case":
+        """Number those that share a name, which a comparison would take for reruns of one."""
+        seen, subtests = Counter[str](), []
+        for subtest in self.subtests:
+            seen[subtest.name] += 1
+            number = f" ({seen[subtest.name]})" if seen[subtest.name] > 1 else ""
+            subtests.append(replace(subtest, name=subtest.name + number))
+        return replace(self, subtests=tuple(subtests))
+
     def merged(self, later: "Case") -> "Case":
         """This case with more evidence. The worse outcome wins, and gives the reason."""
         worse = later if later.outcome > self.outcome else self

@@ -244,3 +244,13 @@ def test_tested_by_needs_a_test_to_run_code_of_every_patch(
 
     assert bed.invoke("review", "--series", "mine").status == 0
     assert ("Tested-by" in (bed.root / "build/results/review/reply.txt").read_text()) == offered
+
+
+def test_subtests_of_one_name_are_not_taken_for_a_flaky_one():
+    def report(second):
+        test = Case("t", second, subtests=(Case("t/same"), Case("t/same", second)))
+        return [Report(None, "suite", Case(BOOT), (test.with_distinct_subtests(),))]
+
+    worst = comparison.compare(report(Outcome.PASSED), report(Outcome.FAILED)).rows[0]
+
+    assert (worst.name, worst.change) == ("t/same (2)", Change.BROKEN)

@@ -17,6 +17,14 @@ def test_the_series_own_selftests_pass(user):
     )
 
 
+def test_skips_without_a_name_do_not_fail_a_kselftest(user):
+    command = "selftests", "--collection", "timers", "--only", "nanosleep", "--json"
+
+    counts = json.loads(user.invoke(*command, timeout=900).stdout)["counts"]
+
+    assert (counts["passed"] >= 3, counts["skipped"] >= 5, counts["failed"]) == (True, True, 0)
+
+
 def test_an_unknown_name_gets_the_nearest(user):
     assert "Nearest: ringbuf" in user.invoke("selftests", "--only", "rinbguf", status=2).stderr
 

@@ -26,7 +26,11 @@ DEFAULT_TIMEOUT = re.compile(r"\bkselftest_default_timeout=(\d+)")
 # What kselftest/runner.sh prints around a test's own lines, each of which it begins with "# ".
 HEADER = re.compile(r"^# selftests: .*\n", re.MULTILINE)
 RESULT = re.compile(r"^(not ok|ok) \d+ selftests: [^#\n]*(?:# *(.*))?$", re.MULTILINE)
-OUTCOMES = {"PASS": Outcome.PASSED, "SKIP": Outcome.SKIPPED}
+
+# ksft_test_result_skip() prints "ok 3 # SKIP why", and KUnit's parser needs a name there.
+UNNAMED = re.compile(r"^( *(?:not )?ok (\d+))(?: +(?=#)| *$)", re.MULTILINE)
+# That parser also makes up an ERROR for each result that it misses. The exit status judges those.
+OUTCOMES = {"PASS": Outcome.PASSED, "SKIP": Outcome.SKIPPED, "FAIL": Outcome.FAILED}
 
 
 class Kselftest(SelftestCollection):
@@ -80,7 +84,7 @@ class Kselftest(SelftestCollection):
 
     def _with_subtests(self, test: str, own: Outcome, log: str) -> Case:
         subtests = tuple(
-            Case(f"{test}/{name}", outcome, *_reason_and_log(outcome, log))
+            Case(f"{test}/{name}", outcome, *_reason_and_log(name, outcome, log))
             for name, outcome in self._parse_ktap(log)
         )
         outcomes = {subtest.outcome for subtest in subtests}
@@ -130,7 +134,7 @@ class Kselftest(SelftestCollection):
             ["sh", "-c", parse],
             cwd=self._builder.export([KUNIT]) / KUNIT,
             confined=self._builder.kernel.confined,
-            stdin=log.encode(),
+            stdin=_with_names(log).encode(),
         )
         if not report:
             raise BadInput(f"the tree's {KUNIT}/kunit.py cannot read what its tests print")
@@ -160,10 +164,21 @@ class Ftrace(Kselftest):
 
 def _flattened(group: dict[str, Any], above: str = "") -> Iterator[tuple[str, Outcome]]:
     for case in group["test_cases"]:
-        yield above + case["name"].strip(), OUTCOMES.get(case["status"], Outcome.FAILED)
+        if outcome := OUTCOMES.get(case["status"]):
+            yield above + case["name"].strip(), outcome
     for inner in group["sub_groups"]:
         yield from _flattened(inner, f"{above}{inner['name']}/")
 
 
-def _reason_and_log(outcome: Outcome, log: str) -> tuple[str, str]:
-    return transcript.reason(outcome, log), "" if outcome is Outcome.PASSED else log
+def _reason_and_log(name: str, outcome: Outcome, log: str) -> tuple[str, str]:
+    """The reason is the subtest's own result line, if that can be found."""
+    if outcome is Outcome.PASSED:
+        return "", ""
+    result = "not ok" if outcome is Outcome.FAILED else "ok"
+    pattern = rf"{result} \d+ (?:- )?{re.escape(name.rpartition('/')[2])}(?: .*)?$"
+    own = re.search(pattern, _with_names(log), re.MULTILINE)
+    return own[0].strip() if own else transcript.reason(outcome, log), log
+
+
+def _with_names(ktap: str) -> str:
+    return UNNAMED.sub(r"\1 case \2 ", ktap)
