@@ -21,7 +21,7 @@ RECORD = ".patchbed.json"
 # All that patchbed keeps at the top of build/, as glob patterns. Add a new file's name here.
 NAMES = (
     *("selection.json", "boot.json", "vm-settings.json", "build.log", "selftests.log"),
-    *("vm", "guest-[0-9]*", "results", "selftests", "pytest-cache"),
+    *("vm", "guest-[0-9]*", "results", "selftests", "pytest-cache", "bases.json"),
     *("review", "bisect", "compare", "matrix"),
     *("vm.lock", "review.lock", "bisect.lock", "compare.lock", "selection.json.lock"),
 )

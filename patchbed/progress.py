@@ -10,5 +10,8 @@ class Progress:
     def count(self, done: int, expected: int) -> None:
         """The current step has come this far."""
 
+    def received(self, done: int, expected: int) -> None:
+        """A download has come this far, in bytes. `expected` is 0 if the server does not say."""
+
 
 SILENT = Progress()

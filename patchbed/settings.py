@@ -16,6 +16,7 @@ from patchbed.errors import BadInput, unknown
 @dataclass(frozen=True)
 class BuildSettings:
     base: str = "6.12"
+    refresh: bool = False  # Find out anew what the base's name means.
     arch: str = platform.machine()
     series: str = ""  # Empty: the default series on a base, and none on any other source.
     profile: str = ""
@@ -30,7 +31,11 @@ class BuildSettings:
     remote_ccache: str = ""  # as ccache's remote_storage
     cache_limit: int = 30  # GiB
     tarballs: str = "/usr/src"
-    mirror: str = "https://cdn.kernel.org/pub/linux/kernel"
+    mirror: str = "https://cdn.kernel.org/pub/linux/kernel"  # none: do not ask kernel.org.
+    releases: str = "https://www.kernel.org/releases.json"
+    snapshots: str = "https://git.kernel.org"  # for release candidates and linux-next
+    debian_archive: str = ""  # Empty: the one that the host's apt uses. none: do not ask Debian.
+    debian_keyring: str = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 @dataclass(frozen=True)

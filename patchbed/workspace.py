@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -69,6 +69,11 @@ class Workspace:
     def selection(self) -> Path:
         """The kernel that the last `build` chose."""
         return self.build / "selection.json"
+
+    @property
+    def pins(self) -> Path:
+        """What each base's name means here. A task with a folder of its own shares this file."""
+        return replace(self, state="build").build / "bases.json"
 
     @property
     def vm(self) -> Path:

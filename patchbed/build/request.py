@@ -2,18 +2,19 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from patchbed import arch, cache, doctor
 from patchbed.build import fragments, selection
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.build.remote import RemoteCompilers
-from patchbed.errors import BadInput, unknown
+from patchbed.errors import BadInput
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import origin, series, tarball, worktree
+from patchbed.source import origin, series, worktree
 from patchbed.source.apply import apply
+from patchbed.source.bases.finder import Finder
+from patchbed.source.bases.pins import Pins
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.source.worktree import Worktree
@@ -63,7 +64,7 @@ def _build(
         wanted = _as_edited(wanted, editing)
     stack = stack_for(workspace, wanted)
     builder = builder_for(workspace, wanted, stack, progress)
-    tree = base_tree(wanted, progress, known=bases(workspace) + _bases_of(editing))
+    tree = base_tree(workspace, wanted, progress)
 
     edited = {}
     for one in (one for one in stack if one.name in editing):
@@ -78,7 +79,8 @@ def _build(
     tree = apply(apply(tree, stack[:first], progress), stack[first:], progress, edited)
 
     doctor.require(doctor.to_build(builder.toolchain))
-    flags = (*_tree_flags(wanted), *_kernel_flags(wanted, settings))
+    exactly = dataclasses.replace(wanted, base=tree.pinned)
+    flags = (*_tree_flags(exactly), *_kernel_flags(wanted, settings))
     return dataclasses.replace(builder.build(tree), flags=flags)
 
 
@@ -102,17 +104,13 @@ def builder_for(
     return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox, remote, untrusted)
 
 
-def base_tree(wanted: BuildSettings, progress: Progress, *, known: Sequence[str] = ()) -> Tree:
-    """The tree before any series. Its base is a `known` one, or any with a local tarball."""
+def base_tree(workspace: Workspace, wanted: BuildSettings, progress: Progress) -> Tree:
+    """The tree before any series."""
     if wanted.source:
         return origin.from_user(wanted.source, wanted.ref, progress, confined=wanted.sandbox_all)
     if wanted.ref:
         raise BadInput("--ref needs --source")
-    tarballs = Path(wanted.tarballs)
-    if wanted.base not in (choices := {*known, *tarball.at_hand(tarballs)}):
-        raise unknown("base", wanted.base, choices)
-    path = tarball.find(wanted.base, tarballs=tarballs, mirror=wanted.mirror, progress=progress)
-    return origin.from_tarball(path, progress, confined=wanted.sandbox_all)
+    return Finder(wanted, Pins(workspace.pins), progress).tree()
 
 
 def _tree_flags(wanted: BuildSettings) -> list[str]:
@@ -151,16 +149,14 @@ def stack_for(workspace: Workspace, wanted: BuildSettings) -> list[Series]:
     return series.select(available, names)
 
 
-def _bases_of(editing: Mapping[str, Worktree]) -> list[str]:
-    return [base.version for tree in editing.values() for base in tree.state().bases.values()]
-
-
 def _as_edited(wanted: BuildSettings, editing: Mapping[str, Worktree]) -> BuildSettings:
     edited = [tree.base() for tree in editing.values()]
-    (base, source, ref), *others = {(one.version, one.source, one.ref) for one in edited}
+    (base, source, ref), *others = {(one.name, one.source, one.ref) for one in edited}
     if others:
         raise BadInput(
             f"{' and '.join(editing)} are being edited on different trees. "
             "Say what to build, with --series and --base or --source."
         )
-    return dataclasses.replace(wanted, series=",".join(editing), base=base, source=source, ref=ref)
+    return dataclasses.replace(
+        wanted, series=",".join(editing), base=base, source=source, ref=ref, refresh=False
+    )

@@ -130,6 +130,9 @@ def from_json(saved: dict[str, Any]) -> Build:
             untrusted_series=tuple(tree["strangers"]),
             commit=tree["commit"],
             unpatched=tree["unpatched"],
+            version=tree.get("version", ""),
+            asked=tree.get("asked", ""),
+            pinned=tree.get("pinned", ""),
         ),
         config=Config(
             minimal=tuple(_option(**option) for option in config["minimal"]),

@@ -10,6 +10,7 @@ from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import patch, series
 from patchbed.source.apply import apply
+from patchbed.source.bases import names
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.workspace import Workspace
@@ -31,26 +32,30 @@ def find(
     """With `declared`, prefer the series' base-commit, if the source has it."""
     available = series.available(workspace) | {one.name: one}
     stack = series.select(available, [one.name])
+    release = None if wanted.source else request.base_tree(workspace, wanted, progress)
+    version = release.base if release else names.branch(wanted.base) or BuildSettings.base
     base, remark, commit = None, "", ""
-    if declared and (commit := _base_commit(one, wanted.base)):
-        base = _at(commit, wanted, progress)
+    if declared and (commit := _base_commit(one, version)):
+        base = _at(workspace, commit, wanted, progress)
         remark = f"on its base-commit {commit[:12]}"
         if not base:
             lacking = wanted.source or f"the tarball of {wanted.base}"
             remark = f"not on its base-commit {commit[:12]}, which {lacking} does not have"
         progress.say(f"taking {one.name} {remark}")
-    base = base or request.base_tree(wanted, progress, known=request.bases(workspace))
+    base = base or release or request.base_tree(workspace, wanted, progress)
 
     folder = Path(wanted.source).expanduser()
     source = str(folder.resolve()) if wanted.source and folder.exists() else wanted.source
     return SeriesBase(apply(base, stack[:-1], progress), stack, source, base.commit, remark, commit)
 
 
-def _at(commit: str, wanted: BuildSettings, progress: Progress) -> Tree | None:
+def _at(
+    workspace: Workspace, commit: str, wanted: BuildSettings, progress: Progress
+) -> Tree | None:
     if not wanted.source:
         return None
     try:
-        return request.base_tree(dataclasses.replace(wanted, ref=commit), progress)
+        return request.base_tree(workspace, dataclasses.replace(wanted, ref=commit), progress)
     except BadInput:
         return None
 

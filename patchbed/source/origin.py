@@ -9,6 +9,7 @@ from patchbed.errors import BadInput, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
 from patchbed.source import links, snapshot
+from patchbed.source.bases.names import version_of
 from patchbed.source.repo import Repo, ask
 from patchbed.source.tree import Tree
 
@@ -16,12 +17,27 @@ LANDMARKS = ("Makefile", "Kconfig", "Kbuild", "arch")
 URL = re.compile(r"[a-z][a-z+]*://|[\w.@-]+:(?!$)")
 
 
-def from_tarball(tarball: Path, progress: Progress, *, confined: bool = False) -> Tree:
+def identity_of(tarball: Path) -> tuple[str, int, int]:
+    """What names a tarball's repository."""
     stat = tarball.stat()
-    repo = Repo.named(str(tarball), stat.st_size, stat.st_mtime_ns)
+    return str(tarball), stat.st_size, stat.st_mtime_ns
+
+
+def from_tarball(tarball: Path, progress: Progress, *, confined: bool = False) -> Tree:
+    repo = Repo.named(*identity_of(tarball))
     if not (tree := repo.recall("tarball")):
         with repo.locked(progress):
             tree = repo.recall("tarball") or _unpack(tarball, repo, progress)
+    return _tarball_tree(repo, tree, tarball, confined)
+
+
+def from_unpacked(repo: Repo, tarball: Path, *, confined: bool) -> Tree | None:
+    """What from_tarball() gave, if the cache still has it. The tarball need not exist."""
+    tree = repo.recall("tarball")
+    return _tarball_tree(repo, tree, tarball, confined) if tree else None
+
+
+def _tarball_tree(repo: Repo, tree: str, tarball: Path, confined: bool) -> Tree:
     # Relative links start from where the tarball would be unpacked.
     return _kernel_tree(repo, tree, str(tarball), tarball.with_suffix("").with_suffix(""), confined)
 
@@ -50,7 +66,8 @@ def _unpack(tarball: Path, repo: Repo, progress: Progress) -> str:
     progress.say(f"unpacking {tarball}")
     shutil.rmtree(repo.checkout)
     repo.checkout.mkdir()
-    options = ["--strip-components=1", "--no-same-owner", "--use-compress-program=xz -T0"]
+    program = "gzip" if tarball.suffix == ".gz" else "xz -T0"
+    options = ["--strip-components=1", "--no-same-owner", f"--use-compress-program={program}"]
     options += ["--exclude=.git"]  # git would take its folder for a submodule, and skip the files.
     process.run(["tar", "-xf", tarball.resolve(), *options], cwd=repo.checkout)
     repo.git("add", "--force", "--all")
@@ -103,17 +120,20 @@ def _kernel_tree(
     repo: Repo, tree: str, origin: str, folder: Path | None, confined: bool, commit: str = ""
 ) -> Tree:
     tree = links.follow(repo, tree, folder, confined=confined)
-    _require_landmarks(origin, repo.git("ls-tree", "--name-only", tree).splitlines())
+    top = repo.git("ls-tree", "--name-only", tree).splitlines()
+    _require_landmarks(origin, top)
     makefile = repo.git("cat-file", "blob", f"{tree}:Makefile")
     version = re.search(r"^VERSION *= *(\d+)\s+PATCHLEVEL *= *(\d+)", makefile, re.MULTILINE)
     if not version:
         raise BadInput(f"{origin} is not a kernel tree: its Makefile sets no VERSION")
+    snapshot_name = repo.read(tree, "localversion-next") if "localversion-next" in top else ""
     return Tree(
         repo,
         tree,
         origin,
         f"{version[1]}.{version[2]}",
         commit=commit,
+        version=version_of(makefile, snapshot_name),
         folder=folder,
         confined=confined,
     )

@@ -16,6 +16,10 @@ class Tree:
     untrusted_series: tuple[str, ...] = ()  # a digest of each imported series in it
     commit: str = ""  # of the source, if it was given a ref
     unpatched: str = ""  # the id before any series, if it has one
+    version: str = field(default="", compare=False)  # such as 7.3.8, 7.4-rc1 or next-20261002
+    # If it is a base: the name that --base gave, and the one that gives this very source again.
+    asked: str = field(default="", compare=False)
+    pinned: str = field(default="", compare=False)
     # These two say how to treat links out of it, and are only needed until series are applied.
     folder: Path | None = field(default=None, compare=False)  # where relative ones start
     confined: bool = field(default=False, compare=False)  # Refuse them, as with --sandbox.

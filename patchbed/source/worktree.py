@@ -38,6 +38,12 @@ class Base:
     folder: str  # within the series
     patches_digest: str  # of the files in that folder, when we last read or wrote them
     rebased: bool = False  # The series was moved here, so its base-commit must follow.
+    pinned: str = ""  # as in Tree
+
+    @property
+    def name(self) -> str:
+        """What to give --base, if it has no source."""
+        return self.pinned or self.version
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ STORED_AS = {
     "folder": "folder",
     "seen": "patches_digest",
     "rebased": "rebased",
+    "pinned": "pinned",
 }
 
 
@@ -224,7 +231,8 @@ class Worktree(Repo):
             self._protect_untracked(self.changed_files("HEAD", tip))
         self.git("checkout", "--quiet", "-B", BRANCH, tip, env=commits.COMMITTER)
         folder = "" if series.folder(below.base) == series.path else below.base
-        base = Base(root, below.base, source, ref, folder, patches_digest(series, folder))
+        digest = patches_digest(series, folder)
+        base = Base(root, below.base, source, ref, folder, digest, pinned=below.pinned)
         self.save(base, exported=tip, editing=True)
         self.set_upstream(base)
 

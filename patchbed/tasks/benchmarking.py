@@ -11,7 +11,8 @@ from invoke.context import Context
 from patchbed import cache, doctor
 from patchbed.arch import find
 from patchbed.errors import unknown
-from patchbed.tasks.base import build_settings, task, vm_settings, whole_number, workspace
+from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
+from patchbed.tasks.building import TREE_FLAGS
 from patchbed.tasks.output import ShownProgress, say, table
 
 SCENARIOS = "growth", "cold", "boot", "unchanged", "alone", "edit", "back"
@@ -20,10 +21,14 @@ SCENARIOS = "growth", "cold", "boot", "unchanged", "alone", "edit", "back"
 @task(
     only=f"some of {','.join(SCENARIOS)} (default: all, which takes an hour or more on 2 cores)",
     rounds="how often each scenario runs; cold and back run once (default: 3)",
+    base=TREE_FLAGS["base"],
     json="print bench.json in place of the table",
 )
-def bench(c: Context, only: str = "", rounds: str = "3", json: bool = False) -> None:
+def bench(
+    c: Context, only: str = "", rounds: str = "3", base: str = "", json: bool = False
+) -> None:
     """Time patchbed beside plain virtme-ng, and compare with the targets."""
+    from patchbed.build import request
     from patchbed.workflows.bench import growth, rows
     from patchbed.workflows.bench.scenarios import Scenarios
 
@@ -44,8 +49,9 @@ def bench(c: Context, only: str = "", rounds: str = "3", json: bool = False) -> 
                 measured += growth.measure(times)
             else:
                 if not scenarios:
-                    settings = build_settings(c), vm_settings(c)
-                    scenarios = Scenarios(*settings, rounds=times, log=log, progress=progress)
+                    wanted = build_settings(c, source="", ref="", **given(base=base))
+                    tree, vm = request.base_tree(workspace(c), wanted, progress), vm_settings(c)
+                    scenarios = Scenarios(tree, vm, rounds=times, log=log, progress=progress)
                     stack.enter_context(cache.locked(scenarios.folder, progress))
                     stack.callback(scenarios.stop)
                 measured += getattr(scenarios, name)()

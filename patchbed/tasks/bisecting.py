@@ -9,7 +9,15 @@ from invoke.context import Context
 from patchbed import cache
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
-from patchbed.tasks.base import build_settings, existing, task, vm_settings, whole_number, workspace
+from patchbed.tasks.base import (
+    build_settings,
+    existing,
+    given,
+    task,
+    vm_settings,
+    whole_number,
+    workspace,
+)
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.tasks.running import ALLOW_REPORT, with_flags
@@ -46,6 +54,7 @@ def bisect(
     base: str = "",
     source: str = "",
     ref: str = "",
+    refresh: bool | None = None,
     arch: str = "",
     profile: str = "",
     config: list[str] | None = None,
@@ -65,6 +74,7 @@ def bisect(
     from patchbed.workflows.bisect import plan, search
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
+    flags |= given(refresh=refresh)
     wanted, paths = build_settings(c, **flags, series=series), existing(copy)
     if sum(map(bool, (k, selftest, suite, cmd))) != 1 or (paths and not cmd):
         raise BadInput(

@@ -10,7 +10,8 @@ from patchbed.tasks.base import build_settings, given, task, workspace
 from patchbed.tasks.output import ShownProgress, say
 
 TREE_FLAGS = {
-    "base": "the kernel version, such as 6.12 or 6.1",
+    "base": "the kernel: X.Y, X.Y.Z, X.Y-rcN, mainline, stable or next",
+    "refresh": "look for a newer release of the base, if its name is one that moves",
     "source": "another tree: a folder, taken as it stands, or a git URL",
     "ref": "the branch, tag or commit of --source",
 }
@@ -40,11 +41,12 @@ def build(
     source: str = "",
     ref: str = "",
     sandbox: bool | None = None,
+    refresh: bool | None = None,
 ) -> None:
     """Apply series, configure and build a kernel. The other tasks then use it."""
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     bare = not (base or source or ref or series)
-    select(c, bare=bare, **flags, **given(series=series, llvm=llvm))
+    select(c, bare=bare, **flags, **given(series=series, llvm=llvm, refresh=refresh))
 
 
 def tree_flags(base: str, source: str, ref: str) -> dict[str, Any]:

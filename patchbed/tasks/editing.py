@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from invoke.context import Context
 
 from patchbed.errors import BadInput
-from patchbed.tasks.base import build_settings, task, workspace
+from patchbed.tasks.base import build_settings, given, task, workspace
 from patchbed.tasks.building import TREE_FLAGS, tree_flags
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.workspace import PROGRAM
@@ -19,9 +19,18 @@ SERIES = "the series (default: the one being edited)"
 
 
 @task(series=SERIES, **TREE_FLAGS)
-def edit(c: Context, series: str = "", base: str = "", source: str = "", ref: str = "") -> None:
+def edit(
+    c: Context,
+    series: str = "",
+    base: str = "",
+    source: str = "",
+    ref: str = "",
+    refresh: bool | None = None,
+) -> None:
     """Check a series out in trees/, as a git branch with one commit a patch."""
-    flags = tree_flags(base, source, ref)
+    if refresh and not base:
+        raise BadInput("edit --refresh needs --base, since a tree keeps the base that it has")
+    flags = tree_flags(base, source, ref) | (given(refresh=refresh) if base else {})
     with ShownProgress() as progress:
         editor = _editor(c, series, progress)
         editor.edit(build_settings(c, **flags) if flags else None)
@@ -48,11 +57,13 @@ def rebase(
     base: str = "",
     source: str = "",
     ref: str = "",
+    refresh: bool | None = None,
     force: bool = False,
 ) -> None:
     """Move a series onto another base, and export it. A conflict stops in trees/."""
     if not (flags := tree_flags(base, source, ref)):
         raise BadInput("rebase needs the new base: --base, or --source and --ref")
+    flags |= given(refresh=refresh)
     with ShownProgress() as progress:
         done = _editor(c, series, progress).rebase(build_settings(c, **flags), force=force)
     _report(done)

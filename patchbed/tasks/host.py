@@ -59,6 +59,9 @@ def status(c: Context, json: bool = False) -> None:
     kernel, state = selection.last_built(workspace(c)), Machine(workspace(c).vm).state()
     values = {
         "base": kernel and kernel.base,
+        "version": kernel and (kernel.tree.version or None),
+        "base_asked": kernel and (kernel.tree.asked or None),
+        "base_pinned": kernel and (kernel.tree.pinned or None),
         "arch": kernel and kernel.arch,
         "series": list(kernel.series) if kernel else [],
         "source": kernel and kernel.origin,

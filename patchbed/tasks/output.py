@@ -37,11 +37,19 @@ class ShownProgress(Progress):
         say(text)
 
     def count(self, done: int, expected: int) -> None:
+        self._show(done, expected, "files", f"{done} files compiled")
+
+    def received(self, done: int, expected: int) -> None:
+        done, expected = done >> 20, expected >> 20
+        amount = f"{done} of {expected}" if expected else done
+        self._show(done, expected or None, "MiB", f"{amount} MiB downloaded")
+
+    def _show(self, done: int, expected: int | None, unit: str, line: str) -> None:
         if sys.stderr.isatty():
-            bar = self._bar = self._bar or _start_bar()
+            bar = self._bar = self._bar or _start_bar(unit)
             bar.update(bar.task_ids[0], completed=done, total=expected)
         elif time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
-            self.say(f"{done} files compiled")
+            self.say(line)
 
     def __enter__(self) -> Self:
         return self
@@ -55,11 +63,11 @@ class ShownProgress(Progress):
         self._bar = None
 
 
-def _start_bar() -> "rich.progress.Progress":
+def _start_bar(unit: str) -> "rich.progress.Progress":
     from rich import console, progress
 
-    columns = progress.BarColumn(), "{task.completed} files", progress.TimeElapsedColumn()
+    columns = progress.BarColumn(), f"{{task.completed}} {unit}", progress.TimeElapsedColumn()
     bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
-    bar.add_task("")
+    bar.add_task("", total=None)
     bar.start()
     return bar

@@ -7,7 +7,7 @@ from invoke.context import Context
 
 from patchbed import cache
 from patchbed.errors import CheckFailed
-from patchbed.tasks.base import build_settings, task, vm_settings, whole_number, workspace
+from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.tasks.running import ALLOW_REPORT, with_flags
@@ -34,6 +34,7 @@ def review(
     base: str = "",
     source: str = "",
     ref: str = "",
+    refresh: bool | None = None,
     base_commit: bool = True,
     arch: str = "",
     profile: str = "",
@@ -51,6 +52,7 @@ def review(
     from patchbed.workflows.review import report, run, subject
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
+    flags |= given(refresh=refresh)
     wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
     vm = with_flags(vm_settings(c), allow_report=allow_report)
     place = dataclasses.replace(workspace(c), state="build/review")

@@ -95,17 +95,20 @@ def check(c: Context) -> None:
         Machine(workspace(c).vm).stop_unless_in_use()
 
 
-@task(llvm="build with clang and lld")
-def matrix(c: Context, llvm: bool | None = None) -> None:
+@task(
+    repeatable=["base"],
+    base="a base, named as for build; may be repeated (default: those that the series have)",
+    llvm="build with clang and lld",
+)
+def matrix(c: Context, base: list[str] | None = None, llvm: bool | None = None) -> None:
     """Build and test every base on every architecture, and print one table."""
     from patchbed.suites.guest_tests.suite import GuestTests
     from patchbed.workflows import matrix
 
     place = workspace(c)
     runner = running.runner_for(c, running.with_flags(vm_settings(c)), place.build / "matrix")
-    cells = list(
-        matrix.run(place, build_settings(c, **given(llvm=llvm)), runner, GuestTests(place))
-    )
+    wanted = build_settings(c, **given(llvm=llvm))
+    cells = list(matrix.run(place, wanted, runner, GuestTests(place), base or ()))
 
     words = "passed", "failed", "skipped"
     rows: list[tuple[object, ...]] = [("base", "arch", *words, "seconds", "verdict")]

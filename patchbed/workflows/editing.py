@@ -10,6 +10,7 @@ from patchbed.errors import BadInput, unknown
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import export, series, worktree
+from patchbed.source.bases import names
 from patchbed.source.export import Exported
 from patchbed.source.series import Series
 from patchbed.source.worktree import Base, Worktree
@@ -72,16 +73,15 @@ class Editor:
     def _update(self) -> None:
         """Bring the tree up to date with patches/, on the base that it has."""
         base = self.tree.base()
-        self._check_out(
-            dataclasses.replace(self.settings, base=base.version, source=base.source, ref=base.ref)
-        )
+        same = dataclasses.replace(self.settings, base=base.name, refresh=False)
+        self._check_out(dataclasses.replace(same, source=base.source, ref=base.ref))
 
     def _present_base(self, target: BuildSettings, version: str) -> BuildSettings:
         """The base that the series applies to before it moves to `target`, of that version."""
         if self.series.base_commit and target.source:
             return target  # _check_out() looks for the base-commit there.
         others = [base for base in self.series.bases if target.source or base != version]
-        if self.settings.base in others or not others:
+        if names.branch(self.settings.base) in others or not others:
             return self.settings
         return dataclasses.replace(self.settings, base=others[-1], source="", ref="")
 
@@ -97,7 +97,8 @@ class Editor:
                 )
             folder, digest = version, worktree.patches_digest(self.series, version)
         root = self.tree.add_root(new.tree, self.progress)
-        return Base(root, version, new.source, new.ref, folder, digest, rebased=True)
+        pinned = new.tree.pinned
+        return Base(root, version, new.source, new.ref, folder, digest, rebased=True, pinned=pinned)
 
 
 def _being_edited(workspace: Workspace) -> str:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from patchbed.arch import ARCHES
@@ -28,9 +28,14 @@ class Cell:
 
 
 def run(
-    workspace: Workspace, wanted: BuildSettings, runner: Runner, suite: AnySuite
+    workspace: Workspace,
+    wanted: BuildSettings,
+    runner: Runner,
+    suite: AnySuite,
+    bases: Sequence[str] = (),
 ) -> Iterator[Cell]:
-    for base in request.bases(workspace):
+    """Without `bases`, take those that some series has patches for."""
+    for base in bases or request.bases(workspace):
         for arch in ARCHES:
             started, report = time.monotonic(), None
             choice = dataclasses.replace(wanted, base=base, arch=arch, source="", ref="")

@@ -143,7 +143,7 @@ def test_a_failed_build_leaves_no_kernel_selected(box, file, old, new, cause):
 def test_flags_empty_the_settings_and_are_kept_to_do_so_again(box):
     box.write("kernel-config/profiles/big.config", "CONFIG_MODULES=y\n")
     box.write("invoke.yaml", "build: {profile: big, llvm: true, config: [CONFIG_PRINTK=n]}")
-    flags = "--base", "6.12", "--profile", "none", "--config", "none", "--no-llvm", "--no-sandbox"
+    flags = "--base", "6.12.0", "--profile", "none", "--config", "none", "--no-llvm", "--no-sandbox"
 
     assert {"# CONFIG_MODULES is not set", "CONFIG_PRINTK=y"} <= set(box.config(*flags))
     assert selection.selected(Workspace(box.root)).flags == flags

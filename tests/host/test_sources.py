@@ -1,9 +1,4 @@
-import functools
-import hashlib
-import http.server
 import os
-import threading
-from pathlib import Path
 
 import pytest
 
@@ -87,49 +82,3 @@ def test_what_is_no_kernel_tree(box):
     assert "needs a git repository" in box.refuses("build", "--source", box.linux, "--ref", "x")
     (box.linux / "Makefile").write_text("all:\n")
     assert "sets no VERSION" in box.refuses("build", "--source", box.linux)
-
-
-@pytest.fixture
-def mirror(box, tmp_path, monkeypatch):
-    """A kernel.org on loopback, and no packaged tarball. Returns a way to publish sums."""
-    folder = tmp_path / "mirror/v6.x"
-    folder.mkdir(parents=True)
-    tarball = (tmp_path / "linux-source-6.12.tar.xz").rename(folder / "linux-6.12.10.tar.xz")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder.parent)
-
-    def publish(tamper=b""):
-        good = hashlib.sha256(tarball.read_bytes() + tamper).hexdigest()
-        others = ("6.12", "6.12.9", "6.120.50", "6.1.99")
-        lines = [f"{good}  {tarball.name}", *(f"{'0' * 64}  linux-{v}.tar.xz" for v in others)]
-        (folder / "sha256sums.asc").write_text("\n".join(lines))
-
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        monkeypatch.setenv("INVOKE_BUILD_MIRROR", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield publish
-        server.shutdown()
-
-
-def test_the_newest_point_release_is_downloaded(box, mirror):
-    mirror()
-
-    assert box.build()["source"].endswith("linux-6.12.10.tar.xz")
-
-
-def test_the_download_is_told_from_the_caches_notes_beside_it(box, mirror):
-    mirror()
-    tarball = Path(box.build()["source"])
-    for number in range(100):  # A folder lists its files in any order.
-        tarball.with_name(f".note-{number}").touch()
-
-    assert box.build()["source"] == str(tarball)
-
-
-def test_a_download_with_the_wrong_sum_is_not_kept(box, mirror):
-    mirror(tamper=b"!")
-    outcome = box.invoke("build")
-    assert (outcome.status, "not the published" in outcome.err) == (3, True)
-
-    mirror()
-    assert box.answer() == 1

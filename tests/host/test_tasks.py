@@ -32,7 +32,7 @@ def test_run_help_is_help(box):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("build --base 5.99", "unknown base '5.99'. Known: 6.1, 6.12"),
+        ("build --base 5.99", "unknown base '5.99': no archive has it"),
         ("build --arch mips", "unknown architecture 'mips'. Known: arm64, x86_64"),
         ("build --series nope", "unknown series 'nope'"),
         ("build --profile nope", "unknown profile 'nope'"),

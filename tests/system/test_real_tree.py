@@ -1,14 +1,13 @@
 import subprocess
-from pathlib import Path
 
+from patchbed.build import request
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
-from patchbed.source import origin, tarball
+from patchbed.workspace import Workspace
 
 
 def test_checkpatch_finds_no_error(user):
-    where = {"tarballs": Path(BuildSettings.tarballs), "mirror": BuildSettings.mirror}
-    tree = origin.from_tarball(tarball.find("6.12", **where, progress=SILENT), SILENT)
+    tree = request.base_tree(Workspace(user.root), BuildSettings(), SILENT)
     patches = sorted(user.root.glob("patches/*/6.*/000[1-9]-*.patch"))
 
     command = ["perl", "scripts/checkpatch.pl", "--strict", "--no-signoff", "--terse", *patches]

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from patchbed import cache
 from patchbed.build import request
+from patchbed.errors import HostError
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.apply import apply
+from patchbed.source.tree import Tree
 from patchbed.workflows.bench.rows import Row
 from patchbed.workflows.bench.stopwatch import Stopwatch
 from patchbed.workflows.bench.tools import Patchbed, VirtmeNg
@@ -31,14 +33,17 @@ class Scenarios:
     """
 
     def __init__(
-        self, build: BuildSettings, vm: VmSettings, *, rounds: int, log: Path, progress: Progress
+        self, base: Tree, vm: VmSettings, *, rounds: int, log: Path, progress: Progress
     ) -> None:
-        # Take only the user's download locations and guest size. All else is the default.
-        self._build = BuildSettings(build.base, tarballs=build.tarballs, mirror=build.mirror)
+        # Take only the user's tarball and guest size. All else is the default. No run downloads.
+        if not (tarball := Path(base.origin).absolute()).exists():
+            raise HostError(f"bench starts from {tarball}, which is gone. Name another --base.")
+        name = base.version if ":" in base.pinned else base.pinned
+        self._build = BuildSettings(name, tarballs=str(tarball.parent))
         self._vm = VmSettings(
             cpus=vm.cpus, memory=vm.memory, accel=vm.accel, debian_mirror=vm.debian_mirror
         )
-        self._rounds, self.folder = rounds, cache.root() / "bench" / build.base
+        self._rounds, self.folder = rounds, cache.root() / "bench" / base.pinned.replace(":", "-")
         env = {k: v for k, v in os.environ.items() if not k.startswith(IGNORED_VARIABLES)}
         env["XDG_CACHE_HOME"] = str(self.folder / "cache")
         env["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), env["PATH"]])  # for vng
@@ -48,9 +53,6 @@ class Scenarios:
         )
         self._vng = VirtmeNg(self.folder / "linux", stopwatch, self._vm)
         self._stack = request.stack_for(self.patchbed.workspace, self._build)
-        base = request.base_tree(
-            self._build, progress, known=request.bases(self.patchbed.workspace)
-        )
         self._tree = apply(base, self._stack, progress)
         self._other_tree = apply(base, self._stack[:-1], progress)
         self._warm = False

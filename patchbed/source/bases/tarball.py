@@ -1,0 +1,103 @@
+"""Tarballs on this machine: in the user's folder, downloaded, or already unpacked."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+from patchbed import cache, process
+from patchbed.errors import HostError
+from patchbed.progress import Progress
+from patchbed.source import origin
+from patchbed.source.bases import names
+from patchbed.source.bases.archive import Offer
+from patchbed.source.bases.names import Name
+from patchbed.source.repo import Repo
+from patchbed.source.tree import Tree
+
+
+def packaged(folder: Path, base: str) -> Path:
+    """Where Debian's linux-source package puts a base."""
+    return folder / f"linux-source-{base}.tar.xz"
+
+
+def local(name: Name, folder: Path) -> Path | None:
+    """The newest tarball in a folder that has a version for this name."""
+    if name.archive or name.wanted in names.CHANNELS:
+        return None
+    branch = names.branch(name.wanted)
+    files = [packaged(folder, branch), *sorted(folder.glob("linux-*.tar.[gx]z"))]
+    versions = {
+        file: _cached_version(file) for file in files if file.is_file() and _may_fit(name, file)
+    }
+    fitting = [file for file, version in versions.items() if version and name.accepts(version)]
+    return max(fitting, key=lambda file: names.order(versions[file]), default=None)
+
+
+def download(offer: Offer, progress: Progress) -> Path:
+    def fill(folder: Path) -> None:
+        file = offer.download(folder, progress)
+        if (found := _version(file)) != offer.version:
+            content = f"Linux {found}" if found else "no kernel"
+            raise HostError(f"the download of {offer.pinned} holds {content}, so it was dropped")
+
+    entry = cache.entry("downloads", offer.pinned.replace(":", "-"), fill, progress)
+    return next(entry.glob("linux-*"))
+
+
+def downloaded(pinned: str) -> Path | None:
+    entry = cache.root() / "downloads" / pinned.replace(":", "-")
+    return next(entry.glob("linux-*")) if cache.whole(entry) else None
+
+
+def pin(tree: Tree, file: Path, pinned: str) -> Tree:
+    """Give a tarball's tree the name under which unpacked() finds it."""
+    identity = json.dumps(origin.identity_of(file))
+    if tree.repo.recall(_note(pinned)) != identity:
+        tree.repo.remember(_note(pinned), identity)
+    return dataclasses.replace(tree, pinned=pinned)
+
+
+def unpacked(pinned: str, *, confined: bool) -> Tree | None:
+    """The tree that had this name, even if its tarball has since been replaced or deleted."""
+    notes = (cache.root() / "sources").glob(f"*/notes/{_note(pinned)}")
+    for note in sorted(notes, key=lambda note: note.stat().st_mtime_ns, reverse=True):
+        file, *stamp = json.loads(note.read_text())
+        if tree := origin.from_unpacked(Repo.named(file, *stamp), Path(file), confined=confined):
+            return dataclasses.replace(tree, pinned=pinned)
+    return None
+
+
+def _note(pinned: str) -> str:
+    return f"base-{cache.digest(pinned)}"
+
+
+def _may_fit(name: Name, file: Path) -> bool:
+    """Judge by the file's name, since looking inside takes seconds."""
+    label = file.name.removeprefix("linux-").removeprefix("source-").rpartition(".tar.")[0]
+    if names.SNAPSHOT.fullmatch(name.wanted):
+        return label.endswith(name.wanted)
+    if names.VERSION.fullmatch(label):
+        return name.accepts(label)
+    return label == names.branch(name.wanted)
+
+
+def _cached_version(file: Path) -> str:
+    def fill(folder: Path) -> None:
+        (folder / "version").write_text(_version(file))
+
+    key = f"version-{cache.digest(origin.identity_of(file))}"
+    return (cache.entry("downloads", key, fill) / "version").read_text()
+
+
+def _version(file: Path) -> str:
+    """The version of the kernel in a tarball, or "" if none can be read from it."""
+
+    def read(name: str) -> str:
+        options = "--to-stdout", "--occurrence", "--wildcards", "--no-wildcards-match-slash"
+        return process.run(["tar", "-xf", file.absolute(), *options, f"*/{name}"])
+
+    try:
+        is_next = file.name.startswith("linux-next-")
+        return names.version_of(read("Makefile"), read("localversion-next") if is_next else "")
+    except process.CommandFailed:
+        return ""
