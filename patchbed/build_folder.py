@@ -17,6 +17,7 @@ from patchbed import cache, files
 from patchbed.workspace import OWN_FOLDER, Workspace
 
 RECORD = ".patchbed.json"
+IGNORE_ALL = "# Made by patchbed.\n*\n"  # .patchbed/.gitignore
 
 # All that patchbed keeps at the top of build/, as glob patterns. Add a new file's name here.
 NAMES = (
@@ -54,10 +55,11 @@ PROOFS = "selection.json", "review.lock", "bisect.lock", "results/bench.log"
 def in_use(workspace: Workspace) -> Iterator[None]:
     """Record what a command makes in build/, and lock `clean` out while the command runs."""
     folder = workspace.root / "build"
-    with open_folder(workspace.root) as lock:
+    with open_folder(workspace.lock_folder) as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
         # A command such as `status` must also work where it cannot write.
         with suppress(OSError):
+            make_root(workspace)
             _reserve(folder)
         try:
             yield
@@ -65,6 +67,24 @@ def in_use(workspace: Workspace) -> Iterator[None]:
             if cache.try_lock(lock, fcntl.LOCK_EX):  # No other command needs the reservations.
                 with suppress(OSError):
                     _drop_unused_reservations(folder)
+                    drop_unused_root(workspace)
+
+
+def make_root(workspace: Workspace) -> None:
+    """In a kernel checkout, make .patchbed/ and hide it from git."""
+    if workspace.checkout:
+        workspace.root.mkdir(exist_ok=True)
+        with suppress(FileExistsError), (workspace.root / ".gitignore").open("x") as rules:
+            rules.write(IGNORE_ALL)
+
+
+def drop_unused_root(workspace: Workspace) -> None:
+    """Undo make_root() if nothing else is in .patchbed/. No other command may be running."""
+    root, rules = workspace.root, workspace.root / ".gitignore"
+    unused = workspace.checkout and not root.is_symlink() and [*root.glob("*")] == [rules]
+    if unused and rules.read_bytes() == IGNORE_ALL.encode():
+        rules.unlink()
+        root.rmdir()
 
 
 @contextmanager

@@ -13,6 +13,17 @@ TEMPLATES = SHIPPED / "templates"
 OWN_FOLDER = "patchbed-output"  # Inside build/, if the user has taken one of our names there.
 PROGRAM_VARIABLE = "PATCHBED_PROGRAM"  # It passes PROGRAM on to child processes.
 
+IN_CHECKOUT = ".patchbed"  # The workspace of a kernel checkout that is in no other.
+KERNEL_LANDMARKS = ("Makefile", "Kconfig", "Kbuild", "arch")
+# A folder with one of these is a workspace.
+SIGNS = ("invoke.yaml", "build/selection.json", f"build/{OWN_FOLDER}/selection.json")
+# So is one within a kernel checkout that has a match for one of these. A bare patches/ proves
+# nothing there: quilt and `git format-patch -o` make one too.
+STORED_FILES = (
+    *("patches/*/series.toml", "trees/*/.git/patchbed.json", "tests/guest/test_*.py"),
+    *(f"kernel-config/{name}.config" for name in ("common", "x86_64", "arm64", "profiles/*")),
+)
+
 
 def _typed_program() -> str:
     script = Path(sys.argv[0])
@@ -29,6 +40,10 @@ def _typed_program() -> str:
 PROGRAM = _typed_program()  # for messages that say what to type next
 
 
+def is_kernel_tree(folder: Path) -> bool:
+    return all(os.path.lexists(folder / name) for name in KERNEL_LANDMARKS)
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
@@ -36,10 +51,30 @@ class Workspace:
 
     @classmethod
     def around(cls, folder: Path) -> "Workspace":
-        """The nearest workspace that contains this folder, or else the folder itself."""
-        signs = "invoke.yaml", "build/selection.json", f"build/{OWN_FOLDER}/selection.json"
-        roots = (at for at in (folder, *folder.parents) for sign in signs if (at / sign).exists())
-        return cls(next(roots, folder))
+        """The nearest workspace, or else a new one for the kernel checkout or for the folder."""
+        upwards = folder, *folder.parents
+        checkout = next(filter(is_kernel_tree, upwards), None)
+        for at in upwards:
+            if cls(at).checkout or any((at / sign).exists() for sign in SIGNS):
+                return cls(at)
+            if at == checkout and (at / IN_CHECKOUT).is_dir():
+                return cls(at / IN_CHECKOUT)
+        if not checkout:
+            return cls(folder)
+        inside = upwards[: upwards.index(checkout) + 1]
+        used = (at for at in inside for pattern in STORED_FILES if any(at.glob(pattern)))
+        return cls(next(used, checkout / IN_CHECKOUT))
+
+    @property
+    def checkout(self) -> Path | None:
+        """The kernel checkout whose .patchbed/ this is. That folder need not exist yet."""
+        parent = self.root.parent
+        return parent if self.root.name == IN_CHECKOUT and is_kernel_tree(parent) else None
+
+    @property
+    def lock_folder(self) -> Path:
+        """A folder that always exists, which commands lock to keep `clean` out."""
+        return self.checkout or self.root
 
     def find(self, name: str) -> Path:
         """The workspace's own file or folder, or else the shipped one."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, process, sandbox
-from patchbed.build import fragments, recovery
+from patchbed.build import error_paths, fragments, recovery
 from patchbed.build.configure import configure, wants_rust
 from patchbed.build.fragments import Config
 from patchbed.build.kbuild import Kbuild
@@ -141,9 +141,12 @@ class Builder:
             kbuild = Kbuild(
                 repo.checkout, objects, toolchain, self.jobs, self.log, own, remote, rust
             )
-            with recovery.guarded(kbuild.file("."), repo.path / f"under-way{kbuild.name}"):
-                self.progress.say("configuring")
-                configure(kbuild, self.config, tree)
+            with (
+                error_paths.rewritten(tree, top=repo.checkout, cwd=objects, log=self.log),
+                recovery.guarded(kbuild.file("."), repo.path / f"under-way{kbuild.name}"),
+            ):
+                with self.progress.step("configuring"):
+                    configure(kbuild, self.config, tree)
                 yield kbuild
 
     def check_out(self, tree: Tree) -> None:
@@ -153,7 +156,8 @@ class Builder:
             raise BadInput(
                 f"the tree has files named {OBJECTS}*, a name that patchbed uses for objects"
             )
-        tree.repo.check_out(tree.id)
+        with self.progress.step("copying the source into the cache", often_quick=True):
+            tree.repo.check_out(tree.id)
 
     def compile(self, kbuild: Kbuild, *variables: str) -> None:
         modules = ["modules"] if _has_modules(kbuild) else []
@@ -176,12 +180,12 @@ class Builder:
         own = tree.repo.path / "confined" / objects.name
         note, owner = f"owner{objects.name}", cache.digest(self._untrusted(tree), self._versions)
         if tree.repo.recall(note) != owner or not own.exists():
-            self.progress.say("copying the objects for the sandbox")
             tree.repo.remember(note, "")
             if own.exists():
                 cache.delete(own)
             own.parent.mkdir(exist_ok=True)
-            process.run(["cp", "--archive", "--reflink=auto", objects, own])
+            with self.progress.step("copying the objects for the sandbox"):
+                process.run(["cp", "--archive", "--reflink=auto", objects, own])
             tree.repo.remember(note, owner)
         return own
 

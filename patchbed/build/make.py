@@ -40,6 +40,8 @@ class BuildFailed(Error):
     def __init__(self, what: str, lines: list[str], log: Path) -> None:
         self.lines = lines  # all that make printed
         self.error = first_error(lines)
+        # Turns the paths in some of those lines into the user's own. See error_paths.py.
+        self.for_user: Callable[[str], str] = lambda text: text
         super().__init__(f"the {what} build failed\n{self.error}\nLog: {log}")
 
 

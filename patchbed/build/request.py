@@ -77,6 +77,8 @@ def _build(
     # Apply the series below the edited one on their own: that result is cached.
     first = next((index for index, one in enumerate(stack) if one.name in edited), 0)
     tree = apply(apply(tree, stack[:first], progress), stack[first:], progress, edited)
+    folders = (*(editing[name].path for name in reversed(edited)), *tree.user_folders)
+    tree = dataclasses.replace(tree, user_folders=folders)
 
     doctor.require(doctor.to_build(builder.toolchain))
     exactly = dataclasses.replace(wanted, base=tree.pinned)

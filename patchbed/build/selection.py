@@ -133,6 +133,7 @@ def from_json(saved: dict[str, Any]) -> Build:
             version=tree.get("version", ""),
             asked=tree.get("asked", ""),
             pinned=tree.get("pinned", ""),
+            user_folders=tuple(map(Path, tree.get("user_folders", ()))),
         ),
         config=Config(
             minimal=tuple(_option(**option) for option in config["minimal"]),

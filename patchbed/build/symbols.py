@@ -1,18 +1,20 @@
 """A kernel's symbols, and source lines for the addresses in its reports."""
 
 import functools
+import os
 import re
 from collections import Counter
 
 from patchbed import sandbox
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import HostError
+from patchbed.source import user_files
 
 SYMBOL = re.compile(r"^([0-9a-f]+) \S (\S+)$", re.MULTILINE)
 LOCATION = re.compile(r"([\w.]+)\+0x([0-9a-f]+)/0x[0-9a-f]+(?! \[)")
 EXACT = re.compile(r"RIP: |pc : |WARNING: ")  # Other lines have return addresses.
 # A path is relative to the object tree. For assembly files it has that tree's full path first.
-PLACE = re.compile(r"(?:/.*/\.obj-[^/]*/)?(?:\.+/)*(\S+:[1-9]\d*)")
+PLACE = re.compile(r"(?:/.*/\.obj-[^/]*/)?(?:\.+/)*(\S+):([1-9]\d*)")
 
 
 @functools.cache
@@ -45,7 +47,9 @@ def annotate(text: str, kernel: Kernel) -> str:
     except (OSError, HostError) as error:  # The report matters more than its decoration.
         return f"{text}\n(no source lines: {error})"
 
-    for index, place in zip(addresses, places.splitlines(), strict=False):
-        if known := PLACE.match(place):
-            lines[index] += f" ({known[1]})"
+    matches = zip(addresses, map(PLACE.match, places.splitlines()), strict=False)
+    known = {index: (os.path.normpath(place[1]), place[2]) for index, place in matches if place}
+    files = user_files.find(kernel.tree, (name for name, _ in known.values()))
+    for index, (name, number) in known.items():
+        lines[index] += f" ({files.get(name, name)}:{number})"
     return "\n".join(lines)

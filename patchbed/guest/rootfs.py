@@ -54,13 +54,13 @@ FILES = {
 def image(arch: Arch, *, mirror: str, progress: Progress) -> Path:
     def fill(entry: Path) -> None:
         doctor.require(doctor.to_boot(arch))
-        progress.say(f"making the {arch.name} guest image")
         root = entry / "root"
         options = ["--variant=extract", "--mode=chrootless", "--skip=check/chrootless"]
         wanted = [f"--architectures={arch.debian}", f"--include={','.join(PACKAGES)}"]
-        process.run(["mmdebstrap", *options, *wanted, SUITE, root, *filter(None, [mirror])])
-        _finish(root)
-        squash(root, entry / "root.squashfs")
+        with progress.step(f"making the {arch.name} guest image"):
+            process.run(["mmdebstrap", *options, *wanted, SUITE, root, *filter(None, [mirror])])
+            _finish(root)
+            squash(root, entry / "root.squashfs")
         shutil.rmtree(root)
 
     key = cache.digest(RECIPE, SUITE, arch.name, PACKAGES, APPLETS, FILES)

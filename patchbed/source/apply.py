@@ -77,7 +77,8 @@ def labelled(tree: Tree, patched: str, stack: Sequence[Series]) -> Tree:
 
 def without_series(tree: Tree) -> Tree:
     """The tree that the series were applied to."""
-    return Tree(tree.repo, tree.unpatched or tree.id, tree.origin, tree.base, commit=tree.commit)
+    bare = tree.unpatched or tree.id
+    return dataclasses.replace(tree, id=bare, series=(), untrusted_series=(), unpatched="")
 
 
 def _apply_series(tree: Tree, series: Series, edited: bytes | None) -> None:

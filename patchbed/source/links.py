@@ -13,7 +13,7 @@ from pathlib import Path
 from patchbed import cache
 from patchbed.errors import BadInput
 from patchbed.files import printable
-from patchbed.source import snapshot
+from patchbed.source import ignored, snapshot
 from patchbed.source.repo import Repo
 
 LINK, FOLDER, SUBMODULE = "120000", "040000", "160000"  # git's modes
@@ -96,7 +96,7 @@ def follow(
             )
         elif target and target.is_file():
             files[name] = target
-        elif target and target.is_dir() and not snapshot.has_build_output(target):
+        elif target and target.is_dir() and not ignored.has_build_output(target):
             folders[name] = _copy(repo, name, target, [*within, folder] if folder else within)
         elif not absolute or (target and target.is_dir()):
             removed.append(name)  # In our checkout it could lead to something else.

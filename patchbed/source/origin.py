@@ -2,18 +2,19 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from patchbed import process
 from patchbed.errors import BadInput, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
-from patchbed.source import links, snapshot
+from patchbed.source import clone, links, snapshot
 from patchbed.source.bases.names import version_of
 from patchbed.source.repo import Repo, ask
 from patchbed.source.tree import Tree
+from patchbed.workspace import KERNEL_LANDMARKS
 
-LANDMARKS = ("Makefile", "Kconfig", "Kbuild", "arch")
 URL = re.compile(r"[a-z][a-z+]*://|[\w.@-]+:(?!$)")
 
 
@@ -54,23 +55,24 @@ def from_user(source: str, ref: str, progress: Progress, *, confined: bool = Fal
     if ref:
         commit, repo, origin = resolve(path, ref), Repo.named(str(path)), f"{path} {ref}"
         tree = _with_submodules(repo, path, commit, origin, progress)
-        return _kernel_tree(repo, tree, origin, path, confined, commit)
+        found = _kernel_tree(repo, tree, origin, path, confined, commit)
+        return replace(found, user_folders=(path,))
     _require_landmarks(str(path), [entry.name for entry in path.iterdir()])
     repo = Repo.named(str(path))
-    with repo.locked(progress):
-        tree = snapshot.take(repo, path, progress)
-    return _kernel_tree(repo, tree, str(path), path, confined)
+    repo.create(progress)
+    tree = snapshot.take(repo, path, progress)
+    return replace(_kernel_tree(repo, tree, str(path), path, confined), user_folders=(path,))
 
 
 def _unpack(tarball: Path, repo: Repo, progress: Progress) -> str:
-    progress.say(f"unpacking {tarball}")
     shutil.rmtree(repo.checkout)
     repo.checkout.mkdir()
     program = "gzip" if tarball.suffix == ".gz" else "xz -T0"
     options = ["--strip-components=1", "--no-same-owner", f"--use-compress-program={program}"]
     options += ["--exclude=.git"]  # git would take its folder for a submodule, and skip the files.
-    process.run(["tar", "-xf", tarball.resolve(), *options], cwd=repo.checkout)
-    repo.git("add", "--force", "--all")
+    with progress.step(f"unpacking {tarball}"):
+        process.run(["tar", "-xf", tarball.resolve(), *options], cwd=repo.checkout)
+        repo.git("add", "--force", "--all")
     tree = repo.git("write-tree")
     repo.remember("checked-out", tree)
     repo.remember("tarball", tree)
@@ -86,13 +88,13 @@ def resolve(path: Path, ref: str) -> str:
         raise BadInput(f"{path} has no commit {ref!r}: {error.stderr}") from None
 
 
-def _with_submodules(repo: Repo, clone: Path, commit: str, origin: str, progress: Progress) -> str:
+def _with_submodules(repo: Repo, path: Path, commit: str, origin: str, progress: Progress) -> str:
     """A commit's tree, with the files of each submodule that is checked out in the clone."""
-    _, tree = _fetch(repo, str(clone), commit, origin, progress)
+    tree = clone.take(repo, path, commit, origin, progress)
     folders = {
-        name: _with_submodules(repo, clone / name, pinned, f"the submodule {name}", progress)
+        name: _with_submodules(repo, path / name, pinned, f"the submodule {name}", progress)
         for name, pinned in links.outside(repo, tree).submodules.items()
-        if (clone / name / ".git").exists()
+        if (path / name / ".git").exists()
     }
     return repo.edited(tree, folders=folders)
 
@@ -102,10 +104,10 @@ def _fetch(repo: Repo, url: str, ref: str, origin: str, progress: Progress) -> t
     if re.fullmatch(r"[0-9a-f]{40}", ref) and (tree := repo.recall(ref)):
         return ref, tree
     with repo.locked(progress):
-        progress.say(f"fetching {origin}")
         options = "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules"
         try:
-            repo.git("fetch", *options, "--", url, ref, as_user=True)
+            with progress.step(f"fetching {origin}"):
+                repo.git("fetch", *options, "--", url, ref, as_user=True)
         except CommandFailed as error:
             wrong = re.search("remote ref|not our ref|refspec|not found|not appear", error.stderr)
             kind = BadInput if wrong else HostError
@@ -140,5 +142,5 @@ def _kernel_tree(
 
 
 def _require_landmarks(origin: str, names: list[str]) -> None:
-    if missing := [name for name in LANDMARKS if name not in names]:
+    if missing := [name for name in KERNEL_LANDMARKS if name not in names]:
         raise BadInput(f"{origin} is not a kernel tree: it has no {', '.join(missing)}")

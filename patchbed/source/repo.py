@@ -48,6 +48,17 @@ def ask(path: Path, *arguments: str) -> str:
     return process.run(["git", "-C", path, *arguments], env=user_environment())
 
 
+def borrowing(objects: Path) -> dict[str, str]:
+    """The environment in which one command can also read another repository's objects."""
+    escaped = re.sub(r'["\\]', r"\\\g<0>", str(objects))
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"'}
+
+
+def git_path(clone: Path, name: str) -> Path:
+    """Where a repository of the user's has a file of .git/, which in a worktree is elsewhere."""
+    return clone / ask(clone, "rev-parse", "--git-path", name).removesuffix("\n")
+
+
 def user_identity() -> str:
     """The user's name and address, as a trailer has them."""
     name, email = (
@@ -81,6 +92,10 @@ class Repo:
         return self.path / "git"
 
     @property
+    def objects(self) -> Path:
+        return self.git_dir / "objects"
+
+    @property
     def checkout(self) -> Path:
         return self.path / "linux"
 
@@ -95,6 +110,12 @@ class Repo:
                 self.git("init", "--quiet", "--template=")
             self.set_attributes(VERBATIM + PLAIN_DIFFS)
             yield
+
+    def create(self, progress: Progress) -> None:
+        """Enough for adding objects, which needs no lock and so need not wait for a build."""
+        if not (self.git_dir / "info/attributes").exists():
+            with self.locked(progress):
+                pass
 
     def set_attributes(self, rules: str) -> None:
         file = self.git_dir / "info/attributes"
@@ -135,11 +156,6 @@ class Repo:
     def _report_damage(self, cause: str) -> HostError:
         self.remember("damaged", cause)
         return HostError(f"{self.path} is damaged ({cause}). The next build makes it anew.")
-
-    def borrowing(self, other: "Repo") -> dict[str, str]:
-        """The environment in which one command can also read another repository's objects."""
-        escaped = re.sub(r'["\\]', r"\\\g<0>", str(other.git_dir / "objects"))
-        return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"'}
 
     def blobs(self, ids: Iterable[str]) -> Iterator[str]:
         if wanted := "".join(f"{id}\n" for id in ids).encode():

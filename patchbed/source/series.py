@@ -87,7 +87,9 @@ def available(workspace: Workspace) -> dict[str, Series]:
     shipped = load_all(SHIPPED / "patches")
     if workspace.patches.exists():
         shipped = {name: dataclasses.replace(one, default=False) for name, one in shipped.items()}
-    return shipped | load_all(workspace.patches)
+    # A checkout's own patches/NAME can be named too, as `git format-patch -o` makes it.
+    beside = load_all(workspace.checkout / "patches") if workspace.checkout else {}
+    return shipped | beside | load_all(workspace.patches)
 
 
 def load_all(patches: Path) -> dict[str, Series]:

@@ -10,7 +10,10 @@ from pathlib import Path
 
 from patchbed import cache
 from patchbed.progress import SILENT, Progress
+from patchbed.source import ignored
+from patchbed.source.ignored import BUILD_OUTPUT, has_build_output
 from patchbed.source.repo import Repo, ask
+from patchbed.workspace import IN_CHECKOUT, is_kernel_tree
 
 # For the top of a kernel tree. These outrank its .gitignore files, and the last match wins.
 KERNEL_EXCLUDES = (
@@ -24,8 +27,6 @@ KERNEL_EXCLUDES = (
     "/include/generated/",
     "/arch/*/include/generated/",
 )
-# Only a folder that kbuild has written to has any of these.
-BUILD_OUTPUT = ("include/config", "include/generated", "scripts/basic/fixdep")
 SOURCE_FILE = re.compile(
     r"(Makefile|Kbuild|Kconfig)(\.(?!orig|rej)\w+)?|.*\.([chS]|rs|dts[io]?|mk)"
 )
@@ -36,11 +37,11 @@ def take(repo: Repo, folder: Path, progress: Progress = SILENT, *, kernel: bool 
     """The id of a tree with the folder's files. `kernel` says that it is a whole kernel tree."""
     state = repo.path / "snapshots" / cache.digest(str(folder))
     with cache.locked(state, progress):
-        if not state.exists():
-            progress.say(f"reading {folder}")
-            state.mkdir()
+        known = state.exists()
+        state.mkdir(exist_ok=True)
         (state / "index.lock").unlink(missing_ok=True)  # Left by a git that was killed.
-        return _Snapshot(repo, folder, state, KERNEL_EXCLUDES if kernel else ()).update()
+        with progress.step(f"reading {folder}", often_quick=known):
+            return _Snapshot(repo, folder, state, kernel=kernel).update()
 
 
 @functools.cache
@@ -49,34 +50,38 @@ def _parents(name: str) -> tuple[str, ...]:
     return (*_parents(name.rpartition("/")[0]), name) if name else ()
 
 
-def has_build_output(folder: Path) -> bool:
-    return any((folder / name).exists() for name in BUILD_OUTPUT)
+def _literal(name: str) -> str:
+    """A pattern of .gitignore that matches only this name."""
+    return re.sub(r"[][*?\\ ]", r"\\\g<0>", name)
 
 
 class _Snapshot:
     """An index of our own, so that git reads only the files that changed since the last time."""
 
-    def __init__(self, repo: Repo, folder: Path, state: Path, excludes: Iterable[str]) -> None:
+    def __init__(self, repo: Repo, folder: Path, state: Path, *, kernel: bool) -> None:
         self._repo, self._folder = repo, folder
         self._index, self._clock = state / "index", state / "time"
-        self._excludes = [f"--exclude={pattern}" for pattern in excludes]
+        private = ignored.private_rules(folder)
+        self._left_out = ignored.left_out(repo, folder, private) if kernel else set()
+        self._skip = [f"--exclude=/{_literal(name)}" for name in self._left_out]
+        patterns = [f"--exclude={pattern}" for pattern in KERNEL_EXCLUDES] if kernel else []
+        self._rules = ["--exclude-per-directory=.gitignore", *private, *patterns, *self._skip]
 
     def update(self) -> str:
         since = int(self._clock.read_text() or 0) if self._clock.exists() else 0
         now = int(time.time()) - 1
-        names = self._names()
-        ctimes = self._ctimes(names)
+        ctimes = self._ctimes(self._names())
         # git compares whole seconds, so it would miss a second edit that puts the old mtime back.
-        forget = [name for name in names if ctimes.get(name, since) >= since]
+        forget = [name for name in self._list("--cached") if ctimes.get(name, since) >= since]
         self._git("update-index", "--force-remove", "-z", "--stdin", names=forget)
         self._git("update-index", "--add", "--replace", "--remove", "-z", "--stdin", names=ctimes)
         self._clock.write_text(str(now))
         return self._git("write-tree")
 
     def _names(self) -> list[str]:
-        rules = "--exclude-per-directory=.gitignore", *self._excludes
         while True:
-            names = self._list("--cached", "--others", *rules) + self._ignored_sources()
+            found = self._list("--cached", "--others", *self._rules) + self._ignored_sources()
+            names = list(filter(self._is_wanted, found))
             if not (nested := {name for name in names if name.endswith("/")}):
                 break
             # git looks into a submodule or another repository only if the index has a file there.
@@ -84,8 +89,15 @@ class _Snapshot:
             self._git("update-index", "-z", "--index-info", names=rows)
         if (self._folder / ".git").exists():  # Its owner may track files that the rules ignore.
             tracked = ask(self._folder, "ls-files", "-z").split("\0")[:-1]
-            names += (name for name in tracked if not name.startswith((*BUILD_OUTPUT, ".config")))
+            never = *BUILD_OUTPUT, ".config", f"{IN_CHECKOUT}/"
+            names += (name for name in tracked if not name.startswith(never))
         return list(dict.fromkeys(names))
+
+    def _is_wanted(self, name: str) -> bool:
+        """Not if its folder has been ignored since the last time, or it is another checkout."""
+        if name.partition("/")[0] in self._left_out:
+            return False
+        return not (name.endswith("/") and is_kernel_tree(self._folder / name))
 
     def _ignored_sources(self) -> list[str]:
         """Code that git ignores, and the compiler does not. Generated code must stay behind."""
@@ -104,7 +116,8 @@ class _Snapshot:
             return bool(SOURCE_FILE.fullmatch(file))
 
         # Programs under tools/ are built in place even when the kernel is not.
-        return list(filter(is_source, self._list("--others", "--exclude=.*", "--exclude=/tools/")))
+        others = self._list("--others", "--exclude=.*", "--exclude=/tools/", *self._skip)
+        return list(filter(is_source, others))
 
     def _ctimes(self, names: Iterable[str]) -> dict[str, float]:
         """For those of the names that are files or links, and do not lie behind a link."""

@@ -20,6 +20,8 @@ class Tree:
     # If it is a base: the name that --base gave, and the one that gives this very source again.
     asked: str = field(default="", compare=False)
     pinned: str = field(default="", compare=False)
+    # Where the user edits its files, the likeliest first. See user_files.py.
+    user_folders: tuple[Path, ...] = field(default=(), compare=False)
     # These two say how to treat links out of it, and are only needed until series are applied.
     folder: Path | None = field(default=None, compare=False)  # where relative ones start
     confined: bool = field(default=False, compare=False)  # Refuse them, as with --sandbox.

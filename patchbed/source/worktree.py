@@ -15,7 +15,7 @@ from patchbed.progress import Progress
 from patchbed.source import commits, links, snapshot
 from patchbed.source.apply import labelled
 from patchbed.source.patch import Patch
-from patchbed.source.repo import VERBATIM, Repo
+from patchbed.source.repo import VERBATIM, Repo, borrowing
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.workspace import PROGRAM
@@ -141,7 +141,7 @@ class Worktree(Repo):
 
         def diff(*options: str) -> str:
             return repo.git(
-                "diff-tree", *options, root, tree, env=repo.borrowing(self), strip=False
+                "diff-tree", *options, root, tree, env=borrowing(self.objects), strip=False
             )
 
         if not series.imported and links.outside(repo, tree).links:
@@ -208,11 +208,11 @@ class Worktree(Repo):
 
     def add_root(self, below: Tree, progress: Progress) -> str:
         """Copy a tree from the cache, and make it a root commit."""
-        progress.say(f"copying {below.origin}")
         have = self.state().bases if self.exists() else {}
         wanted = "".join(f"{line}\n" for line in (below.id, *(f"^{r}^{{tree}}" for r in have)))
-        packs, env = self.git_dir / "objects/pack/pack", self.borrowing(below.repo)
-        self.git("pack-objects", "--revs", "--window=0", packs, stdin=wanted.encode(), env=env)
+        packs, env = self.objects / "pack/pack", borrowing(below.repo.objects)
+        with progress.step(f"copying {below.origin}"):
+            self.git("pack-objects", "--revs", "--window=0", packs, stdin=wanted.encode(), env=env)
         stack = "".join(f", with {name}" for name in below.series)
         return commits.root(self, self._unignored(below.id), f"{below.origin}{stack}")
 
@@ -229,7 +229,8 @@ class Worktree(Repo):
         *_, tip = commits.chain(self, root, patches, onto=below.origin)
         if self.exists():
             self._protect_untracked(self.changed_files("HEAD", tip))
-        self.git("checkout", "--quiet", "-B", BRANCH, tip, env=commits.COMMITTER)
+        with progress.step("checking the series out", often_quick=True):
+            self.git("checkout", "--quiet", "-B", BRANCH, tip, env=commits.COMMITTER)
         folder = "" if series.folder(below.base) == series.path else below.base
         digest = patches_digest(series, folder)
         base = Base(root, below.base, source, ref, folder, digest, pinned=below.pinned)

@@ -13,7 +13,7 @@ from invoke.collection import Collection
 
 from patchbed import settings
 from patchbed.tasks.base import Task, check_configuration, end_quietly_on_closed_pipe, exiting
-from patchbed.workspace import PROGRAM, PROGRAM_VARIABLE
+from patchbed.workspace import PROGRAM, PROGRAM_VARIABLE, Workspace
 
 
 def collection(root: Path) -> Collection:
@@ -26,5 +26,10 @@ def collection(root: Path) -> Collection:
         importlib.import_module, (m.name for m in pkgutil.iter_modules(__path__, f"{__name__}."))
     )
     namespace = Collection(*(v for m in modules for v in vars(m).values() if isinstance(v, Task)))
-    namespace.configure({**settings.defaults(), "workspace": str(root.resolve())})
+    defaults = settings.defaults()
+    if Workspace(root).checkout:
+        defaults["build"]["base"] = ""  # So that build_settings() can tell if the user has set one.
+    # A checkout's .patchbed may be a link, and must keep its name.
+    path = root.absolute() if Workspace(root).checkout else root.resolve()
+    namespace.configure({**defaults, "workspace": str(path)})
     return namespace

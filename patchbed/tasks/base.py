@@ -157,7 +157,11 @@ def workspace(c: Context) -> Workspace:
 
 
 def build_settings(c: Context, **flags: object) -> BuildSettings:
-    return settings.parse(BuildSettings, {**c.config.build, **flags})
+    """In a kernel checkout, that is the source, unless a flag or a setting names another tree."""
+    values = dict(c.config.build)
+    if (checkout := workspace(c).checkout) and not values["base"]:
+        values |= {"base": BuildSettings.base, "source": values["source"] or str(checkout)}
+    return settings.parse(BuildSettings, values | flags)
 
 
 def vm_settings(c: Context, **flags: object) -> VmSettings:

@@ -13,7 +13,7 @@ TREE_FLAGS = {
     "base": "the kernel: X.Y, X.Y.Z, X.Y-rcN, mainline, stable or next",
     "refresh": "look for a newer release of the base, if its name is one that moves",
     "source": "another tree: a folder, taken as it stands, or a git URL",
-    "ref": "the branch, tag or commit of --source",
+    "ref": "the branch, tag or commit of --source, or of the checkout that you are in",
 }
 KERNEL_FLAGS = {
     "arch": "x86_64 or arm64 (default: the host's)",

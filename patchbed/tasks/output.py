@@ -1,8 +1,10 @@
 """Printing. Messages and progress go to standard error, and results to standard output."""
 
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
 from patchbed.files import printable
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     import rich.progress
 
 SECONDS_BETWEEN_LINES = 20
+SECONDS_UNTIL_SLOW = 2
 
 
 def say(text: str) -> None:
@@ -50,6 +53,24 @@ class ShownProgress(Progress):
             bar.update(bar.task_ids[0], completed=done, total=expected)
         elif time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
             self.say(line)
+
+    @contextmanager
+    def step(self, text: str, *, often_quick: bool = False) -> Iterator[None]:
+        started, ended = time.monotonic(), threading.Event()
+
+        def remind() -> None:
+            if often_quick and not ended.wait(SECONDS_UNTIL_SLOW):
+                self.say(text)
+            while not ended.wait(SECONDS_BETWEEN_LINES):
+                self.say(f"still {text}, after {time.monotonic() - started:.0f} s")
+
+        with super().step(text, often_quick=often_quick):
+            (reminder := threading.Thread(target=remind, daemon=True)).start()
+            try:
+                yield
+            finally:
+                ended.set()
+                reminder.join()
 
     def __enter__(self) -> Self:
         return self

@@ -65,7 +65,9 @@ def review(
         shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
         runner = Runner(place.build, vm, folder, progress)
         result = run.review(below, builder, runner, place, mutate_for=seconds if mutate else 0)
-        report.write(result, folder, reviewer=user_identity(), local=[place.root, below.source])
+        report.write(
+            result, folder, reviewer=user_identity(), local=[place.root], source=below.source
+        )
 
     print(report.as_json(result) if json else report.summary(result), end="", flush=True)
     if not result.ok:

@@ -28,7 +28,11 @@ def watch(c: Context, k: str = "", suite: str = "") -> None:
     command += ["-k", k] if k else []
 
     # The first round comes once the watching has begun, so that no save falls in between.
-    saves = watchfiles.watch(*folders, yield_on_timeout=True, rust_timeout=500)
+    # In a kernel checkout, our results lie within the source.
+    not_ours = watchfiles.DefaultFilter(ignore_paths=[f"{place.build}/"])
+    saves = watchfiles.watch(
+        *folders, watch_filter=not_ours, yield_on_timeout=True, rust_timeout=500
+    )
     for number, changes in enumerate(saves):
         if changes:
             say(f"{min(path for _, path in changes)} has changed")

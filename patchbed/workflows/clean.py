@@ -30,7 +30,7 @@ def held_off(workspace: Workspace) -> Iterator[None]:
 def clean_workspace(workspace: Workspace, progress: Progress) -> None:
     """Stop the workspace's guests, and delete patchbed's files in build/."""
     folder = workspace.root / "build"
-    with _alone_in(workspace.root, "clean"):
+    with _alone_in(workspace.lock_folder, "clean"):
         if not folder.is_dir() or not (ours := build_folder.made_by_patchbed(folder)):
             progress.say(f"patchbed has no files in {folder}")
             return
@@ -41,6 +41,7 @@ def clean_workspace(workspace: Workspace, progress: Progress) -> None:
             _delete(path)
         with suppress(OSError):  # It holds the user's files, or is a link or a mount point.
             folder.rmdir()
+        build_folder.drop_unused_root(workspace)
     _report(folder, progress)
 
 

@@ -36,7 +36,7 @@ class Editor:
         if name not in (available := series.available(workspace)):
             raise unknown("series", name, available)
         if not (own := workspace.patches / name).exists():
-            progress.say(f"copying the shipped {name} to {own}")
+            progress.say(f"copying {available[name].path} to {own}")
             shutil.copytree(available[name].path, own)
         return cls(
             workspace, series.load(own), Worktree(workspace.trees / name), settings, progress

@@ -14,10 +14,11 @@ from pathlib import Path
 
 import fake_guest
 import pytest
-from invoke import Program
+from invoke import Collection, Program
 from verdicts import bed  # noqa: F401 (a fixture)
 
 from patchbed import cache
+from patchbed.__main__ import Patchbed
 from patchbed.build import selection
 from patchbed.guest.machine import Machine
 from patchbed.workspace import Workspace
@@ -99,10 +100,17 @@ class Sandbox:
         self.git("commit", "-qm", "change")
 
     def invoke(self, *arguments):
+        return self._run(Program(), "invoke", *arguments)
+
+    def patchbed(self, *arguments):
+        """The installed command, which finds its workspace from the current folder."""
+        return self._run(Patchbed(namespace=Collection()), "patchbed", *arguments)
+
+    def _run(self, program, *words):
         self.capfd.readouterr()
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
-            Program().run(["invoke", *map(str, arguments)])
+            program.run([*map(str, words)])
             status = 0
         except SystemExit as exit:
             status = exit.code

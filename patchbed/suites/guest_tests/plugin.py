@@ -188,7 +188,8 @@ def _session(config: pytest.Config) -> "GuestSession":
 
 
 def _workspace(config: pytest.Config) -> Workspace:
-    return Workspace((config.getoption("--workspace") or config.rootpath).resolve())
+    folder = (config.getoption("--workspace") or config.rootpath).resolve()
+    return around if (around := Workspace.around(folder)).checkout else Workspace(folder)
 
 
 def _deselect(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, doctor, sandbox
+from patchbed.build import error_paths
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.build.make import Make
@@ -71,10 +72,10 @@ class SelftestBuilder:
         def fill(entry: Path) -> None:
             if self.kernel.confined:
                 sandbox.require()
-            self.progress.say(f"building {what} (log: {self.log})")
             (scratch := entry / ".scratch").mkdir()
             try:
-                make(scratch, entry)
+                with self.progress.step(f"building {what} (log: {self.log})"):
+                    make(scratch, entry)
             finally:
                 cache.delete(scratch)
 
@@ -101,4 +102,5 @@ class SelftestBuilder:
             read=read,
             write={scratch: scratch},
         )
-        return "\n".join(make.run("--output-sync=target", *arguments))
+        with error_paths.rewritten(self.tree, top=scratch, cwd=make.cwd, log=self.log):
+            return "\n".join(make.run("--output-sync=target", *arguments))

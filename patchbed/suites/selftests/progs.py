@@ -79,7 +79,7 @@ def culprits(failure: BuildFailed, sources: Sources) -> Iterator[tuple[Needs, st
     start = 0
     for end, line in enumerate(failure.lines):
         if found := FAILED_TARGET.match(line):
-            error = first_error(failure.lines[start:end])
+            error = failure.for_user(first_error(failure.lines[start:end]))
             if found[2] == "test.o":
                 yield Needs(tests=frozenset([found[1]])), error
             else:

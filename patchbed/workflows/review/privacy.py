@@ -19,11 +19,14 @@ COMMON_NAMES = {"root", "user", "test", "build", "kernel", "linux", "host", "loc
 
 
 class Filter:
-    def __init__(self, local: Iterable[str | Path]) -> None:
-        """`local` has the folders and sources in use. They may have spaces in their names."""
+    def __init__(self, local: Iterable[str | Path], source: str = "") -> None:
+        """`local` has the folders in use, and `source` is the tree's. Names may have spaces."""
+        local = [*local, source]
         known = map(str, [*local, cache.root(), Path.cwd(), Path.home(), tempfile.gettempdir()])
         longest_first = sorted((text for text in known if len(text) > 1), key=len, reverse=True)
         self.local = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, longest_first))})[^\s:'\"]*")
+        # How a stack trace or a compiler's error names a file of the user's tree.
+        self.users_tree = re.compile(rf"(?<![^\s(]){re.escape(source or HIDDEN)}/(?=\w\S*:\d)")
         self.checkout = re.compile(
             rf"{re.escape(str(cache.root()))}/sources/\w+/linux/(\.obj[^/]*/)?"
         )
@@ -34,6 +37,7 @@ class Filter:
     def __call__(self, text: str) -> str:
         text = URL_WITH_SECRETS.sub(HIDDEN, text)
         text = self.checkout.sub("", text)  # What remains is a path within the kernel's tree.
+        text = self.users_tree.sub("", text)
         text = self.local.sub(HIDDEN, text)
         text = PATH.sub(lambda path: path[0] if _is_guests(path[0]) else HIDDEN, text)
         for name in self.names:

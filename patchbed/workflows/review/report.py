@@ -24,11 +24,13 @@ def describe_base(base: SeriesBase) -> BaseTree:
     return BaseTree(version, tree.commit, tree.series, base.declared_commit)
 
 
-def write(review: Review, folder: Path, *, reviewer: str, local: Iterable[str | Path] = ()) -> None:
-    """`local` names more of this machine's folders and URLs, to keep out of reply.txt."""
+def write(
+    review: Review, folder: Path, *, reviewer: str, local: Iterable[Path] = (), source: str = ""
+) -> None:
+    """reply.txt names neither the `local` folders nor the tree's `source`, a folder or a URL."""
     folder.mkdir(parents=True, exist_ok=True)
     listings = [listing.of(patch) for patch in review.patches]
-    public = privacy.Filter([folder, *local])
+    public = privacy.Filter([folder, *local], source)
     for name, text in (
         ("review.json", as_json(review)),
         ("reply.txt", _render("reply.txt", review, reviewer=reviewer, public=public)),
