@@ -13,13 +13,13 @@ from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import origin, series, worktree
 from patchbed.source.apply import apply
-from patchbed.source.bases.finder import Finder
+from patchbed.source.bases.finder import BaseNotFound, Finder
 from patchbed.source.bases.pins import Pins
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.source.worktree import Worktree
 from patchbed.toolchain import Toolchain
-from patchbed.workspace import Workspace
+from patchbed.workspace import PROGRAM, Workspace
 
 
 def bases(workspace: Workspace) -> list[str]:
@@ -64,7 +64,13 @@ def _build(
         wanted = _as_edited(wanted, editing)
     stack = stack_for(workspace, wanted)
     builder = builder_for(workspace, wanted, stack, progress)
-    tree = base_tree(workspace, wanted, progress)
+    try:
+        tree = base_tree(workspace, wanted, progress)
+    except BaseNotFound as error:
+        if not (bare and editing):
+            raise
+        advice = f"That is the base of the edited {wanted.series}. To move it: {PROGRAM} rebase"
+        raise error.advising(f"{advice} --base NAME") from None
 
     edited = {}
     for one in (one for one in stack if one.name in editing):
@@ -153,8 +159,9 @@ def stack_for(workspace: Workspace, wanted: BuildSettings) -> list[Series]:
 
 def _as_edited(wanted: BuildSettings, editing: Mapping[str, Worktree]) -> BuildSettings:
     edited = [tree.base() for tree in editing.values()]
-    (base, source, ref), *others = {(one.name, one.source, one.ref) for one in edited}
-    if others:
+    (version, source, ref), *others = {(one.version, one.source, one.ref) for one in edited}
+    base, *other_releases = {one.pinned for one in edited if one.pinned} or {version}
+    if others or other_releases:
         raise BadInput(
             f"{' and '.join(editing)} are being edited on different trees. "
             "Say what to build, with --series and --base or --source."

@@ -11,10 +11,11 @@ from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import export, series, worktree
 from patchbed.source.bases import names
+from patchbed.source.bases.finder import BaseNotFound
 from patchbed.source.export import Exported
 from patchbed.source.series import Series
 from patchbed.source.worktree import Base, Worktree
-from patchbed.workspace import Workspace
+from patchbed.workspace import PROGRAM, Workspace
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Editor:
         if not self.tree.exists():
             self._check_out(self._present_base(wanted, new.tree.base))
         elif not self.tree.unexported():
-            self._update()
+            self._update_to_rebase()
         onto = self._add_base(new, force=force)
         self.progress.say(f"rebasing onto {new.tree.origin}")
         self.tree.rebase(onto)
@@ -75,6 +76,17 @@ class Editor:
         base = self.tree.base()
         same = dataclasses.replace(self.settings, base=base.name, refresh=False)
         self._check_out(dataclasses.replace(same, source=base.source, ref=base.ref))
+
+    def _update_to_rebase(self) -> None:
+        """A tree that has the present patches can be moved even off a base that is gone."""
+        base = self.tree.base()
+        try:
+            self._update()
+        except BaseNotFound as error:
+            if base.patches_digest != worktree.patches_digest(self.series, base.folder):
+                advice = f"To check the patches out on another base: {PROGRAM} edit --base NAME"
+                raise error.advising(advice) from None
+            self.progress.say(f"{base.name} is gone: taking {self.tree.path} as it stands")
 
     def _present_base(self, target: BuildSettings, version: str) -> BuildSettings:
         """The base that the series applies to before it moves to `target`, of that version."""

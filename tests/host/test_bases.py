@@ -1,5 +1,6 @@
 """What each name for --base gives, and from where."""
 
+import dataclasses
 import json
 import shlex
 import shutil
@@ -15,9 +16,10 @@ from patchbed.build import request, selection
 from patchbed.errors import BadInput
 from patchbed.progress import SILENT, Progress
 from patchbed.run import provenance
-from patchbed.settings import BuildSettings
+from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.bases import archive, kernel_org, names
 from patchbed.tasks import output
+from patchbed.workflows.bench.scenarios import Scenarios
 from patchbed.workspace import Workspace
 
 COMMENT = "Comment", ("kernel/main.c", "", "/* mine */\n")
@@ -212,6 +214,40 @@ def test_a_tree_under_edit_keeps_its_base_until_it_is_rebased(box, korg):
     assert "needs --base" in box.refuses("edit", "--refresh")
     assert box.invoke("rebase", "--base", "stable", "edit").status == 0
     assert (box.answer(), "12" in answer.read_text()) == (12, True)
+
+
+def test_a_tree_can_be_rebased_off_a_base_that_is_gone(box, tmp_path):
+    box.series("mine", COMMENT)
+    make_tarball(tmp_path / "linux-source-6.12.tar.xz", "6.12.5", 5)
+    assert box.invoke("edit", "--series", "mine").status == 0
+    make_tarball(tmp_path / "linux-source-6.12.tar.xz", "6.12.6", 6)
+    assert box.answer() == 5
+    cache.release(), shutil.rmtree(cache.root())
+
+    assert "the edited mine. To move it: invoke rebase" in box.refuses("build")
+    assert box.invoke("rebase", "--base", "6.12", "edit").status == 0
+    assert box.answer() == 6
+
+
+def test_a_tree_with_no_pinned_base_builds_beside_one_that_has_it(box):
+    box.series("old", ("Old", ("old.txt", "", "old\n")))
+    box.series("new", COMMENT)
+    assert box.invoke("edit", "--series", "old", "edit", "--series", "new").status == 0
+    box.replace(box.root / "trees/old/.git/patchbed.json", ',\n      "pinned": "6.12.0"', "")
+
+    assert box.build()["series"] == ["new", "old"]
+
+
+def test_bench_starts_from_the_tarball_that_the_name_means(box, korg, tmp_path):
+    korg.publish("7.4-rc2")
+    wanted = BuildSettings("kernel.org:7.4-rc2", snapshots=korg.url)
+    base = request.base_tree(Workspace(box.root), wanted, SILENT)
+    (cache.root() / "bench/kernel.org-7.4-rc2/plain/patches").mkdir(parents=True)  # No series.
+    scenarios = Scenarios(base, VmSettings(), rounds=1, log=tmp_path / "log", progress=SILENT)
+
+    inner = dataclasses.replace(scenarios._build, mirror="none", debian_archive="none")
+
+    assert request.base_tree(scenarios.patchbed.workspace, inner, SILENT).id == base.id
 
 
 def test_review_and_bisect_take_the_same_names(box, korg):

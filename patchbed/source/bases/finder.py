@@ -15,6 +15,21 @@ from patchbed.source.bases.pins import Pins
 from patchbed.source.tree import Tree
 
 
+class BaseNotFound(Error):
+    """No source was found for a base."""
+
+    def advising(self, advice: str) -> "BaseNotFound":
+        return type(self)(f"{self}\n{advice}")
+
+
+class UnknownBase(BaseNotFound, BadInput):
+    """Every archive answered, and none has it."""
+
+
+class UnreachableBase(BaseNotFound, HostError):
+    """An archive that may have it could not be asked."""
+
+
 @dataclass(frozen=True)
 class Finder:
     settings: BuildSettings
@@ -65,8 +80,8 @@ class Finder:
         self.progress.say(f"{name} is {pin}{advice}")
         try:
             return self._pinned(pin)
-        except Error as error:
-            raise HostError(f"{error}\nTo look for {name} anew, add --refresh.") from None
+        except BaseNotFound as error:
+            raise error.advising(f"To look for {name} anew, add --refresh.") from None
 
     def _newest(self, name: Name, before: Name | None) -> Tree:
         offer = self._offer(name)
@@ -109,7 +124,7 @@ class Finder:
             self.progress.say(taken + behind)
         return second.offer
 
-    def _not_found(self, name: Name, *answers: Answer) -> Error:
+    def _not_found(self, name: Name, *answers: Answer) -> BaseNotFound:
         versions = sorted({one for answer in answers for one in answer.others}, key=names.order)
         newest = {names.branch(version): version for version in versions}
         branch = names.branch(name.wanted)
@@ -117,8 +132,8 @@ class Finder:
         lines = [f"There is {', '.join(nearest)}."] if nearest else []
         lines.append(f"You can put a tarball in {self.settings.tarballs}, or use --source.")
         if troubles := [answer.trouble for answer in answers if answer.trouble]:
-            return HostError("\n".join([f"found no source of Linux {name}", *troubles, *lines]))
-        return BadInput(" ".join([f"unknown base '{name}': no archive has it.", *lines]))
+            return UnreachableBase("\n".join([f"found no source of {name}", *troubles, *lines]))
+        return UnknownBase(" ".join([f"unknown base '{name}': no archive has it.", *lines]))
 
     def _at_hand(self, pinned: str) -> Tree | None:
         if tree := self._unpacked(pinned):

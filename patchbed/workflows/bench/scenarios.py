@@ -18,7 +18,7 @@ from patchbed.source.tree import Tree
 from patchbed.workflows.bench.rows import Row
 from patchbed.workflows.bench.stopwatch import Stopwatch
 from patchbed.workflows.bench.tools import Patchbed, VirtmeNg
-from patchbed.workspace import Workspace
+from patchbed.workspace import PROGRAM, Workspace
 
 EDITED = "kernel/trace/bpf_trace.c"
 IGNORED_VARIABLES = "INVOKE_", "CCACHE_", "PYTHONDONTWRITEBYTECODE"
@@ -37,7 +37,10 @@ class Scenarios:
     ) -> None:
         # Take only the user's tarball and guest size. All else is the default. No run downloads.
         if not (tarball := Path(base.origin).absolute()).exists():
-            raise HostError(f"bench starts from {tarball}, which is gone. Name another --base.")
+            raise HostError(
+                f"bench starts from {tarball}, which is gone. "
+                f"To download it again, first run: {PROGRAM} clean --cache"
+            )
         name = base.version if ":" in base.pinned else base.pinned
         self._build = BuildSettings(name, tarballs=str(tarball.parent))
         self._vm = VmSettings(
