@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,6 +61,11 @@ def from_user(source: str, ref: str, progress: Progress, *, confined: bool = Fal
     _require_landmarks(str(path), [entry.name for entry in path.iterdir()])
     repo = Repo.named(str(path))
     repo.create(progress)
+    if not repo.recall("seeded"):
+        # Most files are as in HEAD, and copying them compressed is quicker than compressing them.
+        with suppress(BadInput):  # It is no clone, or has no commit, or lacks some of its files.
+            clone.take(repo, path, resolve(path, "HEAD"), f"{path} HEAD", progress)
+        repo.remember("seeded", "yes")
     tree = snapshot.take(repo, path, progress)
     return replace(_kernel_tree(repo, tree, str(path), path, confined), user_folders=(path,))
 

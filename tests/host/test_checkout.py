@@ -255,6 +255,13 @@ def test_a_ref_copies_only_what_the_cache_lacks_and_waits_for_no_build(box, linu
     box.commit()
     repo = origin.from_user(str(linux), "", SILENT).repo
 
+    def stored():
+        counts = dict(line.split(": ") for line in repo.git("count-objects", "-v").splitlines())
+        return int(counts["count"]), int(counts["in-pack"])
+
+    loose, packed = stored()
+    assert loose == 0  # Even the files as they stand came from the clone, already compressed.
+
     class NoWaiting(Progress):
         def say(self, text):
             assert not text.startswith("waiting")
@@ -262,7 +269,13 @@ def test_a_ref_copies_only_what_the_cache_lacks_and_waits_for_no_build(box, linu
     with cache.locked(repo.path):
         origin.from_user(str(linux), "HEAD~1", NoWaiting())
 
-    assert "in-pack: 3\n" in repo.git("count-objects", "-v")  # answer.h and its two folders
+    assert stored() == (0, packed + 3)  # answer.h and its two folders
+
+
+def test_a_clone_with_no_commit_is_built(box, linux):
+    box.git("checkout", "-q", "--orphan", "new")
+
+    assert answer(box) == 1
 
 
 def test_a_partial_clone_is_not_made_to_fetch(box, linux, tmp_path):
