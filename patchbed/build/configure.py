@@ -23,7 +23,8 @@ def configure(kbuild: Kbuild, config: Config, tree: Tree) -> None:
     own = _in_tree(config, tree)
     if config.in_tree and not own:
         raise BadInput(f"{tree.origin} has none of the profile's {', '.join(config.in_tree)}")
-    minimal, extra = _lines({o.name: o for o in config.minimal}.values()), _lines(config.extra)
+    minimal = _lines({o.name: o for o in fragments.with_new_names(config.minimal)}.values())
+    extra = _lines(fragments.with_new_names(config.extra))
 
     def fingerprint() -> str:
         trial = kbuild.file("trial")

@@ -1,7 +1,7 @@
 """Config fragments: which ones a kernel gets, and what they ask for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,10 +10,15 @@ from patchbed.errors import BadInput, unknown
 from patchbed.files import read_text
 from patchbed.workspace import SHIPPED, Workspace
 
+SHIPPED_CONFIG = SHIPPED / "kernel-config"
 PROFILES = "kernel-config/profiles/*.config"
 SET = re.compile(r"CONFIG_(\w+)\s*=\s*(.*)", re.IGNORECASE)
 UNSET = re.compile(r"#\s*CONFIG_(\w+)\s+is\s+not\s+set", re.IGNORECASE)
 VALUE = re.compile(r'([ymn]|-?\d+|(?:0x)?[0-9a-f]+|"(?:[^"\\]|\\.)*")(\s+#.*)?', re.IGNORECASE)
+
+# The names that newer trees have for options of the shipped fragments. They are not in the
+# fragments themselves, so that a workspace's older copy of one gets them too.
+RENAMED = {"PROC_SYSCTL": "SYSCTL"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Option:
     origin: str  # for messages: FILE:LINE, or --config
     required: bool = True
     fragment: Path | None = None  # the file that asks for it
+    shipped: bool = False  # patchbed asks for it, and not the user. A tree need not have it.
 
     def __str__(self) -> str:
         return f"CONFIG_{self.name}={self.value}"
@@ -47,7 +53,7 @@ def gather(
     workspace: Workspace, arch: Arch, *, series: Iterable[Path], profile: str, extra: Iterable[str]
 ) -> Config:
     paths = (workspace.find(f"kernel-config/{name}.config") for name in ("common", arch.name))
-    minimal = [option for path in paths for option in _read_with_optional(path)]
+    minimal = [option for path in paths for option in _read_with_optional(path, SHIPPED_CONFIG)]
     options = [option for path in series for option in read(path)]
     in_tree: tuple[str, ...] = ()
     if profile:
@@ -55,7 +61,7 @@ def gather(
         profiles = {path.stem: path for path in found if "." not in path.stem}
         if profile not in profiles:
             raise unknown("profile", profile, profiles)
-        options += _read_with_optional(profiles[profile])
+        options += _read_with_optional(profiles[profile], SHIPPED_CONFIG / "profiles")
         in_tree = _in_tree(profiles[profile].with_suffix(".tree"), arch)
     for item in extra:
         if Path(item).expanduser().exists() or "=" not in item:
@@ -94,10 +100,23 @@ def values(dot_config: Path) -> dict[str, str]:
     return found | dict.fromkeys(re.findall(r"^# CONFIG_(\w+) is not set", text, re.MULTILINE), "n")
 
 
-def _read_with_optional(path: Path) -> list[Option]:
-    """A fragment, and its sibling with the options that only some kernel versions have."""
-    optional = path.with_suffix(".optional.config")
-    return read(path) + (read(optional, required=False) if optional.exists() else [])
+def with_new_names(options: Iterable[Option]) -> Iterator[Option]:
+    """Each shipped option under all of its names. Kconfig ignores those that it does not know."""
+    for option in options:
+        yield option
+        if option.shipped and option.name in RENAMED:
+            yield replace(option, name=RENAMED[option.name])
+
+
+def _read_with_optional(path: Path, shipped_folder: Path) -> list[Option]:
+    """A fragment, and its sibling with the options that only some kernel versions have.
+
+    In a workspace's copy of a shipped fragment, only what differs is the user's own.
+    """
+    original, optional = shipped_folder / path.name, path.with_suffix(".optional.config")
+    ours = set(map(str, read(original))) if original.exists() else set()
+    options = [replace(option, shipped=str(option) in ours) for option in read(path)]
+    return options + (read(optional, required=False) if optional.exists() else [])
 
 
 def _in_tree(listing: Path, arch: Arch) -> tuple[str, ...]:

@@ -26,7 +26,10 @@ class Entry:
 
 
 def check(options: Sequence[Option], final: Mapping[str, str], source: Path, arch: Arch) -> None:
-    """Raise BadInput, with the reasons, unless every required option has its value."""
+    """Raise BadInput, with the reasons, unless every required option has its value.
+
+    A tree may have renamed or dropped a shipped option. The boot then shows whether it mattered.
+    """
     suspects = [o for o in options if o.required and final.get(o.name) != o.value]
     if not suspects:
         return
@@ -34,6 +37,8 @@ def check(options: Sequence[Option], final: Mapping[str, str], source: Path, arc
     for option in suspects:
         actual = final.get(option.name, "n")
         if option.name not in entries:
+            if option.shipped:
+                continue
             spelled = [name for name in entries if name.lower() == option.name.lower()]
             error = unknown(f"Kconfig option for {arch.name}", option.name, spelled or entries)
             problems.append(f"{option} ({option.origin}): {error}")

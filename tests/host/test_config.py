@@ -57,6 +57,26 @@ def test_a_fragment_as_people_save_it(box):
     assert {"CONFIG_MODULES=y", "CONFIG_FPROBE=y"} <= set(box.config("--config", "saved.config"))
 
 
+def test_a_shipped_option_may_be_dropped_or_renamed(box):
+    box.write("kernel-config/common.config", "CONFIG_LKDTM=y\r\nCONFIG_PROC_SYSCTL=y\r\n")
+    with (box.linux / "Kconfig").open("a") as file:
+        file.write('\nconfig SYSCTL\n\tbool "Sysctl"\n')
+    box.release("6.12")
+
+    assert "CONFIG_SYSCTL=y" in box.config()
+    assert "unknown Kconfig option" in box.refuses("build", "--config", "CONFIG_PROC_SYSCTL=y")
+
+
+@pytest.mark.parametrize("line", ["CONFIG_LKDTM=m", "CONFIG_MINE=y"])
+def test_what_a_user_changed_in_a_shipped_fragment_is_checked(box, line):
+    box.write("kernel-config/common.config", f"CONFIG_GCOV_KERNEL=y\n{line}\n")
+
+    message = box.refuses("build")
+
+    assert f"{line} (" in message
+    assert "GCOV" not in message
+
+
 def test_optional_options_may_be_unknown(box):
     box.write("kernel-config/x86_64.optional.config", "CONFIG_FUTURE=y\nCONFIG_MODULES=y\n")
 
