@@ -23,7 +23,7 @@ FIT_FOR_KBUILD = re.compile(r"[\w./+-]+", re.ASCII)
 ELSEWHERE = Path("/var/tmp")
 TRIM_REQUEST = "trim-wanted"  # In the root: since the last trim, an entry grew or was released.
 # These kinds serve many kernels and are slow to make, so a process holds them until it ends.
-LASTING = ("sources", "images", "bench")
+LASTING = ("sources", "images", "tools", "bench")
 
 _held: dict[Path, int] = {}
 _swapping = threading.Lock()

@@ -63,7 +63,6 @@ def to_build(toolchain: Toolchain) -> list[Need]:
         Need("lz4", "lz4"),
         Need("depmod", "kmod"),
         Need("pkg-config", "pkgconf"),
-        Need("pahole", "dwarves", arch="pahole", minimum=(1, 22)),
         Need("/usr/include/gelf.h", "libelf-dev", "elfutils-libelf-devel", "libelf"),
         Need("/usr/include/stdio.h", "libc6-dev", "glibc-devel", "glibc"),
         Need("/usr/include/openssl/bio.h", "libssl-dev", "openssl-devel", "openssl"),
@@ -81,11 +80,7 @@ def to_boot(arch: Arch) -> list[Need]:
         qemu(arch),
         Need("mmdebstrap", "mmdebstrap"),
         Need("mksquashfs", "squashfs-tools"),
-        Need(
-            "/usr/share/keyrings/debian-archive-keyring.gpg",
-            "debian-archive-keyring",
-            "debian-keyring",
-        ),
+        DEBIAN_KEYRING,
         Need("file", "file"),  # virtme-ng reads the kernel's version with it.
         Need("bpftool", "bpftool", arch="bpf"),
         _clang(),
@@ -109,7 +104,14 @@ def to_build_selftests() -> list[Need]:
 
 
 BUBBLEWRAP = Need("bwrap", "bubblewrap")
+# Where these two will not do for a tree, Debian's are fetched, with the three below them.
+PAHOLE = Need("pahole", "dwarves", arch="pahole", minimum=(1, 22))
 SPARSE = Need("sparse", "sparse")
+APT = Need("apt-get", "apt")
+DPKG_DEB = Need("dpkg-deb", "dpkg")
+DEBIAN_KEYRING = Need(
+    "/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring", "debian-keyring"
+)
 DISTCC = Need("distcc", "distcc")
 BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review page.
 
@@ -117,7 +119,7 @@ BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review 
 def for_everything(bases: Iterable[str]) -> list[Need]:
     """What all architectures, compilers and tasks need. On Debian 12, also its kernel sources."""
     needs = [need for arch in ARCHES.values() for need in to_build(Toolchain(arch)) + to_boot(arch)]
-    needs += [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, SPARSE]
+    needs += [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, PAHOLE, SPARSE]
     needs += [*to_build_selftests(), *map(gdb, ARCHES.values())]
     if _is_debian_12():
         packaged = [f"linux-source-{base}" for base in bases if base in ("6.1", "6.12")]

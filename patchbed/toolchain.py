@@ -49,5 +49,5 @@ class Toolchain:
         return [f"ARCH={self.arch.srcarch}", choice, f"CC=patchbed-cc {self.cc}"]
 
     def versions(self) -> dict[str, str]:
-        """The version of each tool whose output ends up in the kernel."""
-        return {program: version(program) for program in (self.cc, self.ld, "pahole")}
+        """The versions of the compiler and the linker."""
+        return {program: version(program) for program in (self.cc, self.ld)}

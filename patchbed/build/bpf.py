@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,9 @@ from patchbed.build.make import environment
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
 from patchbed.toolchain import llvm_suffix
+
+# `struct inner;` as a member, which embeds that struct. Linux has these since 6.19.
+UNNAMED_MEMBER = re.compile(rb"\t(?:struct|union) \w+;\n")
 
 
 class CompileError(BadInput):
@@ -59,6 +63,14 @@ def _interface(entry: Path) -> str:
     return cache.digest(types, cache.digest_files(entry / "bpf"))
 
 
+@functools.cache
+def _dialect(include: Path) -> tuple[str, ...]:
+    """The flags that vmlinux.h needs. Without them, clang leaves unnamed members out."""
+    if UNNAMED_MEMBER.search((include / "vmlinux.h").read_bytes()):
+        return "-fms-extensions", "-Wno-microsoft-anon-tag"
+    return ()
+
+
 def compile_object(
     kernel: Build, source: Path, defines: Mapping[str, object] = {}, flags: Sequence[str] = ()
 ) -> Path:
@@ -66,6 +78,7 @@ def compile_object(
     clang, source, include = f"clang{llvm_suffix()}", source.resolve(), headers(kernel)
     options = [
         f"-D__TARGET_ARCH_{ARCHES[kernel.arch].srcarch}",
+        *_dialect(include),
         *(f"-D{name}={value}" for name, value in defines.items()),
         *flags,
     ]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, process, sandbox
-from patchbed.build import error_paths, fragments, recovery
+from patchbed.build import error_paths, fragments, recovery, tree_tools
 from patchbed.build.configure import configure, wants_rust
 from patchbed.build.fragments import Config
 from patchbed.build.kbuild import Kbuild
@@ -91,7 +91,7 @@ class Builder:
         config, arch = self.config, self.toolchain.arch.name
         asked = [[(str(o), o.required) for o in part] for part in (config.minimal, config.extra)]
         more = (*self._untrusted(tree), *config.in_tree, *more)
-        return cache.digest(RECIPE, tree.id, arch, asked, self._versions, *more)
+        return cache.digest(RECIPE, tree.id, arch, asked, self._versions(tree), *more)
 
     def _untrusted(self, tree: Tree) -> tuple[str, ...]:
         """For keys: whose code runs in the build, and how. What it makes must serve nobody else."""
@@ -117,7 +117,7 @@ class Builder:
             tree=tree,
             config=self.config,
             confined=self.confines(tree),
-            tools=tuple(self._versions.items()),
+            tools=tuple(self._versions(tree).items()),
             untrusted_input=self.untrusted_input,
         )
 
@@ -129,17 +129,18 @@ class Builder:
         objects = repo.checkout / "-".join(filter(None, [name, self.config.profile]))
         if self.confines(tree):
             sandbox.require()
+        tools = (tree_tools.pahole(tree, self.progress),)
 
         with repo.locked(self.progress):
             self.log.parent.mkdir(parents=True, exist_ok=True)
             self.log.write_text("")
             self.check_out(tree)
-            self._prepare(objects)
+            self._prepare(objects, self._versions(tree))
             own = self._confined_objects(tree, objects) if self.confines(tree) else None
             remote = LOCAL_ONLY if own else self.remote  # The sandbox has no network.
             rust = wants_rust(self.config, tree)
             kbuild = Kbuild(
-                repo.checkout, objects, toolchain, self.jobs, self.log, own, remote, rust
+                repo.checkout, objects, toolchain, self.jobs, self.log, own, remote, rust, tools
             )
             with (
                 error_paths.rewritten(tree, top=repo.checkout, cwd=objects, log=self.log),
@@ -164,21 +165,27 @@ class Builder:
         kbuild.make(*variables, self.toolchain.arch.image, *modules, progress=self.progress)
 
     @functools.cached_property
-    def _versions(self) -> dict[str, str]:
+    def _toolchain_versions(self) -> dict[str, str]:
         return self.toolchain.versions()
 
-    def _prepare(self, objects: Path) -> None:
+    def _versions(self, tree: Tree) -> dict[str, str]:
+        """The version of each tool whose output ends up in the kernel."""
+        pahole = tree_tools.pahole(tree, self.progress)
+        return self._toolchain_versions | {pahole.name: pahole.version()}
+
+    def _prepare(self, objects: Path, versions: dict[str, str]) -> None:
         """Start afresh when a tool has changed: make notices a new compiler, but not pahole."""
         stamp = objects / "patchbed-tools"
-        if stamp.exists() and stamp.read_text() != repr(self._versions):
+        if stamp.exists() and stamp.read_text() != repr(versions):
             shutil.rmtree(objects)
         objects.mkdir(exist_ok=True)
-        stamp.write_text(repr(self._versions))
+        stamp.write_text(repr(versions))
 
     def _confined_objects(self, tree: Tree, objects: Path) -> Path:
         """The sandbox's copy of the object tree. Other untrusted code gets a new copy."""
         own = tree.repo.path / "confined" / objects.name
-        note, owner = f"owner{objects.name}", cache.digest(self._untrusted(tree), self._versions)
+        note = f"owner{objects.name}"
+        owner = cache.digest(self._untrusted(tree), self._versions(tree))
         if tree.repo.recall(note) != owner or not own.exists():
             tree.repo.remember(note, "")
             if own.exists():

@@ -8,14 +8,15 @@ from pathlib import Path
 from patchbed import sandbox
 from patchbed.build.make import Make
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
+from patchbed.build.tree_tools import Tool
 from patchbed.progress import SILENT, Progress
 from patchbed.toolchain import Toolchain
 
 # For the progress bar: about what the default config compiles. kbuild gives no total.
 TYPICAL_OBJECTS = 1300
 
-# The folder of patchbed-cc. It goes on PATH, because kbuild rebuilds an object whose command has
-# changed, and a full path would differ between two installations of patchbed.
+# The folder of patchbed-cc and patchbed-pahole. It goes on PATH, because kbuild rebuilds an object
+# whose command has changed, and a full path would differ between two installations of patchbed.
 BIN = Path(__file__).with_name("bin")
 
 
@@ -29,6 +30,7 @@ class Kbuild:
     confined: Path | None = None  # In a sandbox: the folder that is mounted over `objects`.
     remote: RemoteCompilers = LOCAL_ONLY
     rust: bool = True
+    tools: tuple[Tool, ...] = ()  # Those from Debian go before the host's on PATH.
 
     @property
     def name(self) -> str:
@@ -47,17 +49,20 @@ class Kbuild:
             # With no absolute path in the objects, ccache can share them between trees.
             f"KCFLAGS=-fdebug-prefix-map={self.objects}=.",
             "LOCALVERSION=",
+            "PAHOLE=patchbed-pahole",
             # rustc's version would land in autoconf.h, and a new one would recompile every file.
             *([] if self.rust else ["RUSTC=no-rustc"]),
         ]
+        fetched = [tool.folder for tool in self.tools if tool.folder]
+        path = [str(BIN), *(f"{folder}/bin" for folder in fetched), os.environ["PATH"]]
         make = Make(
             "kernel",
             cwd=self.source,
             jobs=self.jobs or self.remote.jobs(),
             log=self.log,
-            env={**self.remote.environment, "PATH": f"{BIN}:{os.environ['PATH']}"},
+            env={**self.remote.environment, "PATH": os.pathsep.join(path)},
             confined=bool(self.confined),
-            read=[BIN],
+            read=[BIN, *fetched],
             write={self.objects: self.confined or self.objects},
         )
         compiled = itertools.count(1)

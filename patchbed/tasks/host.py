@@ -30,11 +30,13 @@ def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
         return
 
     target, essential, missing = arch.find(check.settings.arch), check.essential(), check.missing()
-    rows = []
+    rows, unfit = [], check.unfit_for_tree()
     for need in check.needs():
         problem = need.problem()
         found = ".".join(map(str, need.version())) if need.minimum and not problem else ""
         remark = "(optional)" if problem and need not in essential else found
+        if need.name in unfit:
+            problem, remark = unfit[need.name], "(patchbed fetches Debian's for this tree)"
         rows.append((problem or "ok", need.name, remark))
     table(rows)
 

@@ -14,7 +14,7 @@ from patchbed.workspace import PROGRAM, Workspace
 
 # All that patchbed keeps at the top of the cache, which may be a link to a folder of the user's.
 CACHE_NAMES = (
-    *("sources", "downloads", "kernels", "ccache", "images", "kvm", "trimmed"),
+    *("sources", "downloads", "kernels", "ccache", "images", "tools", "kvm", "trimmed"),
     *("bpf-headers", "bpf-objects", "checks", "gdb-scripts"),
     *("selftest-sources", "selftests", "bench", eviction.LEDGER, cache.TRIM_REQUEST),
 )

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from patchbed import arch, doctor, packages
+from patchbed.build import selection
 from patchbed.build.request import bases
+from patchbed.build.tree_tools import Demands, Tool
 from patchbed.doctor import Need
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
@@ -33,6 +36,22 @@ class HostCheck:
 
     def missing(self) -> list[Need]:
         return [need for need in self.needs() if need.problem()]
+
+    def unfit_for_tree(self) -> dict[str, str]:
+        """The tools that will not do for the tree in use, each with the reason."""
+        folder = Path(self.settings.source).expanduser()
+        kernel = selection.last_built(self.workspace)
+        if kernel and kernel.tree.repo.git_dir.exists():
+            demands, confined = Demands.of(kernel.tree), kernel.confined
+        elif self.settings.source and folder.is_dir():
+            demands, confined = Demands.of_folder(folder), self.settings.sandbox_all
+        else:
+            return {}
+        problems = {
+            "pahole": demands.pahole_problem(Tool("pahole")),
+            "sparse": demands.sparse_problem(Tool("sparse"), confined=confined),
+        }
+        return {name: problem for name, problem in problems.items() if problem}
 
     def install(self, progress: Progress) -> None:
         """Install what is missing, and fail if something essential is still missing then."""

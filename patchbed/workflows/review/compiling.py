@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchbed import cache
+from patchbed.build import tree_tools
 from patchbed.build.builder import Builder
 from patchbed.build.make import BuildFailed
+from patchbed.build.tree_tools import Tool
 from patchbed.errors import BadInput, Error
 from patchbed.source import commits
 from patchbed.source.tree import Tree
@@ -60,13 +62,14 @@ class Evidence:
 
 def examine(step: Step, builder: Builder) -> Evidence | Error:
     """Build the tree of one patch. If that fails, return why."""
-    sparse = linting.sparse_version()
+    sparse = tree_tools.sparse(step.after, builder.progress, confined=builder.confines(step.after))
+    version = linting.sparse_version(sparse)
 
     def gather() -> Evidence:
-        return _gather(step, builder, sparse=bool(sparse))
+        return _gather(step, builder, sparse=sparse if version else None)
 
     try:
-        return _cached(builder.key(step.after, BUILD, FORMAT, step.before.id, sparse), gather)
+        return _cached(builder.key(step.after, BUILD, FORMAT, step.before.id, version), gather)
     except Error as error:
         return error
 
@@ -172,7 +175,7 @@ def _ranges(lines: Sequence[int]) -> str:
     return f"{'lines' if len(lines) > 1 else 'line'} {', '.join(texts)}"
 
 
-def _gather(step: Step, builder: Builder, *, sparse: bool) -> Evidence:
+def _gather(step: Step, builder: Builder, *, sparse: Tool | None) -> Evidence:
     c_files, added = step.files(".c", ".h"), gaps.added_code(step)
     linted, before = _lint_before(step, builder, c_files, sparse=sparse)
     with builder.configured_tree(step.after) as kbuild:
@@ -191,7 +194,12 @@ def _gather(step: Step, builder: Builder, *, sparse: bool) -> Evidence:
 
 
 def _lint_before(
-    step: Step, builder: Builder, files: list[str], objects: Sequence[str] = (), *, sparse: bool
+    step: Step,
+    builder: Builder,
+    files: list[str],
+    objects: Sequence[str] = (),
+    *,
+    sparse: Tool | None,
 ) -> tuple[Sequence[str], dict[str, Output]]:
     """The objects that were checked in the tree before the patch, and the linters' output."""
     _check_out(builder, step.before)

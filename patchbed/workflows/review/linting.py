@@ -1,13 +1,12 @@
 """The warnings that a patch brings, from `make W=1` and from sparse."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from patchbed import doctor
 from patchbed.build.kbuild import Kbuild
 from patchbed.build.make import BuildFailed
+from patchbed.build.tree_tools import Tool
 from patchbed.errors import HostError
-from patchbed.toolchain import version
 from patchbed.workflows.review import cmd_files, diagnostics
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workspace import PROGRAM
@@ -29,10 +28,10 @@ class Output:
         return any(line.startswith("  CHECK ") for line in self.lines)
 
 
-def sparse_version() -> str:
+def sparse_version(sparse: Tool) -> str:
     """Empty if sparse is missing, or does not start."""
     try:
-        return "" if doctor.SPARSE.problem() else version("sparse")
+        return sparse.version()
     except HostError:
         return ""
 
@@ -59,11 +58,13 @@ def choose_objects(
     return chosen
 
 
-def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: bool) -> dict[str, Output]:
+def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[str, Output]:
     if not objects:
         return {}
     cmd_files.remove(kbuild, objects)
     names = [W1, SPARSE] if sparse else [W1]
+    if sparse:
+        kbuild = replace(kbuild, tools=(*kbuild.tools, sparse))
     return {name: _make(kbuild, *VARIABLES[name], *objects) for name in names}
 
 

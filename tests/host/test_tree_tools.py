@@ -1,0 +1,144 @@
+"""pahole and sparse are judged by the tree. Debian's come from a small archive in a folder."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from reviews import checks, review
+
+from patchbed import debian_tools
+from patchbed.build.kbuild import BIN
+
+REQUIREMENTS = "Documentation/process/changes.rst"
+OLD_SPARSE = '#!/bin/sh\n[ "$1" = --version ] && echo 0.6.4\n'
+
+
+def package(folder, name, files, depends=""):
+    """Build a .deb, and return its stanza for the index."""
+    root, deb = folder / name, folder / f"{name}_1_all.deb"
+    for path, source in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, root / path)
+    control = f"Package: {name}\nVersion: 1\nArchitecture: all\n{depends}"
+    (root / "DEBIAN").mkdir()
+    (root / "DEBIAN/control").write_text(f"{control}Maintainer: Test\nDescription: test\n")
+    subprocess.run(["dpkg-deb", "-Znone", "--build", root, deb], check=True, capture_output=True)
+    digest = hashlib.sha256(deb.read_bytes()).hexdigest()
+    return f"{control}Filename: {deb.name}\nSize: {deb.stat().st_size}\nSHA256: {digest}\n\n"
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """publish(suite, program, text) makes a suite whose program prints the text."""
+    line = f"deb [trusted=yes] copy:{tmp_path}/debian/{{}} ./\n"
+    monkeypatch.setattr(debian_tools, "source_line", line.format)
+    loader = next(Path("/usr/lib").glob(f"{os.uname().machine}-linux-gnu/ld-linux-*"))
+    libc = {path.relative_to("/"): path for path in (loader, loader.with_name("libc.so.6"))}
+
+    def add(suite, name, text):
+        folder = tmp_path / "debian" / suite
+        folder.mkdir(parents=True)
+        source = f'#include <stdio.h>\nint main(void) {{ puts("{text}"); }}'
+        subprocess.run(["gcc", "-xc", "-", "-o", folder / "a"], input=source.encode(), check=True)
+        index = package(folder, name, {f"usr/bin/{name}": folder / "a"}, "Depends: libc6\n")
+        (folder / "Packages").write_text(index + package(folder, "libc6", libc))
+
+    return add
+
+
+def ask_for_pahole(box, version):
+    box.replace(box.linux / REQUIREMENTS, "", f"pahole     {version}    pahole --version\n")
+    with (box.linux / "Makefile").open("a") as file:
+        file.write("$(info using $(shell $(PAHOLE) --version).)\n")
+    box.release("6.12")
+
+
+def log(box):
+    return (box.root / "build/build.log").read_text()
+
+
+def test_a_pahole_that_is_new_enough_is_the_hosts(box, publish):
+    ask_for_pahole(box, "1.16")
+    hosts = subprocess.check_output(["pahole", "--version"], text=True).strip()
+
+    box.build()
+
+    assert f"using {hosts}." in log(box)
+
+
+@pytest.mark.parametrize("flags", [[], ["--sandbox"]], ids=["plain", "sandbox"])
+def test_a_tree_that_asks_for_a_newer_pahole_gets_debians_once(box, publish, tmp_path, flags):
+    ask_for_pahole(box, "8.5")
+    publish("trixie", "pahole", "v8.10")
+
+    box.build(*flags)
+    assert "using v8.10." in log(box)
+
+    shutil.rmtree(tmp_path / "debian")
+    box.build(*flags, "--config", "CONFIG_MODULES=y")
+    assert "using v8.10." in log(box)
+    assert "older than 8.5" in box.invoke("doctor").out
+
+
+def test_the_next_suite_is_tried_and_then_the_user_is_told(box, publish):
+    publish("trixie", "pahole", "v8.4")
+    publish("sid", "pahole", "v8.6")
+    ask_for_pahole(box, "8.5")
+    box.build()
+    assert "using v8.6." in log(box)
+
+    ask_for_pahole(box, "8.7")
+    outcome = box.invoke("build")
+
+    assert outcome.status == 3
+    assert "needs pahole 8.7" in outcome.err
+    assert "Debian has none that is new enough" in outcome.err
+
+
+def test_an_archive_out_of_reach_is_the_hosts_fault(box, publish):
+    ask_for_pahole(box, "8.5")
+
+    outcome = box.invoke("build")
+
+    assert outcome.status == 3
+    assert "fetching Debian's failed" in outcome.err
+    assert "Put pahole 8.5 or later first on PATH." in outcome.err
+
+
+def test_review_gets_a_sparse_that_the_tree_accepts(box, publish, monkeypatch):
+    test = '[ "$("$1" --version)" = "the new sparse" ] && echo 1 || echo 0\n'
+    box.replace(box.linux / "scripts/checker-valid.sh", "", test)
+    box.release("6.12")
+    box.series("mine", ["Add", ("kernel/main.c", "", "#define A\n")])
+    publish("sid", "sparse", "the new sparse")
+    monkeypatch.setenv("PATH", str(box.write("bin/sparse", OLD_SPARSE).parent), prepend=os.pathsep)
+    (box.root / "bin/sparse").chmod(0o755)
+
+    [patch] = review(box, status=0)["patches"]
+
+    assert checks(patch)["sparse"]["status"] == "passed"
+    monkeypatch.setenv("INVOKE_BUILD_SOURCE", str(box.linux))
+    assert "refused by scripts/checker-valid.sh" in box.invoke("doctor").out
+
+
+@pytest.mark.parametrize(
+    ("given", "passed"),
+    [
+        (["-J", "-j", "a b"], ["-J", "a b"]),
+        (["-J", "-j8", "--btf_features=var"], ["-J", "--btf_features=var"]),
+        (
+            ["-j8", "--btf_features=reproducible_build"],
+            ["-j8", "--btf_features=reproducible_build"],
+        ),
+    ],
+)
+def test_pahole_uses_threads_only_where_its_output_stays_the_same(tmp_path, given, passed):
+    (tmp_path / "pahole").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tmp_path / "pahole").chmod(0o755)
+
+    output = subprocess.check_output([BIN / "patchbed-pahole", *given], env={"PATH": str(tmp_path)})
+
+    assert output.decode().splitlines() == passed
