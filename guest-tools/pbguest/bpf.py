@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import mmap
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
 from pbguest.libbpf import (
@@ -20,6 +20,7 @@ from pbguest.maps import Map
 
 LOG_BYTES = 1 << 24  # Before Linux 6.4, a log that does not fit loses its end.
 LOG_LINES = 20
+EXPLANATION = "\nVerification failed: "  # On Linux 7.3, this follows the error and runs to the end.
 
 
 class Object:
@@ -29,9 +30,17 @@ class Object:
     """
 
     def __init__(
-        self, elf: bytes, *, kprobes: Iterable[str] = (), skip: Iterable[str] = ()
+        self,
+        elf: bytes,
+        *,
+        kprobes: Iterable[str] = (),
+        skip: Iterable[str] = (),
+        targets: Mapping[str, int] = {},
     ) -> None:
-        """Programs in `kprobes` get that type, whatever their section. `skip` are not loaded."""
+        """Programs in `kprobes` get that type, whatever their section. `skip` are not loaded.
+
+        `targets` gives each freplace program the file descriptor of the program that it extends.
+        """
         self._libbpf = libbpf = library()
         self._log = log = mmap.mmap(-1, LOG_BYTES, mmap.MAP_PRIVATE)
         options = OpenOptions(
@@ -47,6 +56,10 @@ class Object:
                 libbpf.bpf_program__set_type(self._program(name), PROG_TYPE_KPROBE)
             for name in skip:
                 libbpf.bpf_program__set_autoload(self._program(name), False)
+            for name, target in targets.items():
+                checked(
+                    libbpf.bpf_program__set_attach_target(self._program(name), target, None), name
+                )
             self._share_statics()
             if error := libbpf.bpf_object__load(self._object):
                 ending = _log_ending(log[: log.find(b"\0")].decode(errors="replace"))
@@ -140,8 +153,9 @@ class Object:
 
 def _log_ending(log: str) -> list[str]:
     """The last lines of a verifier's log, and the source line that they belong to."""
-    lines = log.splitlines()
-    earlier, ending = lines[:-LOG_LINES], lines[-LOG_LINES:]
+    trace, heading, explanation = log.partition(EXPLANATION)
+    lines = trace.splitlines()
+    earlier, ending = lines[:-LOG_LINES], lines[-LOG_LINES:] + (heading + explanation).splitlines()
     sources = [line for line in lines if line.startswith("; ")]
     if earlier and sources and sources[-1] not in ending:
         return [sources[-1], "...", *ending]

@@ -39,6 +39,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "bpf_program__fd": (c_int, c_void_p),
     "bpf_program__set_type": (c_int, c_void_p, c_int),
     "bpf_program__set_autoload": (c_int, c_void_p, c_bool),
+    "bpf_program__set_attach_target": (c_int, c_void_p, c_int, c_char_p),
     "bpf_program__attach": (c_void_p, c_void_p),
     "bpf_link__destroy": (c_int, c_void_p),
     "bpf_map_update_elem": (c_int, c_int, c_char_p, c_char_p, c_uint64),

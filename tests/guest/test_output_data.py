@@ -1,9 +1,11 @@
 import errno
 import struct
+from pathlib import Path
 
 import pytest
 from layouts import PERF_MAX_TRACE_SIZE, noise, string_at, with_payload, words
 
+from patchbed.build.bpf import compile_object
 from pbguest.perf import EVERYONE
 from pbguest.workload import POKED
 
@@ -260,6 +262,64 @@ def test_one_other_program_makes_them_all_run_everywhere(guest, poked, bpf, emit
     guest.workload.poke(times=5, cpu=1)
 
     assert (plain.get("runs"), outputs.get("runs"), event.samples()) == (5, 5, [])
+
+
+@pytest.mark.linux(since="7.3")
+def test_a_program_that_may_tail_call_is_never_skipped(guest, poked, bpf, emitter, record):
+    caller, callee = bpf("bpf/delegate.bpf.c"), emitter(HELPER, b"callee")
+    caller.put_fd("next", 0, callee.program("emit"))
+    event = record(guest.tracefs.Probe(poked), caller.program("tail_calls"), pid=EVERYONE, cpu=0)
+
+    guest.workload.poke(cpu=0)
+    guest.workload.poke(times=5, cpu=1)
+
+    assert [sample.raw[16:] for sample in event.samples()] == [with_payload(16, b"callee")]
+    assert callee.get("runs") == 6
+
+
+@pytest.mark.linux(since="7.3")
+def test_a_program_with_a_replaced_function_is_never_skipped(vm, guest, poked, bpf, record):
+    caller = bpf("bpf/delegate.bpf.c").program("calls")
+    event = record(guest.tracefs.Probe(poked), caller, pid=EVERYONE, cpu=0)
+    compiled = compile_object(vm.kernel, Path(__file__).parent / "bpf/replacement.bpf.c")
+    replacement = guest.bpf.Object(compiled.read_bytes(), targets={"replacement": caller})
+    replacement.attach("replacement")
+
+    guest.workload.poke(cpu=0)
+    guest.workload.poke(times=5, cpu=1)
+
+    assert [sample.raw[16:] for sample in event.samples()] == [with_payload(16, b"replacement")]
+    assert replacement.get("runs") == 6
+
+
+@pytest.mark.linux(since="7.3")
+@pytest.mark.arch("x86_64")  # Only a probe on the ftrace site runs with interrupts on.
+def test_a_timer_that_interrupts_the_program_gets_einval(guest, poked, bpf, record):
+    program = bpf("bpf/timer.bpf.c")
+    event = record(guest.tracefs.Probe(poked), program.program("wait_for_timer"))
+
+    guest.workload.poke()
+
+    assert program.get("interrupted") == 1
+    assert program.get("timer_result") == -errno.EINVAL
+    assert [sample.raw[16:] for sample in event.samples()] == [with_payload(16, b"probe")]
+
+
+@pytest.mark.linux(since="7.3")
+@KINDS
+def test_an_argument_that_faults_shows_no_earlier_payload(guest, poked, emitter, record, returns):
+    earlier = guest.tracefs.Probe(guest.tracefs.syscall("getppid"))
+    record(earlier, emitter(HELPER, noise(100)).program("emit"))
+    probe = guest.tracefs.Probe(poked, "unreadable=+0(+0(\\8)):u64", returns=returns)
+    event = record(probe, emitter(HELPER, b"payload").program("emit"))
+    guest.os.sched_setaffinity(0, [0])
+
+    guest.os.getppid()
+    guest.workload.poke()
+
+    [sample] = event.samples()
+    end = probe.fixed_size()
+    assert sample.raw[end - 8 :] == bytes(8) + with_payload(end, b"payload")
 
 
 @pytest.mark.guard

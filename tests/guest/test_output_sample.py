@@ -37,6 +37,18 @@ def bodies(event):
     return [sample.raw[COMMON:] for sample in event.samples()]
 
 
+@pytest.mark.linux(since="7.3")
+def test_a_program_with_both_helpers_runs_where_either_is_recorded(guest, emitter, attach, listen):
+    program = attach(emitter("bpf_output_data", b"data", b"sample", SECOND=HELPER))
+    event = listen(pid=EVERYONE, cpu=0)
+
+    guest.workload.poke(times=3, cpu=0)
+    guest.workload.poke(times=5, cpu=1)
+
+    assert bodies(event) == [bpf_record(b"sample")] * 3
+    assert program.get("runs") == 3
+
+
 def test_tracefs_describes_the_record(vm, guest, emitter, attach, listen):
     attach(emitter(HELPER, b"described"))
     event = listen()

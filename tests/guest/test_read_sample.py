@@ -94,6 +94,21 @@ def test_callchain_has_its_own_size_and_can_be_cut(read_one):
     assert (result, buffer) == (20, sample.body[:20] + UNTOUCHED[20:])
 
 
+@pytest.mark.linux(since="7.3")
+@pytest.mark.parametrize("before", [1, 0], ids=["before", "after"])
+def test_callchain_outlasts_helpers_that_unwind(guest, bpf, before):
+    program = bpf("bpf/unwind.bpf.c", BEFORE=before)
+    event = guest.perf.Event(PAGE_FAULTS, fields=Field.IP | Field.CALLCHAIN, disabled=True)
+    event.attach(program.program("read_callchain"))
+
+    guest.workload.during([event], guest.workload.touch_pages, 1)
+
+    sample, context_user = event.samples()[-1], 2**64 - 512
+    assert list(sample.callchain[:2]) == [context_user, sample.ip]
+    assert program.read("callchain")[: program.get("length")] == sample.body[8:]
+    assert min(program.get("from_task"), program.get("from_sample")) > 0
+
+
 @pytest.mark.parametrize("cpu", [0, 1])
 def test_all_fields_of_a_page_fault_equal_the_ring(guest, watch, cpu):
     program, event = watch("read_all", READABLE)

@@ -26,6 +26,8 @@ from pbguest.ubpf.memory import Memory
 PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "400"))
 BATCH = 1_000
 ENOTSUPP = "Unknown error 524"  # which is not meant to reach user space, and so has no name there
+# The interpreter has none of these: gotox, and load-acquire and store-release of 2 bytes and of 1.
+NEWER_OPCODES = {0x0D, 0xCB, 0xD3}
 
 
 def refused_forms(guest):
@@ -85,4 +87,5 @@ def test_random_programs_agree(vm, guest):
     assert executed == {*forms, *PACKET_FORMS, Form(JMP | EXIT)}
     # A stable kernel's verifier can know more than its JIT: 6.1's takes gotol, but not on arm64.
     uncompiled = {form for form, why in refused.items() if why.startswith(ENOTSUPP)}
-    assert {form.opcode for form in executed | uncompiled} == known_opcodes(guest)
+    newer = NEWER_OPCODES if version(vm.kernel.base) > version("6.12") else set()
+    assert {form.opcode for form in executed | uncompiled} == known_opcodes(guest) - newer

@@ -57,7 +57,7 @@ def test_software_events_keep_their_own_clocks(guest, times_on_two_clocks):
     assert times_on_two_clocks == pytest.approx(now, abs=120e9)
 
 
-@pytest.mark.linux(since="6.12", before="6.13")
+@pytest.mark.linux(since="6.12", before="7.4")
 def test_software_events_share_the_first_ones_time(times_on_two_clocks):
     first, second = times_on_two_clocks
 

@@ -11,7 +11,7 @@ SHIPPED = [
         ("output-data", "He Kuang"),
         ("output-sample", "He Kuang"),
     ]
-    for base in ("6.12", "6.1")
+    for base in ("7.3", "6.12", "6.1")
 ]
 
 
