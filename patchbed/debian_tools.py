@@ -13,7 +13,7 @@ from patchbed.errors import HostError
 from patchbed.progress import Progress
 
 RECIPE = 1  # Raise it when the same package should give a different cache entry.
-ARCHIVE = "http://deb.debian.org/debian"  # for a host whose apt names no mirror of it
+HOST_ARCHIVE = re.compile(r"(?m)^'(.*/debian(?:-security)?(?:\.list)?/)dists/[^/]+/main/")
 
 # apt reads this after the host's configuration, whose proxies apply and whose hooks must not.
 APT_CONF = """\
@@ -66,11 +66,16 @@ def fetch(package: Package, *, needed_for: object, progress: Progress) -> Path:
     return cache.entry("tools", cache.digest(RECIPE, package, needed_for), fill, progress)
 
 
+def host_archives() -> list[str]:
+    """The mirrors of Debian's archives that the host's apt uses."""
+    query = ["--option=pkgCacheFile::Generate=false", "--print-uris", "update"]
+    return sorted(set(HOST_ARCHIVE.findall(process.run(["apt-get", *query]))))
+
+
 def source_line(suite: str) -> str:
     """apt's source for a suite, on the mirror that the host uses."""
-    uris = process.run(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"])
-    mirrors = [uri for uri in uris.split() if re.search(r"/debian(\.list)?/$", uri)]
-    mirror = mirrors[0] if mirrors else ARCHIVE
+    if not (mirror := next((uri for uri in host_archives() if "debian-security" not in uri), None)):
+        raise HostError("this host's apt has no source for Debian's archive")
     return f"deb [signed-by={doctor.DEBIAN_KEYRING.name} target=Packages] {mirror} {suite} main\n"
 
 
