@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from patchbed.run.comparison import Comparison, Row
-from patchbed.run.report import Outcome
+from patchbed.run.report import BOOT, Outcome
 from patchbed.workflows.review.booting import evidence
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, TestRow
 
@@ -33,7 +33,9 @@ def rows(comparison: Comparison) -> list[TestRow]:
     return list(map(_test_row, _tests(comparison)))
 
 
-def judge(comparison: Comparison, series: str) -> Check:
+def judge(comparison: Comparison, series: str, *, boot_failed: bool) -> Check:
+    """With `boot_failed`, trouble at boot has failed the review already."""
+
     def having(*meanings: Meaning) -> list[Row]:
         return [row for row in _tests(comparison) if _meaning(row) in meanings]
 
@@ -46,7 +48,7 @@ def judge(comparison: Comparison, series: str) -> Check:
         reason = f"{len(failed)} failed; {reason}"
         return Check(NAME, Status.FAILED, reason, _findings(failed + doubtful), Culprit.SERIES)
     for row in comparison.rows:  # No test failed, so this is the boot, or came after the last test.
-        if row.change.blames_series and row.after:
+        if row.change.blames_series and row.after and not (boot_failed and row.name == BOOT):
             reason = f"{row.name}: {row.reason}"
             return Check(NAME, Status.FAILED, reason, evidence(row.after), Culprit.SERIES)
     if spoiled := having(Meaning.BASE_TROUBLE):

@@ -43,7 +43,7 @@ class GuestChecks:
                 return
             with contextlib.suppress(_Unchecked):
                 self._run_selftests(kernel)
-            if passing := self._run_tests(kernel):
+            if passing := self._run_tests(kernel, boot_failed=check.status == Status.FAILED):
                 self._examine_tests(passing)
 
     def _run_selftests(self, kernel: Build) -> None:
@@ -56,7 +56,7 @@ class GuestChecks:
             check = selftests.check(files, self.builder, self.runner, self.base, kernel)
         self.review.checks.append(check)
 
-    def _run_tests(self, kernel: Build) -> Report | None:
+    def _run_tests(self, kernel: Build, *, boot_failed: bool) -> Report | None:
         """Run them with the series and without. Return the first report, if they pass."""
         review, say = self.review, self.builder.progress.say
         with self._guarded(proof.NAME):
@@ -69,8 +69,8 @@ class GuestChecks:
 
         compared = comparison.compare([before], [after])
         review.tests, review.tested_on = proof.rows(compared), str(kernel) if after.tests else ""
-        review.checks.append(check := proof.judge(compared, review.series))
-        return after if not check.at_fault and after.passed_in_guest else None
+        review.checks.append(check := proof.judge(compared, review.series, boot_failed=boot_failed))
+        return after if after.passed_in_guest and not (check.at_fault or boot_failed) else None
 
     def _examine_tests(self, passing: Report) -> None:
         """Coverage, and then mutation."""
