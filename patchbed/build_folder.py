@@ -23,8 +23,8 @@ IGNORE_ALL = "# Made by patchbed.\n*\n"  # .patchbed/.gitignore
 NAMES = (
     *("selection.json", "boot.json", "vm-settings.json", "build.log", "selftests.log"),
     *("vm", "guest-[0-9]*", "results", "selftests", "pytest-cache", "bases.json"),
-    *("review", "bisect", "compare", "matrix"),
-    *("vm.lock", "review.lock", "bisect.lock", "compare.lock", "selection.json.lock"),
+    *("review", "bisect", "matrix"),
+    *("vm.lock", "review.lock", "bisect.lock", "selection.json.lock"),
 )
 
 # patchbed 0.1.0 kept no record, so its files are known by their content. A file starts like this:

@@ -133,6 +133,10 @@ def _value(key: str, value: Any, default: object) -> Any:
     elif key == "series" and isinstance(value, list):
         value = ",".join(map(str, value)) or "none"
     elif isinstance(default, list) and isinstance(value, str | list):
+        if pair := next((item for item in value if isinstance(item, Mapping)), None):
+            raise BadInput(
+                f"YAML reads an item of {key} as {pair}. Quote text that has ': ' in it."
+            )
         value = [value] if isinstance(value, str) else [str(item) for item in value]
 
     if type(value) is not type(default):

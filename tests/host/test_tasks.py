@@ -74,6 +74,8 @@ def test_flags_beat_the_environment_which_beats_invoke_yaml(box, monkeypatch):
         ("Build:\n  llvm: true", "lower case"),
         ("build:\n  bsae: x", "unknown setting 'bsae'"),
         ("build:\n  base: 6.10", "both 6.1 and 6.10"),
+        ("vm:\n  allow_report:\n    - WARNING: CPU", "Quote text"),
+        ("vm:\n  allow_report: '('", "not a regular expression"),
         ("vm:\n  cpus: many", "a whole number"),
         ("vm:\n  cpus: 1", "at least 2"),
         ("vm:\n  pmu: maybe", "auto, off, require"),
