@@ -81,13 +81,13 @@ def stress(c: Context, records: str = "1000000", allow_report: list[str] | None 
     run_suite(c, suite, *_selected(c, allow_report))
 
 
-@task()
-def check(c: Context) -> None:
-    """Run all of patchbed's tests: on the host, on the patched kernel and on the unpatched one."""
+@task(long="also run the guest tests on the unpatched kernel, which takes another build")
+def check(c: Context, long: bool = False) -> None:
+    """Run patchbed's own tests: on the host, in the guest, and of its commands on real kernels."""
     shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": []}
     try:
         _pytest(c, "tests/host", "--numprocesses=auto")
-        for series in ("none", ""):
+        for series in ["none", ""] if long else [""]:
             select(c, **shipped, series=series)
             test(c)
         _pytest(c, "tests/system")
