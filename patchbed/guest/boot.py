@@ -35,7 +35,7 @@ def connect(
             try:
                 return attach(machine, kernel, settings)
             except Loss as loss:
-                progress.say(f"replacing the running guest: {loss.cause}")
+                progress.say(f"replacing the running guest: {loss.summary}")
         if machine.in_use():
             raise HostError(
                 "another command is using the guest, which has another kernel or other settings. "

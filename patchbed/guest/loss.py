@@ -10,13 +10,12 @@ from patchbed.guest.machine import Machine, State
 
 
 class Loss(GuestLost):
-    """What became of a guest. Its message also has the end of the console."""
+    """What became of a guest. Its summary is the cause, and the end of the console follows."""
 
     def __init__(
         self, cause: str, details: str, *, crashed: bool, reports: list[KernelReport]
     ) -> None:
         super().__init__(f"{cause}\n{details}")
-        self.cause = cause  # one line
         self.crashed = crashed  # If not, it hung.
         self.reports = reports  # those that nobody had read yet
 

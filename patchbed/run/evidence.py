@@ -44,7 +44,7 @@ def of_loss(name: str, loss: Loss, patterns: Sequence[str]) -> Case:
     return Case(
         name,
         Outcome.CRASHED if loss.crashed else Outcome.HUNG,
-        loss.cause,
+        loss.summary,
         trouble=str(loss),
         signatures=reports.signatures,
         allowed=reports.allowed,
