@@ -22,6 +22,10 @@ class Arch:
     clock_settime: int = 112  # the system call, which most architectures number alike
 
     @property
+    def triple(self) -> str:
+        return f"{self.machine}-linux-gnu"
+
+    @property
     def native(self) -> bool:
         return self.machine == platform.machine()
 

@@ -4,14 +4,14 @@ import os
 import platform
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import process
 from patchbed.arch import ARCHES, Arch
 from patchbed.errors import HostError
-from patchbed.toolchain import Toolchain, llvm_suffix, version
+from patchbed.toolchain import Toolchain, bpftool, llvm_suffix, version
 
 INSTALLERS = {
     "debian": ["apt-get", "install", "--yes", "--no-remove", "--no-install-recommends"],
@@ -29,13 +29,19 @@ class Need:
     fedora: str = ""  # Empty: as on Debian.
     arch: str = ""
     minimum: tuple[int, ...] = ()
+    find: Callable[[], str | None] | None = None  # for a program that PATH alone does not find
 
     def problem(self) -> str | None:
-        if not (Path(self.name).exists() if "/" in self.name else process.which(self.name)):
+        if not self._exists():
             return "missing"
         if self.minimum and self.version() < self.minimum:
             return f"older than {'.'.join(map(str, self.minimum))}"
         return None
+
+    def _exists(self) -> bool:
+        if self.find:
+            return bool(self.find())
+        return Path(self.name).exists() if "/" in self.name else bool(process.which(self.name))
 
     def version(self) -> tuple[int, ...]:
         number = re.search(r"\d+(\.\d+)+", version(self.name))
@@ -43,7 +49,7 @@ class Need:
 
 
 def to_build(toolchain: Toolchain) -> list[Need]:
-    triple = f"{toolchain.arch.machine}-linux-gnu"
+    triple = toolchain.arch.triple
     if toolchain.llvm:
         compiler = [
             _clang(),
@@ -78,11 +84,11 @@ def qemu(arch: Arch) -> Need:
 def to_boot(arch: Arch) -> list[Need]:
     return [
         qemu(arch),
-        Need("mmdebstrap", "mmdebstrap"),
+        MMDEBSTRAP,
         Need("mksquashfs", "squashfs-tools"),
         DEBIAN_KEYRING,
         Need("file", "file"),  # virtme-ng reads the kernel's version with it.
-        Need("bpftool", "bpftool", arch="bpf"),
+        _bpftool(),
         _clang(),
     ]
 
@@ -100,15 +106,15 @@ def to_build_selftests() -> list[Need]:
         Need(f"ld.lld{llvm_suffix()}", f"lld{_debian_llvm()}", "lld", "lld"),
         Need("/usr/include/zlib.h", "zlib1g-dev", "zlib-devel", "zlib"),
         Need("rsync", "rsync"),
+        Need("openssl", "openssl"),
     ]
 
 
 BUBBLEWRAP = Need("bwrap", "bubblewrap")
-# Where these two will not do for a tree, Debian's are fetched, with the three below them.
+# Where these two will not do for a tree, Debian's are fetched, with the two below them.
 PAHOLE = Need("pahole", "dwarves", arch="pahole", minimum=(1, 22))
 SPARSE = Need("sparse", "sparse")
-APT = Need("apt-get", "apt")
-DPKG_DEB = Need("dpkg-deb", "dpkg")
+MMDEBSTRAP = Need("mmdebstrap", "mmdebstrap")
 DEBIAN_KEYRING = Need(
     "/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring", "debian-keyring"
 )
@@ -152,9 +158,13 @@ def as_root(command: list[str]) -> list[str]:
 
 def family() -> str | None:
     """This host's family of distributions, as a key of INSTALLERS."""
+    return next((name for name in _distributions() if name in INSTALLERS), None)
+
+
+def _distributions() -> list[str]:
+    """This host's, and those that it derives from."""
     release = _os_release()
-    names = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
-    return next((name for name in names if name in INSTALLERS), None)
+    return f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
 
 
 def _os_release() -> dict[str, str]:
@@ -166,6 +176,12 @@ def _os_release() -> dict[str, str]:
 
 def _is_debian_12() -> bool:
     return _os_release().get("VERSION_CODENAME") == "bookworm"
+
+
+def _bpftool() -> Need:
+    """Ubuntu's comes with the tools of a kernel."""
+    package = "linux-tools-generic" if "ubuntu" in _distributions() else "bpftool"
+    return Need("bpftool", package, "bpftool", "bpf", find=bpftool)
 
 
 def _clang() -> Need:

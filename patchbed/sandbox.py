@@ -11,6 +11,14 @@ from patchbed.process import CommandFailed
 
 NO_SANDBOX = "To let the tree's code run with all your rights, add --no-sandbox."
 
+# Ubuntu's. Changing the host's security policy is for the user to do, and not for doctor.
+APPARMOR_RULE = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+ALLOW_IN_APPARMOR = """\
+AppArmor keeps user namespaces from it. To allow them to bubblewrap alone:
+  sudo apt-get install apparmor-profiles
+  sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
+  sudo apparmor_parser --replace /etc/apparmor.d/bwrap-userns-restrict"""
+
 
 def environment() -> dict[str, str]:
     """For a confined command: only the variables that choose tools and libraries."""
@@ -64,17 +72,25 @@ def run_script(
     return process.run(command, stdin=stdin, cwd=cwd)
 
 
-def require() -> None:
-    """Raise HostError unless the sandbox works here, with the tools that any other build uses."""
+def why_not() -> str | None:
+    """Why bubblewrap cannot run on this host, if it cannot."""
     try:
         process.run(wrap(["true"]), env=environment())
+    except CommandFailed as error:
+        restricted = APPARMOR_RULE.exists() and APPARMOR_RULE.read_text().strip() == "1"
+        return f"{error.stderr}\n{ALLOW_IN_APPARMOR}" if restricted else error.stderr
     except HostError as error:
-        cause = error.stderr if isinstance(error, CommandFailed) else error
+        return str(error)
+    return None
+
+
+def require() -> None:
+    """Raise HostError unless the sandbox works here, with the tools that any other build uses."""
+    if cause := why_not():
         raise HostError(
             "this tree must be built in a sandbox, because its Makefiles can run anything. "
             f"But bubblewrap cannot run here: {cause}\n{NO_SANDBOX}"
-        ) from None
-
+        )
     for tool in mounts.users_tools():
         if process.which(tool.name) == str(tool):  # Otherwise an earlier folder of PATH hides it.
             _require_same(tool)

@@ -34,7 +34,7 @@ class BuildSettings:
     mirror: str = "https://cdn.kernel.org/pub/linux/kernel"  # none: do not ask kernel.org.
     releases: str = "https://www.kernel.org/releases.json"
     snapshots: str = "https://git.kernel.org"  # for release candidates and linux-next
-    debian_archive: str = ""  # Empty: the one that the host's apt uses. none: do not ask Debian.
+    debian_archive: str = ""  # Empty: vm.debian_mirror, or the usual one. none: do not ask Debian.
     debian_keyring: str = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 

@@ -1,5 +1,6 @@
 """The compiler and binutils: their names for kbuild, and their versions for cache keys."""
 
+import contextlib
 import os
 import re
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from patchbed import process
 from patchbed.arch import Arch
+
+UBUNTU_TOOLS = Path("/usr/lib/linux-tools")  # a folder for each kernel release
 
 
 def llvm_suffix() -> str:
@@ -20,6 +23,19 @@ def version(program: str) -> str:
     return process.run([program, "--version"]).partition("\n")[0]
 
 
+def bpftool() -> str | None:
+    """The path of one that runs.
+
+    On Ubuntu, PATH has a script that insists on the running kernel's. Any kernel's reads BTF.
+    """
+    packaged = sorted(UBUNTU_TOOLS.glob("*/bpftool"), key=os.path.getmtime, reverse=True)
+    for program in filter(None, [process.which("bpftool"), *map(str, packaged)]):
+        with contextlib.suppress(process.CommandFailed):
+            version(program)
+            return program
+    return None
+
+
 @dataclass(frozen=True)
 class Toolchain:
     arch: Arch
@@ -31,7 +47,7 @@ class Toolchain:
 
     @property
     def cross(self) -> str:
-        return "" if self.arch.native or self.llvm else f"{self.arch.machine}-linux-gnu-"
+        return "" if self.arch.native or self.llvm else f"{self.arch.triple}-"
 
     @property
     def cc(self) -> str:

@@ -12,8 +12,11 @@ jobs:
   host:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
+    strategy:
+      matrix:
+        debian: [12, 13]
     container:
-      image: debian:12
+      image: debian:${{ matrix.debian }}
       # The sandbox's tests need user namespaces.
       options: --privileged
     steps:
@@ -25,9 +28,22 @@ jobs:
       - run: .venv/bin/mypy
       - run: .venv/bin/pytest --numprocesses=auto tests/host
 
-  matrix:
+  debian-13:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 60
+    container:
+      image: debian:13
+      options: --privileged
+    steps:
+      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git mmdebstrap
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The script passes the commit on in a bundle.
+      - run: git config --global --add safe.directory "$PWD" && tests/long/debian-13 /srv/debian-13
+
+  debian-12:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
     container:
       image: debian:12
       # This passes on /dev/kvm where the runner has it. patchbed uses it if it runs a guest.

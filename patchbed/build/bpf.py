@@ -15,7 +15,7 @@ from patchbed.build.kernel import Build
 from patchbed.build.make import environment
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
-from patchbed.toolchain import llvm_suffix
+from patchbed.toolchain import bpftool, llvm_suffix
 
 # `struct inner;` as a member, which embeds that struct. Linux has these since 6.19.
 UNNAMED_MEMBER = re.compile(rb"\t(?:struct|union) \w+;\n")
@@ -35,15 +35,18 @@ def headers(kernel: Build) -> Path:
         shutil.copy(inputs / "bpf.h", entry / "uapi/linux")
         helpers = declare_helpers(inputs, confined=kernel.confined)
         (entry / "bpf/bpf_helper_defs.h").write_text(helpers)
-        bpftool = process.which("bpftool") or "bpftool"  # It may be in sbin, and not on PATH.
-        dump: process.Command = [bpftool, "btf", "dump", "file", kernel.vmlinux, "format", "c"]
-        types = sandbox.run_script(dump, cwd=kernel.path, confined=kernel.confined)
-        (entry / "vmlinux.h").write_text(types)
+        (entry / "vmlinux.h").write_text(dump_types(kernel, "format", "c"))
 
     if not (kernel.path / "bpf/bpf.h").exists():
         raise CompileError(f"the tree of {kernel} has no BPF headers")
     key = _interface(kernel.path)
     return cache.entry("bpf-headers", f"{key}-confined" if kernel.confined else key, fill)
+
+
+def dump_types(kernel: Build, *options: str) -> str:
+    """What `bpftool btf dump` prints for the kernel."""
+    command: process.Command = [bpftool() or "bpftool", "btf", "dump", "file", kernel.vmlinux]
+    return sandbox.run_script([*command, *options], cwd=kernel.path, confined=kernel.confined)
 
 
 def declare_helpers(folder: Path, *, confined: bool) -> str:

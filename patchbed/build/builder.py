@@ -16,8 +16,10 @@ from patchbed.build.fragments import Config
 from patchbed.build.kbuild import Kbuild
 from patchbed.build.kernel import Build
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
+from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput, HostError
 from patchbed.progress import SILENT, Progress
+from patchbed.settings import BuildSettings
 from patchbed.source.tree import Tree
 from patchbed.toolchain import Toolchain
 
@@ -41,28 +43,23 @@ class Builder:
     remote: RemoteCompilers = LOCAL_ONLY
     # With --sandbox: a digest of the named source and series. Every tree is then confined.
     untrusted_input: str = ""
+    debian: Archive = dataclasses.field(default_factory=Archive)  # for what the host lacks
 
     @classmethod
-    def of(
-        cls,
-        kernel: Build,
-        *,
-        jobs: int,
-        log: Path,
-        progress: Progress,
-        remote: RemoteCompilers = LOCAL_ONLY,
-    ) -> "Builder":
+    def of(cls, kernel: Build, settings: BuildSettings, log: Path, progress: Progress) -> "Builder":
         """A builder with the config, toolchain and sandbox of an earlier build."""
-        sandbox = kernel.confined or not kernel.require_tree().untrusted_series
-        return cls(
-            kernel.config,
-            kernel.toolchain,
-            jobs,
-            log,
-            progress,
-            sandbox,
-            remote,
-            kernel.untrusted_input,
+        remote, debian = RemoteCompilers.of(settings), Archive.of(settings)
+        fresh = cls(kernel.config, kernel.toolchain, settings.jobs, log, progress)
+        return dataclasses.replace(fresh, remote=remote, debian=debian).like(kernel)
+
+    def like(self, kernel: Build) -> "Builder":
+        """This builder, with the config, toolchain and sandbox of an earlier build."""
+        return dataclasses.replace(
+            self,
+            config=kernel.config,
+            toolchain=kernel.toolchain,
+            sandbox=kernel.confined or not kernel.require_tree().untrusted_series,
+            untrusted_input=kernel.untrusted_input,
         )
 
     def quiet(self) -> "Builder":
@@ -129,7 +126,7 @@ class Builder:
         objects = repo.checkout / "-".join(filter(None, [name, self.config.profile]))
         if self.confines(tree):
             sandbox.require()
-        tools = (tree_tools.pahole(tree, self.progress),)
+        tools = (tree_tools.pahole(tree, self.debian, self.progress),)
 
         with repo.locked(self.progress):
             self.log.parent.mkdir(parents=True, exist_ok=True)
@@ -170,7 +167,7 @@ class Builder:
 
     def _versions(self, tree: Tree) -> dict[str, str]:
         """The version of each tool whose output ends up in the kernel."""
-        pahole = tree_tools.pahole(tree, self.progress)
+        pahole = tree_tools.pahole(tree, self.debian, self.progress)
         return self._toolchain_versions | {pahole.name: pahole.version()}
 
     def _prepare(self, objects: Path, versions: dict[str, str]) -> None:

@@ -8,6 +8,7 @@ from patchbed.build import fragments, selection
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.build.remote import RemoteCompilers
+from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
@@ -109,7 +110,10 @@ def builder_for(
     if wanted.sandbox_all:
         patches = [cache.digest_files(one.path) for one in stack]
         untrusted = cache.digest(wanted.source, wanted.ref, patches)
-    return Builder(config, toolchain, wanted.jobs, log, progress, wanted.sandbox, remote, untrusted)
+    debian = Archive.of(wanted)
+    return Builder(
+        config, toolchain, wanted.jobs, log, progress, wanted.sandbox, remote, untrusted, debian
+    )
 
 
 def base_tree(workspace: Workspace, wanted: BuildSettings, progress: Progress) -> Tree:

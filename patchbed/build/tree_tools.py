@@ -6,8 +6,10 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbed import debian_tools, doctor, sandbox, toolchain
-from patchbed.debian_tools import Package
+from patchbed import cache, doctor, sandbox, toolchain
+from patchbed.debian import programs
+from patchbed.debian.archive import Archive
+from patchbed.debian.programs import Program
 from patchbed.errors import HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
@@ -17,14 +19,19 @@ REQUIREMENTS = "Documentation/process/changes.rst"
 SPARSE_TEST = "scripts/checker-valid.sh"  # kbuild leaves sparse out unless this prints 1.
 
 # In the order in which they are tried.
-PAHOLES = Package("pahole", "trixie"), Package("pahole", "sid")
-SPARSE = Package("sparse", "sid", libc_only=True)
+PAHOLES = tuple(Program("usr/bin/pahole", "pahole", suite) for suite in ("trixie", "sid"))
+SPARSE = Program("usr/bin/sparse", "sparse", "sid", libc_only=True)
 
 
 @dataclass(frozen=True)
 class Tool:
     name: str
     folder: Path | None = None  # its cache entry, if it is from Debian
+
+    @classmethod
+    def fetch(cls, program: Program, archive: Archive, progress: Progress, for_: object) -> "Tool":
+        launcher = programs.fetch(program, archive, progress, for_=for_)
+        return cls(program.name, cache.entry_of(launcher))
 
     @property
     def program(self) -> str:
@@ -74,17 +81,15 @@ class Demands:
         return None if answer.strip() == "1" else f"refused by {SPARSE_TEST}"
 
 
-def pahole(tree: Tree, progress: Progress) -> Tool:
+def pahole(tree: Tree, archive: Archive, progress: Progress) -> Tool:
     demands, tool = Demands.of(tree), Tool("pahole")
     if not (problem := demands.pahole_problem(tool)):
         return tool
     minimum = ".".join(map(str, demands.pahole.minimum))
     cause = "Debian has none that is new enough"
     try:
-        for package in PAHOLES:
-            tool = Tool(
-                "pahole", debian_tools.fetch(package, needed_for=minimum, progress=progress)
-            )
+        for program in PAHOLES:
+            tool = Tool.fetch(program, archive, progress, minimum)
             if not demands.pahole_problem(tool):
                 return tool
     except HostError as error:
@@ -95,17 +100,16 @@ def pahole(tree: Tree, progress: Progress) -> Tool:
     )
 
 
-def sparse(tree: Tree, progress: Progress, *, confined: bool) -> Tool:
+def sparse(tree: Tree, archive: Archive, progress: Progress, *, confined: bool) -> Tool:
     """If Debian's cannot be had, this is the host's all the same: a build can do without."""
     demands, hosts = Demands.of(tree), Tool("sparse")
     if not (problem := demands.sparse_problem(hosts, confined=confined)):
         return hosts
     try:
-        folder = debian_tools.fetch(SPARSE, needed_for=demands.sparse_test, progress=progress)
+        return Tool.fetch(SPARSE, archive, progress, demands.sparse_test)
     except HostError as error:
         progress.say(f"this host's sparse is {problem}, and fetching Debian's failed: {error}")
         return hosts
-    return Tool("sparse", folder)
 
 
 @functools.lru_cache(maxsize=16)

@@ -133,8 +133,9 @@ class Machine:
         line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]
         line = line or command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
         line += ["-S"] if self.paused else []
+        if memory:  # QEMU 11 no longer takes a file as fd:, and file: came only with 8.2.
+            line += ["-incoming", f"exec:cat {memory.relative_to(self.folder)}"]
         with (
-            (memory or Path(os.devnull)).open("rb") as saved,
             self._token.open("w+b") as token,
             self.console.open("ab" if memory else "wb") as console,
             self.log.open("ab") as log,
@@ -143,12 +144,11 @@ class Machine:
             for entry in (kernel.path, root.parent):
                 eviction.lease(entry, self._token)
             launcher = subprocess.Popen(
-                [*line, "-incoming", f"fd:{saved.fileno()}"] if memory else line,
+                line,
                 cwd=self.folder,
                 stdin=token,
                 stdout=console,
                 stderr=log,
-                pass_fds=[saved.fileno()] if memory else [],
                 start_new_session=True,
             )
             state = State(launcher.pid, port, accel)

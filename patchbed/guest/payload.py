@@ -4,12 +4,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from patchbed import cache
 from patchbed.arch import ARCHES
 from patchbed.build import bpf
 from patchbed.build.kernel import Build, Kernel
-from patchbed.guest import keys, rootfs, shares
+from patchbed.debian.archive import Archive
+from patchbed.guest import bytecode, keys, rootfs, shares
 from patchbed.guest.console import READY
 from patchbed.process import CommandFailed
+from patchbed.progress import SILENT
 from patchbed.render import render
 from patchbed.settings import VmSettings
 from patchbed.workspace import GUEST_TOOLS, TEMPLATES
@@ -30,16 +33,15 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
         keys.generate(disk.parent, root)
         shutil.copy(TEMPLATES / "fstab", root / "etc")
         (root / "etc/waker.pl").write_text(render("waker.pl.j2", arch=ARCHES[kernel.arch]))
-        _add_guest_tools(root, kernel)
+        _add_guest_tools(root, kernel, Archive(settings.debian_mirror))
         for folder in (root, *root.glob("[!r]*/**/")):
             folder.chmod(0o755)
         rootfs.squash(Path(name), disk)
 
 
-def _add_guest_tools(root: Path, kernel: Kernel) -> None:
+def _add_guest_tools(root: Path, kernel: Kernel, archive: Archive) -> None:
     package = root / SITE_PACKAGES / "pbguest"
-    shutil.copytree(GUEST_TOOLS / "pbguest", package, ignore=shutil.ignore_patterns("__pycache__"))
-    rootfs.precompile(root, SITE_PACKAGES)
+    shutil.copytree(_compiled_package(archive), package)
 
     (root / "usr/bin").mkdir()
     for module in package.glob("commands/bpf_*.py"):
@@ -51,6 +53,18 @@ def _add_guest_tools(root: Path, kernel: Kernel) -> None:
 
     if isinstance(kernel, Build):
         _add_programs(package, kernel)
+
+
+def _compiled_package(archive: Archive) -> Path:
+    source = GUEST_TOOLS / "pbguest"
+
+    def fill(entry: Path) -> None:
+        package = entry / source.name
+        shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
+        bytecode.precompile(package, f"/{SITE_PACKAGES}/{source.name}", archive, SILENT)
+
+    key = cache.digest(bytecode.PYTHON, cache.digest_files(source))
+    return cache.entry("images", key, fill) / source.name
 
 
 def _add_programs(package: Path, kernel: Build) -> None:

@@ -1,18 +1,16 @@
 """The guest's root: Debian packages, unpacked but never run, so any architecture will do."""
 
-import compileall
-import py_compile
 import shutil
-import sys
 from pathlib import Path
 
 from patchbed import cache, doctor, process
 from patchbed.arch import Arch
+from patchbed.build.sysroot import LIBRARIES
+from patchbed.debian.archive import GUEST_SUITE, Archive
+from patchbed.guest import bytecode
 from patchbed.progress import Progress
 
-RECIPE = 2  # Raise it when the same packages should give a different image.
-SUITE = "bookworm"
-PYTHON = (3, 11)
+RECIPE = 3  # Raise it when the same packages should give a different image.
 PACKAGES = (
     "bash",
     "busybox-static",
@@ -27,6 +25,7 @@ PACKAGES = (
     *("ethtool", "iproute2", "iptables", "iputils-ping", "nftables"),
     # And their file systems and keys with these.
     *("e2fsprogs", "keyutils", "openssl", "util-linux"),
+    *LIBRARIES.values(),
 )
 UNWANTED = ("doc", "info", "locale", "man", "perl")  # under /usr/share
 
@@ -54,16 +53,16 @@ FILES = {
 def image(arch: Arch, *, mirror: str, progress: Progress) -> Path:
     def fill(entry: Path) -> None:
         doctor.require(doctor.to_boot(arch))
-        root = entry / "root"
-        options = ["--variant=extract", "--mode=chrootless", "--skip=check/chrootless"]
-        wanted = [f"--architectures={arch.debian}", f"--include={','.join(PACKAGES)}"]
+        root, archive = entry / "root", Archive(mirror)
         with progress.step(f"making the {arch.name} guest image"):
-            process.run(["mmdebstrap", *options, *wanted, SUITE, root, *filter(None, [mirror])])
+            archive.unpack(GUEST_SUITE, PACKAGES, root, arch=arch)
             _finish(root)
+            library = f"usr/lib/{bytecode.PYTHON.name}"
+            bytecode.precompile(root / library, f"/{library}", archive, progress)
             squash(root, entry / "root.squashfs")
         shutil.rmtree(root)
 
-    key = cache.digest(RECIPE, SUITE, arch.name, PACKAGES, APPLETS, FILES)
+    key = cache.digest(RECIPE, GUEST_SUITE, arch.name, PACKAGES, APPLETS, FILES)
     return cache.entry("images", key, fill, progress) / "root.squashfs"
 
 
@@ -78,20 +77,8 @@ def _finish(root: Path) -> None:
         (root / name).write_text(text)
     (root / "sbin/patchbed-init").chmod(0o755)
     for applet in APPLETS.split():
-        if not any((root / folder / applet).exists() for folder in ("bin", "usr/bin")):
+        if not (root / "bin" / applet).exists():
             (root / "bin" / applet).symlink_to("busybox")
-    precompile(root, "usr/lib/python{}.{}".format(*PYTHON))
-
-
-def precompile(root: Path, folder: str) -> None:
-    """Spare an emulated CPU the compiling, where our Python writes what the guest's reads."""
-    if sys.version_info[:2] == PYTHON:
-        compileall.compile_dir(
-            root / folder,
-            ddir=f"/{folder}",
-            quiet=2,
-            invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH,
-        )
 
 
 def squash(folder: Path, disk: Path) -> None:

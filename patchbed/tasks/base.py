@@ -161,6 +161,7 @@ def build_settings(c: Context, **flags: object) -> BuildSettings:
     values = dict(c.config.build)
     if (checkout := workspace(c).checkout) and not values["base"]:
         values |= {"base": BuildSettings.base, "source": values["source"] or str(checkout)}
+    values["debian_archive"] = values["debian_archive"] or c.config.vm["debian_mirror"]
     return settings.parse(BuildSettings, values | flags)
 
 

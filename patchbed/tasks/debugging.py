@@ -34,8 +34,7 @@ def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: boo
     kernel, machine = selection.selected(place), Machine(place.vm)
     doctor.require([program := doctor.gdb(kernel.toolchain.arch)])
     with ShownProgress() as progress:
-        jobs, log = build_settings(c).jobs, place.build / "build.log"
-        builder = Builder.of(kernel, jobs=jobs, log=log, progress=progress)
+        builder = Builder.of(kernel, build_settings(c), place.build / "build.log", progress)
         setup = debugging.commands(kernel, builder)
     if fragments.values(kernel.dot_config).get("RANDOMIZE_BASE") == "y":
         say("symbols will be wrong, unless you build with --config CONFIG_RANDOMIZE_BASE=n")

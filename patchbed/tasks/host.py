@@ -5,7 +5,7 @@ from json import dumps
 
 from invoke.context import Context
 
-from patchbed import arch
+from patchbed import arch, sandbox
 from patchbed.build import selection
 from patchbed.errors import HostError
 from patchbed.guest import host
@@ -49,6 +49,7 @@ def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
     print(f"PMU: {no_pmu or expected}")
     if no_pmu:
         print(f"For an emulated PMU: {host.EMULATED_PMU}")
+    print(f"Sandbox: {sandbox.why_not() or 'it works'}")
     for line in advice(missing):
         print(line, flush=True)
     if names := [need.name for need in missing if need in essential]:

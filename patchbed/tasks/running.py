@@ -46,11 +46,9 @@ def runner_for(c: Context, vm: VmSettings, results: Path | None = None, **option
 def builder_for(c: Context, kernel: Build, runner: "Runner") -> "Builder":
     """One that builds as the kernel was built."""
     from patchbed.build.builder import Builder
-    from patchbed.build.remote import RemoteCompilers
 
-    wanted, log = build_settings(c), workspace(c).build / "build.log"
-    remote = RemoteCompilers.of(wanted)
-    return Builder.of(kernel, jobs=wanted.jobs, log=log, progress=runner.progress, remote=remote)
+    log = workspace(c).build / "build.log"
+    return Builder.of(kernel, build_settings(c), log, runner.progress)
 
 
 def show_case(case: "Case") -> None:

@@ -120,16 +120,22 @@ class Debian(Server):
             Path(root, "DEBIAN/control").write_text(control)
             subprocess.run(["dpkg-deb", "--nocheck", "-b", root, deb], check=True)
 
-        folder, name = self.folder / "dists" / suite, "main/binary-amd64/Packages"
-        (index := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with index.open("a") as file:
-            file.write(f"{control}Filename: pool/{deb.name}\nSize: {deb.stat().st_size}\n")
-            file.write(f"SHA256: {sha256(deb)}\n\n")
-        release = folder / "Release"
-        release.write_text(
-            f"Suite: {suite}\nDate: Thu, 01 Jan 2015 00:00:00 UTC\nComponents: main\n"
-            f"Architectures: amd64\nSHA256:\n {sha256(index)} {index.stat().st_size} {name}\n"
-        )
-        if signed_by:
-            self.signer.gpg("-u", signed_by, "-o", folder / "InRelease", "--clearsign", release)
+        stanza = f"{control}Filename: pool/{deb.name}\nSize: {deb.stat().st_size}\n"
+        stanza += f"SHA256: {sha256(deb)}\n\n"
+        write_suite(self.folder, suite, stanza, self.signer, signed_by)
         return deb
+
+
+def write_suite(archive, suite, stanzas, signer, signed_by="archive"):
+    """Add packages to a suite's index."""
+    folder, name = archive / "dists" / suite, "main/binary-amd64/Packages"
+    (index := folder / name).parent.mkdir(parents=True, exist_ok=True)
+    with index.open("a") as file:
+        file.write(stanzas)
+    release = folder / "Release"
+    release.write_text(
+        f"Suite: {suite}\nDate: Thu, 01 Jan 2015 00:00:00 UTC\nComponents: main\n"
+        f"Architectures: amd64\nSHA256:\n {sha256(index)} {index.stat().st_size} {name}\n"
+    )
+    if signed_by:
+        signer.gpg("-u", signed_by, "-o", folder / "InRelease", "--clearsign", release)

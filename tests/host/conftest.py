@@ -9,11 +9,13 @@ import shutil
 import signal
 import subprocess
 import tarfile
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import fake_guest
 import pytest
+from archives import Signer
 from invoke import Collection, Program
 from verdicts import bed  # noqa: F401 (a fixture)
 
@@ -139,6 +141,15 @@ class Sandbox:
 
     def config(self, *arguments):
         return Path(self.build(*arguments)["kernel"]).with_name("config").read_text().splitlines()
+
+
+@pytest.fixture(scope="session")
+def signer():
+    if not (shutil.which("apt-get") and shutil.which("gpg")):
+        pytest.skip("needs apt and gpg")
+    with tempfile.TemporaryDirectory() as home:  # Short, for the agent's socket.
+        yield Signer(Path(home))
+        subprocess.run(["gpgconf", "--homedir", home, "--kill", "gpg-agent"], check=True)
 
 
 @pytest.fixture

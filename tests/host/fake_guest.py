@@ -23,6 +23,7 @@ from pathlib import Path
 import pytest
 
 from patchbed import cache, doctor
+from patchbed.build.sysroot import Sysroot
 from patchbed.guest import boot, guest, machine, payload, rootfs
 from patchbed.guest.console import READY
 from patchbed.guest.ssh import Disconnected
@@ -175,6 +176,7 @@ def install(monkeypatch):
     monkeypatch.setattr(guest, "Connection", LocalConnection)
     monkeypatch.setattr(Watchdog, "now", clock)
     monkeypatch.setattr(rootfs, "image", root_image)
+    monkeypatch.setattr(Sysroot, "fetch", lambda arch, *_: Sysroot(arch, Path("/")))
     monkeypatch.setattr(recording, "record", record)
     monkeypatch.setattr(doctor, "to_boot", lambda arch: [])
     monkeypatch.setattr(payload, "write", lambda *_: None)

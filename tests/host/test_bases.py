@@ -4,12 +4,9 @@ import dataclasses
 import json
 import shlex
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
-from archives import Debian, KernelOrg, Signer, make_tarball
+from archives import Debian, KernelOrg, make_tarball
 
 from patchbed import cache
 from patchbed.build import request, selection
@@ -33,15 +30,6 @@ def korg(box, tmp_path, monkeypatch):
         monkeypatch.setenv("INVOKE_BUILD_SNAPSHOTS", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
-
-
-@pytest.fixture(scope="module")
-def signer():
-    if not (shutil.which("apt-get") and shutil.which("gpg")):
-        pytest.skip("needs apt and gpg")
-    with tempfile.TemporaryDirectory() as home:  # Short, for the agent's socket.
-        yield Signer(Path(home))
-        subprocess.run(["gpgconf", "--homedir", home, "--kill", "gpg-agent"], check=True)
 
 
 @pytest.fixture

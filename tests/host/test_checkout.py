@@ -10,8 +10,10 @@ import watchfiles
 
 from patchbed import cache
 from patchbed.build import selection, symbols
+from patchbed.build.builder import Builder
 from patchbed.build.make import BuildFailed
 from patchbed.progress import SILENT, Progress
+from patchbed.settings import BuildSettings
 from patchbed.source import origin
 from patchbed.suites.selftests import progs
 from patchbed.suites.selftests.builder import SelftestBuilder
@@ -324,8 +326,10 @@ def test_a_selftests_error_names_the_users_file(box, linux, tmp_path):
     shutil.copytree(linux / "tools", tmp_path / "scratch/tools")
     kernel = selection.selected(Workspace(linux / ".patchbed"))
 
+    shop = SelftestBuilder(kernel, Builder.of(kernel, BuildSettings(), tmp_path / "log", SILENT))
+
     with pytest.raises(BuildFailed) as failure:
-        SelftestBuilder(kernel, 1, tmp_path / "log", SILENT).make(tmp_path / "scratch", "tools/bpf")
+        shop.make_for_host(tmp_path / "scratch", "tools/bpf")
 
     [(_, error)] = progs.culprits(failure.value, None)
     assert error.startswith(f"{file}:1:")

@@ -12,6 +12,7 @@ from patchbed import sandbox
 from patchbed.build import bpf, debugging, selection, symbols
 from patchbed.build.builder import Builder
 from patchbed.progress import SILENT
+from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace
 
 
@@ -113,7 +114,7 @@ def test_the_flag_confines_a_tree_that_would_be_trusted(box, tmp_path):
     confined = box.build("--source", box.linux, "--sandbox")["kernel"]
 
     kernel = selected(box)
-    again = Builder.of(kernel, jobs=1, log=tmp_path / "log", progress=SILENT)
+    again = Builder.of(kernel, BuildSettings(), tmp_path / "log", SILENT)
     assert not (tmp_path / "canary").exists()
     assert (kernel.confined, kernel.flags[-1]) == (True, "--sandbox")
     assert again.key(kernel.tree) == kernel.path.name

@@ -119,3 +119,30 @@ def test_a_test_needs_the_files_that_its_programs_and_tools_open(tmp_path):
         path.write_text(text)
 
     assert Sources(tmp_path).needs("t").loaded == {"types", "tool_kern"}
+
+
+NEWER_MAKEFILE = """\
+ARENA_SKEL := arena/arena.skel.h
+$(OUTPUT)/$(TRUNNER_BINARY): $(TRUNNER_TEST_OBJS) \\
+\t$(OUTPUT)/veristat
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "left_out", "extras"),
+    [
+        ("", {"ARENA_SKEL": []}, set()),
+        ('#include "arena/arena.skel.h"', {}, set()),
+        ('char *tool = "./veristat";', {"ARENA_SKEL": []}, {"veristat"}),
+        ("#include <bpftool_helpers.h>", {"ARENA_SKEL": []}, {"bpftool"}),
+    ],
+)
+def test_a_library_or_tool_is_built_only_for_a_test_that_uses_it(tmp_path, code, left_out, extras):
+    (tmp_path / FOLDER / "prog_tests").mkdir(parents=True)
+    (tmp_path / FOLDER / "Makefile").write_text(NEWER_MAKEFILE)
+    (tmp_path / FOLDER / "prog_tests/t.c").write_text(f"{code}\nvoid test_t(void) {{}}")
+    sources = Sources(tmp_path)
+
+    needs = sources.needs("t")
+
+    assert (sources.lists(needs), needs.extras) == (left_out, extras)

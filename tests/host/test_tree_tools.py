@@ -6,10 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import archives
 import pytest
 from reviews import checks, review
 
-from patchbed import debian_tools
+from patchbed import doctor, sandbox, toolchain
+from patchbed.arch import ARCHES
 from patchbed.build.kbuild import BIN
 
 REQUIREMENTS = "Documentation/process/changes.rst"
@@ -27,14 +29,15 @@ def package(folder, name, files, depends=""):
     (root / "DEBIAN/control").write_text(f"{control}Maintainer: Test\nDescription: test\n")
     subprocess.run(["dpkg-deb", "-Znone", "--build", root, deb], check=True, capture_output=True)
     digest = hashlib.sha256(deb.read_bytes()).hexdigest()
-    return f"{control}Filename: {deb.name}\nSize: {deb.stat().st_size}\nSHA256: {digest}\n\n"
+    place = deb.relative_to(folder.parent)
+    return f"{control}Filename: {place}\nSize: {deb.stat().st_size}\nSHA256: {digest}\n\n"
 
 
 @pytest.fixture
-def publish(tmp_path, monkeypatch):
+def publish(tmp_path, monkeypatch, signer):
     """publish(suite, program, text) makes a suite whose program prints the text."""
-    line = f"deb [trusted=yes] copy:{tmp_path}/debian/{{}} ./\n"
-    monkeypatch.setattr(debian_tools, "source_line", line.format)
+    monkeypatch.setenv("INVOKE_BUILD_DEBIAN_ARCHIVE", f"copy://{tmp_path}/debian")
+    monkeypatch.setenv("INVOKE_BUILD_DEBIAN_KEYRING", str(signer.keyring))
     loader = next(Path("/usr/lib").glob(f"{os.uname().machine}-linux-gnu/ld-linux-*"))
     libc = {path.relative_to("/"): path for path in (loader, loader.with_name("libc.so.6"))}
 
@@ -44,7 +47,8 @@ def publish(tmp_path, monkeypatch):
         source = f'#include <stdio.h>\nint main(void) {{ puts("{text}"); }}'
         subprocess.run(["gcc", "-xc", "-", "-o", folder / "a"], input=source.encode(), check=True)
         index = package(folder, name, {f"usr/bin/{name}": folder / "a"}, "Depends: libc6\n")
-        (folder / "Packages").write_text(index + package(folder, "libc6", libc))
+        index += package(folder, "libc6", libc)
+        archives.write_suite(tmp_path / "debian", suite, index, signer)
 
     return add
 
@@ -142,3 +146,40 @@ def test_pahole_uses_threads_only_where_its_output_stays_the_same(tmp_path, give
     output = subprocess.check_output([BIN / "patchbed-pahole", *given], env={"PATH": str(tmp_path)})
 
     assert output.decode().splitlines() == passed
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_ubuntus_bpftool_is_found_behind_its_wrapper(tmp_path, monkeypatch):
+    wrapper = script(tmp_path / "sbin/bpftool", "echo bpftool not found for kernel >&2; exit 2")
+    monkeypatch.setenv("PATH", str(wrapper.parent), prepend=os.pathsep)
+    monkeypatch.setattr(toolchain, "UBUNTU_TOOLS", tmp_path / "linux-tools")
+    monkeypatch.setattr(doctor, "_os_release", lambda: {"ID": "ubuntu", "ID_LIKE": "debian"})
+    [need] = [need for need in doctor.to_boot(ARCHES["x86_64"]) if need.name == "bpftool"]
+    assert (need.problem(), doctor.install_command([need])[-1]) == (
+        "missing",
+        "linux-tools-generic",
+    )
+
+    real = script(tmp_path / "linux-tools/6.8.0-31-generic/bpftool", "echo bpftool v7.4.0")
+
+    assert (need.problem(), toolchain.bpftool()) == (None, str(real))
+
+
+@pytest.mark.parametrize("restricted", [True, False])
+def test_apparmor_is_blamed_only_where_it_restricts(box, tmp_path, monkeypatch, restricted):
+    bwrap = script(tmp_path / "bin/bwrap", "echo bwrap: setting up uid map: denied >&2; exit 1")
+    monkeypatch.setenv("PATH", str(bwrap.parent), prepend=os.pathsep)
+    monkeypatch.setattr(sandbox, "APPARMOR_RULE", box.write("rule", f"{restricted:d}\n"))
+
+    build, check = box.invoke("build", "--sandbox"), box.invoke("doctor")
+
+    assert build.status == 3
+    for text in (build.err, check.out):
+        assert "setting up uid map" in text
+        assert ("bwrap-userns-restrict" in text) == restricted

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import debian_tools, process
+from patchbed import process
 from patchbed.errors import HostError
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
@@ -29,6 +29,7 @@ SUITES = (
     *("testing", "unstable", "experimental"),
 )
 SECURITY_SUITES = "oldstable-security", "stable-security"
+HOST_ARCHIVE = re.compile(r"(?m)^'(.*/debian(?:-security)?(?:\.list)?/)dists/[^/]+/main/")
 STANZA = re.compile(r"(?m)^Package: linux-source-\d+\.\d+\n(?:.+\n?)+")
 
 # apt reads this after the host's configuration. The host's hooks would act on the host's state.
@@ -86,7 +87,8 @@ def _archives(settings: BuildSettings) -> list[str]:
         return [settings.debian_archive]
     if not (process.which("apt-get") and Path(settings.debian_keyring).expanduser().exists()):
         return []
-    return debian_tools.host_archives()
+    query = ["--option=pkgCacheFile::Generate=false", "--print-uris", "update"]
+    return sorted(set(HOST_ARCHIVE.findall(process.run(["apt-get", *query]))))
 
 
 def _update(state: Path, archives: list[str], keyring: Path) -> str:

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from patchbed import process
 from patchbed.arch import ARCHES
-from patchbed.build import symbols
+from patchbed.build import bpf, symbols
 from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, CheckFailed, unknown
 from pbguest import tracefs
@@ -114,5 +113,5 @@ class Functions:
 
     @functools.cached_property
     def _types(self) -> dict[int, Type]:
-        dump = process.run(["bpftool", "--json", "btf", "dump", "file", self._kernel.vmlinux])
+        dump = bpf.dump_types(self._kernel, "--json")
         return {entry["id"]: entry for entry in json.loads(dump)["types"]}

@@ -8,7 +8,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from patchbed.build.make import BuildFailed
-from patchbed.errors import HostError
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared
@@ -21,7 +20,12 @@ from patchbed.suites.selftests.needs import Needs, Sources
 
 # test_progs looks for this module whatever it is to run, and says so.
 MODULE_CHATTER = re.compile(r"\A(.*bpf_testmod\.ko.*\n)+")
-NO_LIBRARY = re.compile(r"\A\./test_progs: .*(shared libraries|version `.*' not found).*")
+# Newer ones end at once, whatever they are to run, if the kernel cannot take their certificate.
+NO_KEYRING = re.compile(r"\AFailed to add libbpf_session_key.*")
+KEYRING = "CONFIG_X509_CERTIFICATE_PARSER CONFIG_CRYPTO_RSA CONFIG_CRYPTO_SHA256"
+# Newer ones also kill a test after two minutes, which an emulated CPU may need. We keep the time.
+NO_WATCHDOG = "--watchdog-timeout=1000000"
+WATCHDOG_CHATTER = re.compile(r"WATCHDOG: test case .* executes for \d+ seconds\.\.\.\n")
 # Or else each subtest gives back the megabytes of the kernel's BTF, and faults them in again.
 KEEP_MEMORY = "GLIBC_TUNABLES=" + ":".join(
     f"glibc.malloc.{name}_threshold={32 << 20}" for name in ("mmap", "trim")
@@ -66,12 +70,13 @@ class Bpf(SelftestCollection):
 
         What skips is run again with it, for the reason.
         """
-        case = _run(test, subtests, shell)
+        options = [NO_WATCHDOG] if self._sources.has_watchdog else []
+        case = _run(test, subtests, shell, *options)
         skipped = [leaf.name for leaf in case.leaves if leaf.outcome is Outcome.SKIPPED]
         if not skipped or shell.guest.lost:
             return case
         again = [name.partition("/")[2] for name in skipped if name != test]
-        return with_skip_reasons(case, _run(test, again, shell, "-v"))
+        return with_skip_reasons(case, _run(test, again, shell, *options, "-v"))
 
     def source(self, test: str) -> str:
         return self._sources.code(test)
@@ -112,9 +117,9 @@ def _run(test: str, subtests: Sequence[str], shell: Shell, *options: str) -> Cas
     # One test may be hundreds of subtests, so it gets more time for as long as it prints.
     output = shell.run(command, must_keep_printing=True)
 
-    printed = output.text
-    if lacking := NO_LIBRARY.match(printed):
-        raise HostError(f"what this host builds does not run in the guest: {lacking[0]}")
+    printed = WATCHDOG_CHATTER.sub("", output.text)
+    if refusal := NO_KEYRING.match(printed):
+        return Case(test, Outcome.FAILED, refusal[0], f"{printed}test_progs needs {KEYRING}\n")
     if "Failed to load bpf_testmod.ko" not in printed:
         printed = MODULE_CHATTER.sub("", printed)
     return transcript.read(test, printed, output.status)

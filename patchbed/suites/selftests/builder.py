@@ -4,8 +4,8 @@ The files come from git and not from the checkout, which another build may switc
 """
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed import cache, doctor, sandbox
@@ -13,11 +13,11 @@ from patchbed.build import error_paths
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.build.make import Make
-from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
-from patchbed.errors import BadInput
+from patchbed.build.remote import LOCAL_ONLY
+from patchbed.build.sysroot import Sysroot
 from patchbed.progress import Progress
 from patchbed.source.tree import Tree
-from patchbed.toolchain import llvm_suffix, version
+from patchbed.toolchain import version
 
 RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
 SELFTESTS = "tools/testing/selftests"
@@ -27,25 +27,24 @@ SHARED = ("tools/arch", "tools/build", "tools/include", "tools/lib", "tools/scri
 @dataclass(frozen=True)
 class SelftestBuilder:
     kernel: Build
-    jobs: int
-    log: Path
-    progress: Progress
-    remote: RemoteCompilers = LOCAL_ONLY  # only for kernels: its hosts may lack our clang
+    builder: Builder  # of that kernel
 
     @classmethod
     def beside(cls, builder: Builder, kernel: Build) -> "SelftestBuilder":
         log = builder.log.with_name("selftests.log")
-        return cls(kernel, builder.jobs, log, builder.progress, builder.remote)
+        return cls(kernel, replace(builder.like(kernel), log=log))
 
     @property
     def tree(self) -> Tree:
         return self.kernel.require_tree()
 
     @property
-    def builder(self) -> Builder:
-        return Builder.of(
-            self.kernel, jobs=self.jobs, log=self.log, progress=self.progress, remote=self.remote
-        )
+    def progress(self) -> Progress:
+        return self.builder.progress
+
+    @functools.cached_property
+    def sysroot(self) -> Sysroot:
+        return Sysroot.fetch(self.kernel.toolchain.arch, self.builder.debian, self.progress)
 
     @functools.cached_property
     def kconfigs(self) -> Path:
@@ -65,8 +64,6 @@ class SelftestBuilder:
 
     def made(self, what: str, key: object, make: Callable[[Path, Path], None]) -> Path:
         """A cache entry that make(scratch, entry) fills. Untrusted trees share theirs with none."""
-        if not self.kernel.toolchain.arch.native:
-            raise BadInput(f"{what} cannot be built for {self.kernel.arch} on this host")
         doctor.require(doctor.to_build_selftests())
 
         def fill(entry: Path) -> None:
@@ -74,18 +71,34 @@ class SelftestBuilder:
                 sandbox.require()
             (scratch := entry / ".scratch").mkdir()
             try:
-                with self.progress.step(f"building {what} (log: {self.log})"):
+                with self.progress.step(f"building {what} (log: {self.builder.log})"):
                     make(scratch, entry)
             finally:
                 cache.delete(scratch)
 
-        compilers = version("gcc"), version(f"clang{llvm_suffix()}")
+        compilers = version("gcc"), self.sysroot.key()
         confined = ("confined", self.kernel.untrusted_input) if self.kernel.confined else ()
         digest = cache.digest(RECIPE, key, compilers, self.tree.untrusted_series, *confined)
         return cache.entry("selftests", digest, fill, self.progress)
 
     def make(self, scratch: Path, folder: str, *arguments: str, read: Sequence[Path] = ()) -> str:
-        """Run make in a folder of a scratch tree, and return what it printed."""
+        """Build for the guest, in a folder of a scratch tree. Return what make printed."""
+        sysroot = self.sysroot
+        words = *sysroot.make_variables(), *arguments
+        return self._make(scratch, folder, words, sysroot.environment(), [sysroot.path, *read])
+
+    def make_for_host(self, scratch: Path, folder: str, *arguments: str) -> str:
+        """Build a tool that the build itself runs."""
+        return self._make(scratch, folder, ["HOSTCC=ccache gcc", *arguments], {}, [])
+
+    def _make(
+        self,
+        scratch: Path,
+        folder: str,
+        arguments: Sequence[str],
+        env: Mapping[str, str],
+        read: Sequence[Path],
+    ) -> str:
         # Each build has a new scratch tree. To share objects, ccache must ignore its path.
         shared = {
             "CCACHE_BASEDIR": str(scratch),
@@ -95,12 +108,12 @@ class SelftestBuilder:
         make = Make(
             "selftests",
             cwd=sandbox.inside(scratch, folder),
-            jobs=self.jobs or LOCAL_ONLY.jobs(),
-            log=self.log,
-            env=shared,
+            jobs=self.builder.jobs or LOCAL_ONLY.jobs(),  # distcc's hosts lack the sysroot.
+            log=self.builder.log,
+            env={**env, **shared},
             confined=self.kernel.confined,
             read=read,
             write={scratch: scratch},
         )
-        with error_paths.rewritten(self.tree, top=scratch, cwd=make.cwd, log=self.log):
+        with error_paths.rewritten(self.tree, top=scratch, cwd=make.cwd, log=make.log):
             return "\n".join(make.run("--output-sync=target", *arguments))

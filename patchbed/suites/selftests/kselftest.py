@@ -100,7 +100,7 @@ class Kselftest(SelftestCollection):
             treefiles.copy(self._sources, scratch)
             top, installed = scratch / SELFTESTS, scratch / "installed"
             include = " ".join(f"-isystem {path}" for path in headers)
-            flags = "CC=ccache gcc", f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
+            flags = f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
             places = f"SRC_PATH={top}", f"OBJ_PATH={installed}"  # for TEST_INCLUDES
             for name in (self._name, *self._libraries(scratch)):
                 arguments = "install", f"INSTALL_PATH={installed / name}", *places, *flags

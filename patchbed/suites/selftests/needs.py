@@ -31,6 +31,7 @@ class Needs:
     loaded: frozenset[str] = frozenset()  # those programs whose files are opened in the guest
     extras: frozenset[str] = frozenset()  # whatever else is run or opened there
     modules: frozenset[str] = frozenset()  # as FOLDER/NAME
+    libraries: frozenset[str] = frozenset()  # the Makefile's variables for skeletons of libraries
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(**{name: mine | vars(other)[name] for name, mine in vars(self).items()})
@@ -62,7 +63,7 @@ class Sources:
         code = self._with_includes(self._test(file))
         strings = _strings(code)
         words = set(re.findall(r"[\w.-]+", strings))
-        extras = self._extras(words)
+        extras = self._extras(words) | ({"bpftool"} if "bpftool_helpers.h" in code else set())
         loaded = self._loaded(strings, words) | self._loaded_by_others(file, extras)
 
         files = self._linked_with(file)
@@ -74,6 +75,7 @@ class Sources:
             loaded=frozenset(loaded),
             extras=frozenset(extras),
             modules=frozenset(self._modules(code + self._with_includes(*own))),
+            libraries=frozenset(name for name, file in self._libraries.items() if file in code),
         )
 
     def code(self, test: str) -> str:
@@ -98,7 +100,7 @@ class Sources:
             name: [item for item in items if self.parts(item.partition(".")[0]) <= needs.programs]
             for name, items in self.variables.items()
             if re.fullmatch(r"LSKELS\w*|LINKED_SKELS", name)
-        }
+        } | {name: [] for name in self._libraries.keys() - needs.libraries}
 
     @functools.cached_property
     def targets(self) -> set[str]:
@@ -106,6 +108,25 @@ class Sources:
         listed = self.variables.get("TRUNNER_EXTRA_FILES", [])
         made = (word.removeprefix("$(OUTPUT)/") for word in listed if word.startswith("$(OUTPUT)/"))
         return {name for name in made if not name.endswith(".ko")}
+
+    @property
+    def has_watchdog(self) -> bool:
+        return '"watchdog-timeout"' in self._code(self.folder / "test_progs.c")
+
+    @functools.cached_property
+    def always_made(self) -> set[str]:
+        """The programs that the Makefile makes with test_progs, whether or not a test runs them."""
+        rules = re.findall(r"(?m)^\$\(OUTPUT\)/\$\(TRUNNER_BINARY\):(.*)", self.makefile)
+        return set(re.findall(r"\$\(OUTPUT\)/([\w-]+)", " ".join(rules)))
+
+    @functools.cached_property
+    def _libraries(self) -> dict[str, str]:
+        """The skeletons that come from a folder with its own Makefile, such as libarena's."""
+        return {
+            name: items[0]
+            for name, items in self.variables.items()
+            if name.endswith("_SKEL") and len(items) == 1
+        }
 
     @functools.cached_property
     def _for_linking(self) -> set[str]:
@@ -137,7 +158,7 @@ class Sources:
         globs = re.findall(r"(?:^|(?<= ))\w[\w.*/-]*", listed)
         plain = [p.relative_to(self.folder) for glob in globs for p in self.folder.glob(glob)]
         named = {str(path) for path in plain if {path.name, path.stem} & words}
-        return named | (words & {*self.targets, "bpftool"})
+        return named | (words & {*self.targets, *self.always_made, "bpftool"})
 
     def _modules(self, code: str) -> set[str]:
         words = set(re.findall(r"\w+", code))

@@ -62,7 +62,8 @@ class Evidence:
 
 def examine(step: Step, builder: Builder) -> Evidence | Error:
     """Build the tree of one patch. If that fails, return why."""
-    sparse = tree_tools.sparse(step.after, builder.progress, confined=builder.confines(step.after))
+    confined = builder.confines(step.after)
+    sparse = tree_tools.sparse(step.after, builder.debian, builder.progress, confined=confined)
     version = linting.sparse_version(sparse)
 
     def gather() -> Evidence:

@@ -1,0 +1,89 @@
+"""The guest's own headers and libraries, and the compilers that build programs against them.
+
+A program that was linked against the host's C library would not start in the guest wherever the
+host's is the newer.
+"""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import cache, doctor
+from patchbed.arch import Arch
+from patchbed.debian.archive import GUEST_SUITE, Archive
+from patchbed.progress import Progress
+from patchbed.toolchain import Toolchain, llvm_suffix, version
+
+RECIPE = 1  # Raise it when the same packages should give a different cache entry.
+
+# What the kernel's selftests link against. The guest's root has the second of each pair.
+LIBRARIES = {
+    "libc6-dev": "libc6",
+    "libcap-dev": "libcap2",
+    "libcap-ng-dev": "libcap-ng0",
+    "libelf-dev": "libelf1t64",
+    "libgcc-14-dev": "libgcc-s1",  # for clang, which has no start files of its own
+    "libmnl-dev": "libmnl0",
+    "libnuma-dev": "libnuma1",
+    "libpopt-dev": "libpopt0",
+    "libssl-dev": "libssl3t64",
+    "liburing-dev": "liburing2",
+}
+
+
+@dataclass(frozen=True)
+class Sysroot:
+    arch: Arch
+    path: Path
+
+    @classmethod
+    def fetch(cls, arch: Arch, archive: Archive, progress: Progress) -> "Sysroot":
+        def fill(entry: Path) -> None:
+            with progress.step(f"fetching the {arch.name} guest's libraries"):
+                archive.unpack(GUEST_SUITE, list(LIBRARIES), entry / "root", arch=arch)
+            for unwanted in ("etc", "var", "usr/share/doc", "usr/share/man"):
+                shutil.rmtree(entry / "root" / unwanted, ignore_errors=True)
+
+        doctor.require(doctor.to_build(Toolchain(arch)))
+        key = cache.digest(RECIPE, "sysroot", GUEST_SUITE, arch.name, LIBRARIES)
+        return cls(arch, cache.entry("images", key, fill, progress) / "root")
+
+    @property
+    def gcc(self) -> list[str]:
+        """The host's gcc, or its cross gcc, which would look in its own C library first."""
+        gcc, usr = Toolchain(self.arch).cc, self.path / "usr"
+        # These come after the caller's own, so that the kernel's UAPI headers can replace Debian's.
+        headers = "-iwithprefix", "include", f"-idirafter{usr}/include/{self.arch.triple}"
+        libraries = usr / "lib" / self.arch.triple
+        return [
+            *(gcc, f"--sysroot={self.path}", "-nostdinc", *headers, f"-idirafter{usr}/include"),
+            *(f"-B{libraries}", f"-Wl,-rpath-link={libraries}"),
+        ]
+
+    @property
+    def clang(self) -> list[str]:
+        """A later --target=bpf overrides this one."""
+        return [f"clang{llvm_suffix()}", f"--target={self.arch.triple}", f"--sysroot={self.path}"]
+
+    def make_variables(self) -> list[str]:
+        """For the Makefiles under a kernel's tools/."""
+        binutils = Toolchain(self.arch)
+        return [
+            f"ARCH={self.arch.srcarch}",
+            f"CC=ccache {' '.join(self.gcc)}",
+            f"CLANG=ccache {' '.join(self.clang)}",
+            *(f"{name.upper()}={binutils.binutil(name)}" for name in ("ar", "ld", "objcopy")),
+        ]
+
+    def environment(self) -> dict[str, str]:
+        """With this, pkg-config knows the guest's libraries and none of the host's."""
+        folders = f"lib/{self.arch.triple}", "share"
+        return {
+            "PKG_CONFIG_SYSROOT_DIR": str(self.path),
+            "PKG_CONFIG_LIBDIR": ":".join(f"{self.path}/usr/{name}/pkgconfig" for name in folders),
+            "PKG_CONFIG_PATH": "",
+        }
+
+    def key(self) -> object:
+        """For the cache keys of what is built against it."""
+        return str(self.path), version(self.gcc[0]), version(self.clang[0])

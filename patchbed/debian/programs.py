@@ -1,0 +1,62 @@
+"""Programs from a newer Debian than the host, unpacked into the cache. This needs no root.
+
+Each runs on the C library of its own suite, through that library's loader.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import cache
+from patchbed.debian.archive import Archive
+from patchbed.errors import HostError
+from patchbed.progress import Progress
+
+RECIPE = 2  # Raise it when the same package should give a different cache entry.
+
+LAUNCHER = """\
+#!/bin/sh
+root=${{0%/bin/*}}/root
+exec "$root/{loader}" --library-path "$root/{libraries}" "$root/{program}" "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Program:
+    path: str  # in its package
+    package: str
+    suite: str
+    libc_only: bool = False  # It needs none of the package's other dependencies.
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).name
+
+
+def fetch(program: Program, archive: Archive, progress: Progress, *, for_: object = None) -> Path:
+    """Return the script that runs the program. It lies alone in a folder that can go on PATH.
+
+    A suite changes over time, so it is asked again for each new value of `for_`.
+    """
+
+    def fill(entry: Path) -> None:
+        with progress.step(f"fetching {program.name} from Debian {program.suite}"):
+            if program.libc_only:
+                archive.unpack(program.suite, ["libc6"], entry / "root", alone=[program.package])
+            else:
+                archive.unpack(program.suite, [program.package], entry / "root")
+        _write_launcher(program, entry)
+
+    entry = cache.entry("tools", cache.digest(RECIPE, program, for_), fill, progress)
+    return entry / "bin" / program.name
+
+
+def _write_launcher(program: Program, entry: Path) -> None:
+    root = entry / "root"
+    found = next(root.glob("usr/lib/*-linux-gnu/ld-linux-*"), None)
+    if not found:
+        raise HostError(f"the libc6 of Debian {program.suite} has no loader in /usr/lib")
+    loader, launcher = found.relative_to(root), entry / "bin" / program.name
+    launcher.parent.mkdir()
+    text = LAUNCHER.format(loader=loader, libraries=loader.parent, program=program.path)
+    launcher.write_text(text)
+    launcher.chmod(0o755)

@@ -1,0 +1,51 @@
+"""The kernels that CI does not compile must at least take our series and our configs."""
+
+import dataclasses
+
+import pytest
+
+from patchbed import arch
+from patchbed.build import fragments, request
+from patchbed.progress import SILENT
+from patchbed.settings import BuildSettings
+from patchbed.source.apply import apply
+from patchbed.workspace import SHIPPED, Workspace
+
+NEWEST = "debian:mainline"
+
+
+@pytest.fixture(scope="module", params=["6.1", "6.12", NEWEST])
+def base(request, tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("bases"))
+    return workspace, BuildSettings(base=request.param, refresh=True)
+
+
+@pytest.fixture(scope="module")
+def patched(base):
+    """The base, with our series if they have been ported to it."""
+    workspace, wanted = base
+    tree = request.base_tree(workspace, wanted, SILENT)
+    ported = (SHIPPED / "patches/read-sample" / tree.base).exists()
+    assert ported or wanted.base == NEWEST
+    return apply(tree, request.stack_for(workspace, wanted) if ported else [], SILENT)
+
+
+@pytest.mark.parametrize(
+    ("name", "profile", "option"),
+    [
+        *((name, "", "DEBUG_INFO_BTF") for name in arch.ARCHES),
+        ("x86_64", "debug", "KASAN"),
+        ("x86_64", "selftests", "BPF_LSM"),
+    ],
+)
+def test_it_applies_and_configures(base, patched, name, profile, option):
+    workspace, wanted = base
+    wanted = dataclasses.replace(wanted, arch=name, profile=profile)
+
+    with request.builder_for(workspace, wanted, [], SILENT).configured_tree(patched) as kbuild:
+        granted = fragments.values(kbuild.file(".config"))
+
+    # A shipped option that a tree drops is passed over, so look for those that no guest can spare.
+    needed = option, "BPF_EVENTS", "OVERLAY_FS", "SQUASHFS_LZ4", "VIRTIO_BLK", "VIRTIO_NET"
+    assert {name: granted.get(name) for name in needed} == dict.fromkeys(needed, "y")
+    assert granted.get("PROC_SYSCTL", granted.get("SYSCTL")) == "y"
