@@ -32,6 +32,7 @@ _SYSCALL = {"x86_64": 298, "aarch64": 241}
 _IOC_ENABLE, _IOC_DISABLE, _IOC_PERIOD, _IOC_SET_BPF = 0x2400, 0x2401, 0x40082404, 0x40042408
 _FLAG_FD_CLOEXEC = 8
 _FORMAT_LOST = 1 << 4
+# Not precise_ip: it allows Intel's large PEBS, whose samples bypass an attached program.
 _FLAGS = {"disabled": 0, "inherit": 1, "exclude_kernel": 5, "enable_on_exec": 12, "use_clockid": 25}
 
 # type, size, config, sample_period, sample_type, read_format, flags and clockid. The rest is zero.

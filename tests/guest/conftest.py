@@ -31,6 +31,23 @@ def record(guest):
 
 
 @pytest.fixture
+def callchains_taken(vm, guest):
+    """callchains_taken() is how often perf has unwound a stack since the test began.
+
+    Inside a software event, perf counts no hit of a probe and runs no program. tracefs counts all.
+    """
+    probe = guest.tracefs.Probe("get_perf_callchain")
+    guest.perf.Event(probe.event(), period=0)  # This arms the probe.
+
+    def count():
+        profile = vm.run("cat /sys/kernel/tracing/kprobe_profile").stdout
+        hits = {name: int(hit) for name, hit, _missed in map(str.split, profile.splitlines())}
+        return hits[probe.name().partition(":")[2]]
+
+    return count
+
+
+@pytest.fixture
 def emitter(bpf):
     """emitter(helper, first, second) loads bpf/emit.bpf.c, set to output these payloads."""
 

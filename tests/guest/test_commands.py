@@ -3,8 +3,11 @@
 import itertools
 import json
 import re
+import struct
 
 import pytest
+
+from pbguest.perf import EVERYONE, NAMED
 
 TWO_WRITERS = (
     "sh -c 'echo noise; for n in 1 2; do dd if=/dev/zero of=$n bs=512 count=4; done; exit 7'"
@@ -63,3 +66,19 @@ def test_a_command_says_that_the_kernel_lacks_its_helper(vm):
 
     assert result.status == 2
     assert "undeclared function 'bpf_output_data'" in result.stderr
+
+
+@pytest.mark.series("read-sample")
+@pytest.mark.parametrize("name", NAMED)
+def test_bpf_read_sample_opens_no_event_that_allows_large_pebs(vm, guest, record, name):
+    """Its attributes are seen as it passes them to the kernel, so this needs no PMU."""
+    attr = guest.tracefs.syscall_argument(0)
+    fetch = f"type=+u0({attr}):u32", f"config=+u8({attr}):u64", f"flags=+u40({attr}):u64"
+    probe = guest.tracefs.Probe(guest.tracefs.syscall("perf_event_open"), *fetch)
+    events = [record(probe, pid=EVERYONE, cpu=cpu) for cpu in guest.perf.online_cpus()]
+
+    vm.run(f"bpf-read-sample --event {name}", check=False)
+
+    opened = [struct.unpack_from("=IQQ", s.raw, 16) for event in events for s in event.samples()]
+    precise_ip = {flags >> 15 & 3 for *event, flags in opened if tuple(event) == NAMED[name][0]}
+    assert precise_ip == {0}

@@ -264,7 +264,6 @@ def test_one_other_program_makes_them_all_run_everywhere(guest, poked, bpf, emit
     assert (plain.get("runs"), outputs.get("runs"), event.samples()) == (5, 5, [])
 
 
-@pytest.mark.linux(since="7.3")
 def test_a_program_that_may_tail_call_is_never_skipped(guest, poked, bpf, emitter, record):
     caller, callee = bpf("bpf/delegate.bpf.c"), emitter(HELPER, b"callee")
     caller.put_fd("next", 0, callee.program("emit"))
@@ -277,7 +276,6 @@ def test_a_program_that_may_tail_call_is_never_skipped(guest, poked, bpf, emitte
     assert callee.get("runs") == 6
 
 
-@pytest.mark.linux(since="7.3")
 def test_a_program_with_a_replaced_function_is_never_skipped(vm, guest, poked, bpf, record):
     caller = bpf("bpf/delegate.bpf.c").program("calls")
     event = record(guest.tracefs.Probe(poked), caller, pid=EVERYONE, cpu=0)
@@ -292,7 +290,6 @@ def test_a_program_with_a_replaced_function_is_never_skipped(vm, guest, poked, b
     assert replacement.get("runs") == 6
 
 
-@pytest.mark.linux(since="7.3")
 @pytest.mark.arch("x86_64")  # Only a probe on the ftrace site runs with interrupts on.
 def test_a_timer_that_interrupts_the_program_gets_einval(guest, poked, bpf, record):
     program = bpf("bpf/timer.bpf.c")
@@ -305,7 +302,6 @@ def test_a_timer_that_interrupts_the_program_gets_einval(guest, poked, bpf, reco
     assert [sample.raw[16:] for sample in event.samples()] == [with_payload(16, b"probe")]
 
 
-@pytest.mark.linux(since="7.3")
 @KINDS
 def test_an_argument_that_faults_shows_no_earlier_payload(guest, poked, emitter, record, returns):
     earlier = guest.tracefs.Probe(guest.tracefs.syscall("getppid"))

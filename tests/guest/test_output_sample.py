@@ -37,7 +37,6 @@ def bodies(event):
     return [sample.raw[COMMON:] for sample in event.samples()]
 
 
-@pytest.mark.linux(since="7.3")
 def test_a_program_with_both_helpers_runs_where_either_is_recorded(guest, emitter, attach, listen):
     program = attach(emitter("bpf_output_data", b"data", b"sample", SECOND=HELPER))
     event = listen(pid=EVERYONE, cpu=0)

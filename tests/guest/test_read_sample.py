@@ -94,19 +94,34 @@ def test_callchain_has_its_own_size_and_can_be_cut(read_one):
     assert (result, buffer) == (20, sample.body[:20] + UNTOUCHED[20:])
 
 
-@pytest.mark.linux(since="7.3")
+@pytest.mark.parametrize("entry", ["read_callchain", "tail_calls"])
+@pytest.mark.parametrize("get_stack", [1, 0], ids=["both", "task-stack"])
 @pytest.mark.parametrize("before", [1, 0], ids=["before", "after"])
-def test_callchain_outlasts_helpers_that_unwind(guest, bpf, before):
-    program = bpf("bpf/unwind.bpf.c", BEFORE=before)
+def test_callchain_outlasts_helpers_that_unwind(guest, bpf, before, get_stack, entry):
+    """6.1 takes the callchain early for a program that calls bpf_get_stack(), else on demand."""
+    program = bpf("bpf/unwind.bpf.c", BEFORE=before, GET_STACK=get_stack)
+    program.put_fd("next", 0, program.program("read_callchain"))
     event = guest.perf.Event(PAGE_FAULTS, fields=Field.IP | Field.CALLCHAIN, disabled=True)
-    event.attach(program.program("read_callchain"))
+    event.attach(program.program(entry))
 
     guest.workload.during([event], guest.workload.touch_pages, 1)
 
     sample, context_user = event.samples()[-1], 2**64 - 512
     assert list(sample.callchain[:2]) == [context_user, sample.ip]
     assert program.read("callchain")[: program.get("length")] == sample.body[8:]
-    assert min(program.get("from_task"), program.get("from_sample")) > 0
+    assert program.get("from_task") > 0
+    assert (program.get("from_sample") > 0) == get_stack
+
+
+@pytest.mark.linux(before="6.2")  # Later kernels take it before every program, patched or not.
+def test_a_filter_takes_the_callchain_only_of_samples_that_it_keeps(guest, watch, callchains_taken):
+    program, event = watch("filter", Field.ADDR | Field.CALLCHAIN)
+    addresses = guest.workload.touch_pages(10)  # The next mapping takes this one's place.
+    program.set(flags=Field.ADDR, first=addresses[3], last=addresses[6])
+
+    assert guest.workload.during([event], guest.workload.touch_pages, 10) == addresses
+
+    assert callchains_taken() == len(event.samples()) == 4
 
 
 @pytest.mark.parametrize("cpu", [0, 1])

@@ -36,6 +36,20 @@ def test_a_program_keeps_or_drops_a_probes_record(guest, bpf, poked, record):
     assert [sample.raw[16:] for sample in event.samples()] == [expected]
 
 
+@pytest.mark.linux(before="6.2")  # Later kernels take it before every program, patched or not.
+@pytest.mark.parametrize("keep", [0, 1], ids=["dropped", "kept"])
+def test_only_a_sample_that_is_kept_costs_a_callchain(guest, bpf, callchains_taken, keep):
+    program = bpf("bpf/plain.bpf.c")
+    program.set(keep=keep)
+    event = guest.perf.Event(PAGE_FAULTS, fields=Field.CALLCHAIN, disabled=True)
+    event.attach(program.program("on_sample"))
+
+    guest.workload.during([event], guest.workload.touch_pages, 5)
+
+    assert program.get("runs") >= 5
+    assert callchains_taken() == len(event.samples()) == keep * program.get("runs")
+
+
 @pytest.fixture
 def times_on_two_clocks(guest, bpf):
     """The time stamps that two events, both with a program, give to one page fault."""

@@ -8,12 +8,23 @@ struct slot {
 	struct bpf_timer timer;
 };
 
-struct {
+struct timers {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, u32);
 	__type(value, struct slot);
 } timers SEC(".maps");
+
+/* 6.12 and 6.1 let a kprobe program have a timer only in an inner map. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(u32));
+	__uint(value_size, sizeof(u32));
+	__array(values, struct timers);
+} outer SEC(".maps") = {
+	.values = { &timers },
+};
 
 long timer_result;
 volatile int fired;
@@ -36,14 +47,19 @@ int wait_for_timer(void *ctx)
 {
 	struct slot *slot;
 	u32 key = 0;
+	void *inner;
 
-	slot = bpf_map_lookup_elem(&timers, &key);
+	inner = bpf_map_lookup_elem(&outer, &key);
+	if (!inner)
+		return 0;
+	slot = bpf_map_lookup_elem(inner, &key);
 	if (!slot)
 		return 0;
 	bpf_output_data("probe", 5);
-	bpf_timer_init(&slot->timer, &timers, CLOCK_MONOTONIC);
+	bpf_timer_init(&slot->timer, inner, CLOCK_MONOTONIC);
 	bpf_timer_set_callback(&slot->timer, on_timer);
-	bpf_timer_start(&slot->timer, 0, BPF_F_TIMER_CPU_PIN);
+	/* 6.1 cannot pin a timer, but none is moved away from a busy CPU. */
+	bpf_timer_start(&slot->timer, 0, 0);
 	bpf_loop(1 << 23, has_fired, NULL, 0);
 	interrupted = fired;
 	return 1;
