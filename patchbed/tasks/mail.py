@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @task(
     mail="an mbox, a maildir, an .eml file, a pull request, a diff, or a folder of patches",
-    msgid="a message id or a lore URL, whose thread b4 fetches",
+    msgid="a message id or a lore URL, whose thread is fetched. With --mail: the series to take",
     name="the series' folder under patches/ (default: from its subject)",
     dry_run="show the series, and store nothing",
     json="print one JSON object",

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from email import message_from_string, policy
 from pathlib import Path
 
+from patchbed.progress import Progress
+from patchbed.source.mail import reader
+
 SHIPPED = sorted((Path(__file__).parents[2] / "patches/output-data/6.12").glob("*.patch"))
 AUTHOR = "An Author <author@example.org>"
 REVIEWER = "A Reviewer <reviewer@example.org>"
@@ -24,6 +27,7 @@ class Mail:
     date: str = "Mon, 01 Jan 2024 12:00:00 +0000"
     encoding: str = "8bit"
     charset: str = "utf-8"
+    headers: tuple[tuple[str, str], ...] = ()
 
     def but(self, **changes):
         return dataclasses.replace(self, **changes)
@@ -41,6 +45,7 @@ class Mail:
             "In-Reply-To": self.parent and f"<{self.parent}>",
             "Content-Type": f"text/plain; charset={self.charset}",
             "Content-Transfer-Encoding": self.encoding,
+            **dict(self.headers),
         }
         head = "".join(f"{key}: {value}\n" for key, value in headers.items() if value)
         return f"{head}\n".encode() + ENCODERS[self.encoding](self.body.encode(self.charset))
@@ -87,6 +92,21 @@ def shipped(version):
             )
         )
     return mails
+
+
+class Said(Progress):
+    def __init__(self):
+        self.text = ""
+
+    def say(self, text):
+        self.text += f"{text}\n"
+
+
+def read(folder, mails, msgid=""):
+    """The series in them and what was said of it, without a workspace."""
+    path, said = folder / "in.mbox", Said()
+    path.write_bytes(mails if isinstance(mails, bytes) else mbox(mails))
+    return reader.from_path(path, said, msgid=msgid), said.text
 
 
 def run(box, mails, *flags):

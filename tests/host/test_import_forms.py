@@ -106,12 +106,20 @@ def test_a_line_like_a_separator_does_not_split_a_mail(box):
         (mbox([patch(line="wrapped\nline")]).replace(b"+1 @@", b"+1,2 @@"), "damaged diff"),
         (mbox([patch(sender="nobody")]), "no author's address"),
         (mbox([patch(sender="(" * 3000)]), "malformed header"),
-        (mbox([patch()]).replace(b"utf-8", b"runes"), "cannot convert from runes"),
+        (mbox([patch(message="Café.", charset="cp437")]).replace(b"cp437", b"runes"), "from runes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_unreadable_mail(box, content, cause):
     assert cause in refusal(box, content)
+
+
+@pytest.mark.parametrize("label", [b"8", b"unknown-8bit", b'"x-none"', b"us-ascii"])
+@pytest.mark.parametrize("text", ["Plain.", "Café."])
+def test_ascii_and_utf8_are_taken_under_a_wrong_charset(tmp_path, label, text):
+    found, _ = mails.read(tmp_path, mbox([patch(message=text)]).replace(b"utf-8", label))
+
+    assert found.patches[0].body == text
 
 
 def test_a_mail_cut_between_two_files_is_pointed_out(box):
@@ -125,7 +133,6 @@ def test_wrong_paths_and_flags(box):
     assert "No such file" in box.refuses("import", "--mail", "~no-such-user/mbox")
     assert "no file ending in .patch" in box.refuses("import", "--mail", "kernel-config")
     assert "either --mail" in box.refuses("import")
-    assert "either --mail" in box.refuses("import", "--mail", "in", "--msgid", "a@example.org")
 
 
 def test_limits_refuse_before_git_reads_any_mail(box, monkeypatch):

@@ -1,14 +1,18 @@
 """Which patches are taken from a mailbox, and with which trailers."""
 
 import json
+import re
 
 import mails
 import pytest
 from mails import AUTHOR, REVIEWER, Mail, patch, refusal, series
 
+from patchbed.errors import BadInput
 from patchbed.source.mail.subject import Subject
 
 TESTER = "A Tëster <tester@example.org>"
+BOT = "A Bot <bot@example.org>"
+LIST = "devel@example.org"
 
 
 def chosen(box, thread):
@@ -87,10 +91,141 @@ def test_a_gap_is_not_filled_from_another_revision(box):
     assert "incomplete" in refusal(box, series()[:2] + series("PATCH RESEND", day=2)[::2])
 
 
-def test_separate_series_are_listed(box):
-    message = refusal(box, series() + series(day=2, title="Other work"))
+def test_separate_series_are_listed_with_the_flag_that_picks_each(box):
+    both = series() + series(day=2, title="Other work")
+    message = refusal(box, both)
 
-    assert "2 separate series:\n  v1 of 'Add files'\n  v1 of 'Other work'\n" in message
+    assert "2 separate series:\n  v1 of 'Add files': --msgid=1.0@example.org\n" in message
+    for flag, cover in zip(
+        re.findall(r"--msgid=\S+", message), ["Add files", "Other work"], strict=True
+    ):
+        assert json.loads(mails.run(box, both, flag, "--json").out)["cover"] == cover
+
+
+def test_any_message_of_its_thread_picks_a_series(tmp_path):
+    report = Mail("It hangs", "Help.\n", "report")
+    fix = patch("[PATCH] Mend it", id="fix@example.org", parent=report.id)
+    thread = [
+        *series(),
+        report,
+        fix,
+        fix.reply("Thanks."),
+        Mail("Hello", "Hi.\n", "hi@example.org"),
+    ]
+
+    for id in "report", "<fix@example.org>", "https://example.org/all/Reviewer.fix@example.org/":
+        assert mails.read(tmp_path, thread, id)[0].name == "mend-it"
+    with pytest.raises(BadInput, match="has no message gone@"):
+        mails.read(tmp_path, thread, "gone@example.org")
+    with pytest.raises(BadInput, match="no patch in the thread of hi@"):
+        mails.read(tmp_path, thread, "hi@example.org")
+
+
+@pytest.mark.parametrize(
+    ("subject", "parent"),
+    [
+        ("[tip: perf/core] Add files, part 2", "1.2@example.org"),
+        ("[tip:perf/core] Add files, part 2", ""),
+        ("[git:media/next] Add files, part 2", ""),
+        ('Applied "Add files, part 2" to the sound tree', "1.2@example.org"),
+        ('Patch "Add files, part 2" has been added to the 6.1-stable tree', ""),
+        ('FAILED: patch "[PATCH] Add files, part 2" failed to apply to 6.1-stable tree', ""),
+        ("+ add-files-part-2.patch added to mm-unstable branch", ""),
+        ("Merged: Add files, part 2", "1.2@example.org"),
+    ],
+)
+def test_a_notice_is_passed_over(tmp_path, subject, parent):
+    notice = patch(subject, message="Link: https://example.org/it", parent=parent, sender=BOT)
+    found, said = mails.read(tmp_path, [*series(), notice.but(date="9 Jan 2024 12:00:00 +0000")])
+
+    assert [(one.author, one.trailers) for one in found.patches] == [(AUTHOR, [])] * 2
+    assert "it is a notice" in said
+
+
+def test_a_notice_alone_is_no_patch(box):
+    message = refusal(box, [patch("[tip: perf/core] Add a file", sender=BOT)])
+
+    assert "it is a notice" in message
+    assert "holds no patch" in message
+
+
+@pytest.mark.parametrize(
+    ("subject", "body", "prefix"),
+    [
+        ("[PATCHSET v3] Add files", "", "PATCH v3"),
+        ("[PATCHSET v3 2/5] Add files", "", "PATCH"),
+        ("[PATCHSETv3] Add files", patch(message="Since v2:").body, "PATCH"),
+        ("[PATCHES][RFC] Add files", "", "PATCH v3"),
+        ("[PATCH v3] Add files", "", "PATCH v3"),
+        ("Add files", " 2 files changed, 2 insertions(+)\n", "PATCH v3"),
+    ],
+    ids=["patchset", "counts sets", "interdiff", "patches", "no counter", "no prefix"],
+)
+def test_a_cover_letter_that_is_not_numbered_0(tmp_path, subject, body, prefix):
+    cover, *patches = series(prefix)
+    cover = cover.but(subject=subject, body=f"Overview.\n{body}\nbase-commit: {'ab' * 20}\n")
+    found, _ = mails.read(tmp_path, [cover, *patches, cover.reply(f"Acked-by: {REVIEWER}")])
+
+    assert (found.cover.subject, found.version, found.base_commit) == ("Add files", 3, "ab" * 20)
+    assert [one.trailers for one in found.patches] == [[f"Acked-by: {REVIEWER}"]] * 2
+
+
+def test_a_bug_report_is_no_cover_letter(tmp_path):
+    cover, *patches = series()
+
+    assert not mails.read(tmp_path, [cover.but(subject="It hangs"), *patches])[0].cover
+
+
+@pytest.mark.parametrize(
+    ("shown", "headers", "message"),
+    [
+        ("An Author via devel", {"Reply-To": AUTHOR}, "Why."),
+        ("An Author via devel", {"Reply-To": "author@example.org"}, "Why."),
+        ("An Author via devel", {"Reply-To": LIST, "Cc": f"{REVIEWER}, {AUTHOR}"}, "Why."),
+        ("An Author via devel", {"Reply-To": REVIEWER}, f"Why.\n\nSigned-off-by: {AUTHOR}"),
+        ("\"'An Author' via devel\"", {"X-Original-From": "author@example.org"}, "Why."),
+        ("devel", {"X-Original-From": AUTHOR}, "Why."),
+        ("A Reviewer via devel", {"X-Original-From": REVIEWER}, f"From: {AUTHOR}\n\nWhy."),
+    ],
+    ids=["reply-to", "no name", "cc", "sign-off", "quoted", "no via", "from in the body"],
+)
+def test_the_author_behind_a_list(tmp_path, shown, headers, message):
+    mail = patch(message=message, sender=f"{shown} <{LIST}>", headers=tuple(headers.items()))
+
+    assert mails.read(tmp_path, [mail])[0].patches[0].author == AUTHOR
+
+
+def test_the_reviewer_behind_a_list(tmp_path):
+    reply = patch().reply(f"Acked-by: {REVIEWER}", f"A Reviewer via devel <{LIST}>")
+    found, _ = mails.read(tmp_path, [patch(), reply.but(headers=(("Reply-To", REVIEWER),))])
+
+    assert found.patches[0].trailers == [f"Acked-by: {REVIEWER}"]
+
+
+def test_an_author_is_not_guessed(tmp_path):
+    plain = patch(headers=(("Reply-To", REVIEWER),))
+
+    assert mails.read(tmp_path, [plain])[0].patches[0].author == AUTHOR
+    assert "looks like a list" in mails.read(tmp_path, [plain.but(sender=f"X via y <{LIST}>")])[1]
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        (" (the docs)", " (the docs)"),
+        (" [for arm64]", " [for arm64]"),
+        (" # for #2", " # for #2"),
+        (" for the part in https://example.org/x", " for the part in https://example.org/x"),
+        ("\n[the docs]", " [the docs]"),
+        ("\n  (the docs)", " (the docs)"),
+        ("<mailto:reviewer@example.org>.\nThanks (really)", ""),
+    ],
+)
+def test_a_remark_stays_with_its_trailer(tmp_path, sent, kept):
+    reply = patch().reply(f"Acked-by: {REVIEWER}{sent}\nTested-by: {REVIEWER}")
+    [one] = mails.read(tmp_path, [patch(), reply])[0].patches
+
+    assert one.trailers == [f"Acked-by: {REVIEWER}{kept}", f"Tested-by: {REVIEWER}"]
 
 
 def test_stale_format_patch_files_are_not_mixed_in(box):

@@ -16,18 +16,17 @@ from patchbed.source.mail import mailbox
 
 def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.RawMessage]]:
     """Return the message id in an id or a URL, and the messages of its thread."""
-    b4.setup_config(argparse.Namespace(config={}))
     b4.LORENODE = None  # Otherwise b4 reuses the server of an earlier call.
-    message_id = _message_id(wanted)
+    msgid = message_id(wanted)
 
     with b4.get_lore_node() as server:
-        progress.say(f"fetching {message_id} from {server.url}")
+        progress.say(f"fetching {msgid} from {server.url}")
         # b4's own download unpacks whatever it is sent, however large.
-        url, content = f"{server.url}/{quote_plus(message_id)}/t.mbox.gz", bytearray()
+        url, content = f"{server.url}/{quote_plus(msgid)}/t.mbox.gz", bytearray()
         try:
             with server.request("GET", url, stream=True) as response:
                 if response.status_code == HTTPStatus.NOT_FOUND:
-                    raise BadInput(f"{server.url} has no message {message_id}")
+                    raise BadInput(f"{server.url} has no message {msgid}")
                 response.raise_for_status()
                 for chunk in response.iter_content(1 << 20):
                     content += chunk
@@ -37,11 +36,12 @@ def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.RawMessage
             raise HostError(
                 f"cannot fetch {url}: {error}\nSave the thread as an mbox, and use --mail."
             ) from None
-    return message_id, mailbox.unpack([(url, bytes(content))])
+    return msgid, mailbox.unpack([(url, bytes(content))])
 
 
-def _message_id(wanted: str) -> str:
+def message_id(wanted: str) -> str:
     """Extract the id. If the URL is of another archive, b4 switches to that archive."""
+    b4.setup_config(argparse.Namespace(config={}))
     bare = re.split(r"[#?]", wanted)[0].replace("%40", "@") if "://" in wanted else wanted
     with contextlib.suppress(ValueError):
         found = b4.parse_msgid(bare)

@@ -1,5 +1,6 @@
 """The parts of `git am` that need no repository. They ignore the user's git configuration."""
 
+import contextlib
 import os
 import re
 import tempfile
@@ -69,18 +70,29 @@ def _interpret_trailers(message: str, *options: str) -> str:
 
 
 def _mailinfo(mail: bytes, option: str) -> MailInfo:
+    """If git cannot convert from the mail's charset, take text that is ASCII or UTF-8 as it is."""
+    try:
+        return _split_mail(mail, option)
+    except process.CommandFailed:
+        with contextlib.suppress(UnicodeDecodeError):
+            return _split_mail(mail, option, "-n", errors="strict")
+        raise
+
+
+def _split_mail(mail: bytes, *options: str, errors: str = "replace") -> MailInfo:
     with tempfile.TemporaryDirectory() as folder:
         message, diff = Path(folder, "message"), Path(folder, "diff")
-        output = _git("mailinfo", "-k", "--scissors", option, message, diff, stdin=mail)
+        arguments = "mailinfo", "-k", "--scissors", *options
+        output = _git(*arguments, message, diff, stdin=mail, errors=errors)
         headers: dict[str, str] = {}
         for key, value in re.findall(r"^(\w+): (.*)", output, re.MULTILINE):
             # A subject from the body comes as one header for each of its lines.
             headers[key] = one_line(f"{headers.get(key, '')} {value}")
-        text = paragraphs(message.read_bytes().decode(errors="replace"))
+        text = paragraphs(message.read_bytes().decode(errors=errors))
         return MailInfo(headers, text, diff.read_bytes())
 
 
-def _git(*arguments: str | Path, stdin: bytes) -> str:
+def _git(*arguments: str | Path, stdin: bytes, errors: str = "replace") -> str:
     """Run git, and decode its output as UTF-8 whatever the locale."""
     output = process.run(["git", *arguments], stdin=stdin, env=ENVIRONMENT)
-    return os.fsencode(output).decode(errors="replace")
+    return os.fsencode(output).decode(errors=errors)

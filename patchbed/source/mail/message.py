@@ -12,10 +12,11 @@ import b4
 
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
-from patchbed.source.mail import git, pull_request, trailers
+from patchbed.source.mail import git, pull_request, sender, trailers
 from patchbed.source.mail.mailbox import MAX_PATCHES, RawMessage
 from patchbed.source.mail.patch_message import PatchMessage
 from patchbed.source.mail.pull_request import PullRequest
+from patchbed.source.mail.sender import Person
 from patchbed.source.mail.subject import Subject
 from patchbed.source.mail.text import one_line, paragraphs
 
@@ -32,6 +33,7 @@ class Message:
     sender: str
     sent: int
     subject: Subject
+    text: PatchMessage  # all of it, as a cover letter
     reply: bool = False
     pull_request: PatchMessage | None = None  # its text, if it asks for a pull
     patch: PatchMessage | None = None  # if it is a patch or a cover letter
@@ -77,22 +79,22 @@ def _parse(raw: RawMessage) -> Message:
         limit = f"{MAX_HEADER_BYTES >> 10} KiB"
         raise BadInput(f"the headers of a mail in {raw.origin} are over the limit of {limit}")
     subject = _subject(mail.get("Subject", ""), raw)
-    name, address = map(one_line, email.utils.parseaddr(mail["From"]))
+    body = paragraphs(b4.LoreMessage.get_payload(mail, use_patch=False)[0])
+    author = sender.real(mail, body)
+    id, sent = next(iter(_ids(mail, "Message-ID")), ""), one_line(mail.get("Date", ""))
+    cover = PatchMessage(subject.title, body, b"", *author, sent, id, subject.tags)
     date = email.utils.parsedate_tz(mail.get("Date", ""))
     references = _ids(mail, "References") + _ids(mail, "In-Reply-To")[:1]
     message = Message(
         origin=raw.origin,
-        id=next(iter(_ids(mail, "Message-ID")), ""),
+        id=id,
         parents=tuple(reversed(references)),
-        sender=address.lower(),
+        sender=author.address.lower(),
         sent=email.utils.mktime_tz(date) if date else 0,
         subject=subject,
+        text=cover,
         reply=subject.reply,
     )
-    body = paragraphs(b4.LoreMessage.get_payload(mail, use_patch=False)[0])
-
-    sent = one_line(mail.get("Date", ""))
-    cover = PatchMessage(subject.title, body, b"", name, address, sent, message.id, subject.tags)
 
     text = _without_diff(body)
     has_request, has_diff = pull_request.START.search(text), DIFF.search(body.encode())
@@ -103,14 +105,14 @@ def _parse(raw: RawMessage) -> Message:
         message = dataclasses.replace(message, pull_request=request)
 
     if subject.reply:  # It holds a patch only if the patch has a subject of its own.
-        answer = _with_trailers(message, mail, body)
-        return _with_patch(answer, raw) if re.search(r"(?m)^Subject: ", body) else answer
+        answer = _with_trailers(message, author)
+        return _with_patch(answer, raw, mail) if re.search(r"(?m)^Subject: ", body) else answer
     if subject.number == 0:
         return dataclasses.replace(message, patch=cover)
     if message.pull_request:
         return message
-    message = _with_patch(message, raw)
-    return message if message.patch else _with_trailers(message, mail, body)
+    message = _with_patch(message, raw, mail)
+    return message if message.patch else _with_trailers(message, author)
 
 
 def _subject(line: str, raw: RawMessage) -> Subject:
@@ -126,7 +128,7 @@ def _ids(mail: EmailMessage, header: str) -> list[str]:
     return [one_line(id) for value in values for id in re.findall(r"<([^<>]+)>", value)]
 
 
-def _with_patch(message: Message, raw: RawMessage) -> Message:
+def _with_patch(message: Message, raw: RawMessage, mail: EmailMessage) -> Message:
     info = git.mailinfo(raw.content)
     subject = _subject(info.headers.get("Subject", ""), raw)
     if subject.reply or not DIFF.search(info.diff):
@@ -136,6 +138,8 @@ def _with_patch(message: Message, raw: RawMessage) -> Message:
         subject = dataclasses.replace(message.subject, title=subject.title)
     diff = with_one_blank_line(info.diff)
     name, address, date = (info.headers.get(key, "") for key in ("Author", "Email", "Date"))
+    if address == sender.shown(mail).address != message.text.address:  # A list rewrote From.
+        name, address = message.text.name, message.text.address
     if not address:
         raise BadInput(f"the patch {subject.title!r} in {raw.origin} has no author's address")
     patch = PatchMessage(
@@ -144,6 +148,7 @@ def _with_patch(message: Message, raw: RawMessage) -> Message:
     return dataclasses.replace(message, subject=subject, patch=patch)
 
 
-def _with_trailers(message: Message, mail: EmailMessage, body: str) -> Message:
-    own, others = trailers.given(mail["From"], body, has_diff=bool(DIFF.search(body.encode())))
+def _with_trailers(message: Message, author: Person) -> Message:
+    body = message.text.body
+    own, others = trailers.given(author, body, has_diff=bool(DIFF.search(body.encode())))
     return dataclasses.replace(message, trailers=own, foreign_trailers=others)

@@ -1,11 +1,11 @@
-"""Choosing the series or pull request to import from a mailbox, and collecting its trailers."""
+"""Choosing the series or pull request to import from a mailbox."""
 
 import dataclasses
-from collections import defaultdict
+import shlex
 
 from patchbed.errors import BadInput
 from patchbed.progress import SILENT, Progress
-from patchbed.source.mail import git, revision
+from patchbed.source.mail import git, grouping, replies, sender
 from patchbed.source.mail.message import Message
 from patchbed.source.mail.pull_request import PullRequest, parse
 from patchbed.source.mail.revision import Revision
@@ -20,20 +20,21 @@ def pull_request(
 
     Patches in the mailbox win over a request, unless they are only suggestions in replies.
     """
-    requests = [message for message in threads.messages if message.pull_request]
+    messages = threads.thread_of(named) if named else threads.messages
+    requests = [message for message in messages if message.pull_request]
     requests = [message for message in requests if not message.reply] or requests
     if not requests:
         return None
     if named in requests and not named.patch:
         requests = [named]
-    elif any(m.patch and m.patch.diff and not m.reply for m in threads.messages):
+    elif any(m.patch and m.patch.diff and not m.reply for m in messages):
         for request in requests:
             if not request.patch:
                 progress.say(f"taking the patches, not the pull request {request.subject.title!r}")
         return None
-    titles = list(dict.fromkeys(request.subject.title for request in requests))
+    titles = {repr(request.subject.title): request for request in requests}
     if len(titles) > 1:
-        raise _several(source, "pull requests", list(map(repr, titles)))
+        raise _choose(f"{source} holds {len(titles)} separate pull requests", [*titles.items()])
     newest = max(requests, key=lambda request: (request.subject.version or 1, request.sent))
     assert newest.pull_request
     return parse(newest.pull_request, newest.subject.version or 1)
@@ -43,40 +44,75 @@ def series(
     source: str, threads: Threads, named: Message | None, progress: Progress
 ) -> MailedSeries:
     """The newest complete revision of the one series in the mailbox, or of the named one."""
-    all_series = revision.by_series(threads)
-    if named:
-        part = named if named.patch and not named.reply else threads.patch_answered_by(named)
-        all_series = [s for s in all_series if any(part in r.messages for r in s)] or all_series
+    part = named
+    if named and (named.reply or not named.patch):
+        part = threads.patch_answered_by(named)
+    all_series = grouping.by_series(threads)
     if not all_series:
         count = len(threads.messages)
         raise BadInput(f"{source} holds no patch, in {count} message{'' if count == 1 else 's'}")
+    if named:
+        wanted = {part} if part else {*threads.thread_of(named)}
+        all_series = [s for s in all_series if any(wanted & r.messages.keys() for r in s)]
+        if not all_series:
+            raise BadInput(f"{source} holds no patch in the thread of {named.id}")
     if len(all_series) > 1:
-        raise _several(source, "series", [str(revisions[-1]) for revisions in all_series])
+        choices = [(str(revisions[-1]), revisions[-1].first) for revisions in all_series]
+        raise _choose(f"{source} holds {len(all_series)} separate series", choices)
     [revisions] = all_series
-    if not (complete := [r for r in revisions if not r.missing]):
+    if all(r.missing for r in revisions):
         raise BadInput("\n".join(map(str, reversed(revisions))))
 
-    chosen = complete[-1]
+    chosen = _newest(revisions, part)
     _check(source, chosen, revisions, progress)
-    for newer in revisions[revisions.index(chosen) + 1 :]:
+    later = revisions[revisions.index(chosen) + 1 :]
+    for newer in later:
         progress.say(f"skipping a later revision: {newer}")
-    for other in complete:
+    before = [r for r in revisions[: revisions.index(chosen)] if not r.missing]
+    for other in before:
         if other.mailed and other.sent > chosen.sent:
             progress.say(f"skipping {other}: its version is lower, though it was sent later")
-    why = f", the newest complete one of {len(revisions)} revisions" if len(revisions) > 1 else ""
+    newest = len(revisions) > 1 and all(r.missing for r in later)
+    why = f", the newest complete one of {len(revisions)} revisions" if newest else ""
     progress.say(f"taking {chosen}{why}")
-    older = {r.version: r for r in complete if r.version != chosen.version}
-    earlier = tuple(_with_trailers(r, revisions, threads, SILENT) for r in older.values())
-    newest = _with_trailers(chosen, revisions, threads, progress)
-    return dataclasses.replace(newest, earlier=earlier)
+    for number, alone in sorted(chosen.amendments.items()):
+        how = "replaces" if number in chosen.history[0].patches else "is added as"
+        progress.say(f"{alone.subject.line!r} was sent alone, and {how} {number}/{chosen.total}")
+    older = {r.version: r for r in before if r.version != chosen.version}
+    earlier = tuple(replies.with_trailers(r, revisions, threads, SILENT) for r in older.values())
+    taken = replies.with_trailers(chosen, revisions, threads, progress)
+    return dataclasses.replace(taken, earlier=earlier)
 
 
-def _several(source: str, kind: str, names: list[str]) -> BadInput:
-    listing = "".join(f"  {name}\n" for name in names[:20])
-    return BadInput(
-        f"{source} holds {len(names)} separate {kind}:\n{listing}"
-        "Save the messages of one of them alone, or name it with --msgid."
-    )
+def _newest(revisions: list[Revision], named: Message | None) -> Revision:
+    """The last complete one, unless it is a patch that may not stand for all of a longer series."""
+    last = next(r for r in reversed(revisions) if not r.missing)
+    longer = next((r for r in reversed(revisions[: revisions.index(last)]) if not r.lone), last)
+    squashed = 0 in longer.patches and longer.title.lower() == last.title.lower()
+    if not (last.lone and last.mailed) or longer.total == 1 or squashed:
+        return last
+    if not named:
+        raise _choose(
+            f"a single patch follows a series of {longer.total}, and may replace one or all",
+            [(str(one), one.first) for one in (longer, last)],
+        )
+    if any(r.lone and named in r.messages for r in revisions):
+        return last
+    if longer.missing:
+        raise BadInput(str(longer))
+    return longer
+
+
+def _choose(problem: str, choices: list[tuple[str, Message]]) -> BadInput:
+    """List each choice, with the flag that picks it."""
+    lines = [
+        f"  {name}: --msgid={shlex.quote(message.id)}" if message.id else f"  {name}"
+        for name, message in choices[:20]
+    ]
+    advice = "Save the messages of one of them alone."
+    if any(message.id for _, message in choices):
+        advice = "Choose one: run the command again with its --msgid."
+    return BadInput("\n".join([f"{problem}:", *lines, advice]))
 
 
 def _check(source: str, chosen: Revision, revisions: list[Revision], progress: Progress) -> None:
@@ -95,32 +131,8 @@ def _check(source: str, chosen: Revision, revisions: list[Revision], progress: P
     for number, diff in diffs.items():
         if diff.missing_files:
             progress.say(f"{number}/{chosen.total} {diff.shortfall}")
-
-
-def _with_trailers(
-    chosen: Revision, revisions: list[Revision], threads: Threads, progress: Progress
-) -> MailedSeries:
-    """Add the trailers from replies. Those to the cover letter are for every patch."""
-    numbers = {
-        part: part.subject.number
-        for other in revisions
-        if other.version == chosen.version
-        for part in other.messages
-        if other is chosen or chosen.holds(part)
-    }
-    given: dict[int, list[str]] = defaultdict(list)
-    for reply in threads.messages:
-        if not (reply.trailers or reply.foreign_trailers):
-            continue
-        if (answered := threads.patch_answered_by(reply)) in numbers:
-            given[numbers[answered]] += reply.trailers
-            for trailer in reply.foreign_trailers:
-                progress.say(
-                    f"leaving out {trailer!r}: it was sent by someone else, {reply.sender}"
-                )
-    patches = tuple(
-        dataclasses.replace(patch, body=git.add_trailers(patch.body, given[n] + given[0]))
-        for n, patch in sorted(chosen.patches.items())
-        if n
-    )
-    return MailedSeries(chosen.version, chosen.patches.get(0), patches)
+        if sender.VIA_LIST.fullmatch((patch := chosen.patches[number]).name):
+            progress.say(
+                f"{number}/{chosen.total} is by {patch.author}, which looks like a list. "
+                "The mail does not name the real author: correct its From line."
+            )

@@ -23,6 +23,15 @@ class Threads:
             message = line[parent] = self.by_id[parent]
         return list(line.values())[1:]
 
+    def thread_of(self, message: Message) -> list[Message]:
+        """The messages that have the same first message as this one, whether or not it is here."""
+        root = self._root(message)
+        return [other for other in self.messages if self._root(other) == root]
+
+    def _root(self, message: Message) -> str:
+        top = [message, *self.ancestors(message)][-1]
+        return top.parents[-1] if top.parents else top.id
+
     def patch_answered_by(self, message: Message) -> Message | None:
         """The patch or cover letter that a reply is about."""
         return next((m for m in self.ancestors(message) if m.patch and not m.reply), None)

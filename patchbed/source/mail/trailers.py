@@ -1,31 +1,46 @@
-"""The trailers that a reply gives, by b4's rules."""
+"""The trailers that a reply gives. b4's rules say which count, and whose they are."""
 
 import re
 from email.message import EmailMessage
+from email.utils import quote
 
 import b4
 
+from patchbed.source.mail.sender import Person
 from patchbed.source.mail.text import one_line
 
-# A trailer, with the next line if that may be the end of a wrapped address or title.
+# An address, or the end of a title, may be wrapped. A remark may also have the next line to itself.
 CANDIDATE = re.compile(
-    r"^[ \t]*(?:[\w-]{1,40}-by|fixes|link|closes):.{1,300}$(?:\n.{0,100}[>)]$)?",
-    re.IGNORECASE | re.MULTILINE,
+    r"""^[ \t]*(?:
+        (?P<person>[\w-]{1,40}-by:(?:[^<\n]{1,200}\n?<[^<>\s]{1,200}>|.{1,200}?@[\w.-]{1,200}))
+        (?P<remark>.{0,300}$(?:\n[ \t]*(?:\[.{1,200}\]|\(.{1,200}\)|\#[ ].{1,200})[ \t]*$)?)
+        |fixes:.{1,300}(?<!\))$\n.{0,100}\)$
+        |(?:fixes|link|closes):.{1,300}$
+    )""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+MAILTO = re.compile(r" ?<mailto:[^<>\n]{1,200}>")  # left by a mail program that converts HTML
 
 
-def given(sender: str, body: str, *, has_diff: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def given(sender: Person, body: str, *, has_diff: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the sender's own trailers, and those in someone else's name."""
-    # b4 0.16 takes minutes over a pasted log and fails on an odd date, so it gets an excerpt.
-    if not (lines := CANDIDATE.findall(body.partition("\n-- \n")[0])):
-        return (), ()
+    own: list[str] = []
+    others: list[str] = []
+    for found in CANDIDATE.finditer(MAILTO.sub("", body.partition("\n-- \n")[0])):
+        # b4 0.16 drops most remarks, and `Acked-by: ... (the docs)` would then cover everything.
+        remark = found["remark"] if re.search(r"\w", found["remark"] or "") else ""
+        theirs, foreign = _reply(sender, found["person"] or found[0]).get_trailers()
+        if has_diff:  # The sign-off is for the sender's own diff.
+            theirs = [trailer for trailer in theirs if trailer.lname != "signed-off-by"]
+        own += (one_line(trailer.as_string() + remark) for trailer in theirs)
+        others += (one_line(trailer.as_string() + remark) for trailer in foreign)
+    return tuple(own), tuple(others)
+
+
+def _reply(sender: Person, trailer: str) -> b4.LoreMessage:
+    """b4 0.16 takes minutes over a pasted log and fails on an odd date, so it gets an excerpt."""
     excerpt = EmailMessage()
-    excerpt["From"], excerpt["Subject"], excerpt["Message-ID"] = sender, "Re: it", "<a@reply>"
-    excerpt.set_content("\n".join(lines))
-    own, others = b4.LoreMessage(excerpt).get_trailers()
-    if has_diff:  # The sign-off is for the sender's own diff.
-        own = [trailer for trailer in own if trailer.lname != "signed-off-by"]
-    return (
-        tuple(one_line(trailer.as_string()) for trailer in own),
-        tuple(sorted(one_line(trailer.as_string()) for trailer in others)),
-    )
+    excerpt["Subject"], excerpt["Message-ID"] = "Re: it", "<a@reply>"
+    excerpt["From"] = f'"{quote(sender.name)}" <{sender.address}>'
+    excerpt.set_content(trailer)
+    return b4.LoreMessage(excerpt)

@@ -1,0 +1,42 @@
+"""Who sent a message. To pass DMARC, many lists put their own address in its From header."""
+
+import re
+from email.message import EmailMessage
+from email.utils import getaddresses, parseaddr
+from typing import NamedTuple
+
+from patchbed.source.mail.text import one_line
+
+VIA_LIST = re.compile(r"'?(.+?)'? \(?via \S.*")
+SIGN_OFF = re.compile(r"^Signed-off-by: *(.{1,200}?) *<([^<>\s]+)>", re.MULTILINE)
+
+
+class Person(NamedTuple):
+    name: str
+    address: str
+
+
+def shown(mail: EmailMessage) -> Person:
+    return Person(*map(one_line, parseaddr(mail["From"])))
+
+
+def real(mail: EmailMessage, body: str) -> Person:
+    """The sender before any list rewrote From. If nothing tells, it is the one that is shown."""
+    sender = shown(mail)
+    via = VIA_LIST.fullmatch(sender.name)
+    name = via[1] if via else sender.name
+    found = _people(mail, "X-Original-From")
+    if via and not found:
+        lists = {one.address.lower() for one in (sender, *_people(mail, "To"))}
+        reply_to = [one for one in _people(mail, "Reply-To") if one.address.lower() not in lists]
+        signers = [Person(*map(one_line, signer)) for signer in SIGN_OFF.findall(body)]
+        found = [one for one in (*reply_to, *_people(mail, "Cc"), *signers) if one.name == name]
+        if not found and len(reply_to) == 1 and not reply_to[0].name:
+            found = reply_to
+    others = (one for one in found if one.address.lower() != sender.address.lower())
+    return next((Person(one.name or name, one.address) for one in others), sender)
+
+
+def _people(mail: EmailMessage, header: str) -> list[Person]:
+    pairs = getaddresses([str(value) for value in mail.get_all(header, [])])
+    return [Person(*map(one_line, pair)) for pair in pairs if "@" in pair[1]]
