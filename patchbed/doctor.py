@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,7 +68,7 @@ def to_build(toolchain: Toolchain) -> list[Need]:
         Need("xz", "xz-utils", "xz", "xz"),
         Need("lz4", "lz4"),
         Need("depmod", "kmod"),
-        Need("pkg-config", "pkgconf"),
+        Need("pkg-config", "pkgconf", "pkgconf-pkg-config"),
         Need("/usr/include/gelf.h", "libelf-dev", "elfutils-libelf-devel", "libelf"),
         Need("/usr/include/stdio.h", "libc6-dev", "glibc-devel", "glibc"),
         Need("/usr/include/openssl/bio.h", "libssl-dev", "openssl-devel", "openssl"),
@@ -140,10 +140,14 @@ def require(needs: Iterable[Need]) -> None:
         raise HostError("\n".join([*lines, advice(problems)]))
 
 
-def advice(needs: Iterable[Need]) -> str:
+def advice(needs: Collection[Need]) -> str:
     if family() is None:
         return f"Install what Debian calls: {' '.join(sorted({need.debian for need in needs}))}"
-    return f"To install: {shlex.join(install_command(needs))}"
+    # pacman installs nothing if it lacks one of the names.
+    from_aur = [need for need in needs if need == MMDEBSTRAP and family() == "arch"]
+    packaged = [need for need in needs if need not in from_aur]
+    lines = [f"To install: {shlex.join(install_command(packaged))}"] if packaged else []
+    return "\n".join([*lines, *(f"From the AUR: {need.name}" for need in from_aur)])
 
 
 def install_command(needs: Iterable[Need]) -> list[str]:
@@ -158,13 +162,9 @@ def as_root(command: list[str]) -> list[str]:
 
 def family() -> str | None:
     """This host's family of distributions, as a key of INSTALLERS."""
-    return next((name for name in _distributions() if name in INSTALLERS), None)
-
-
-def _distributions() -> list[str]:
-    """This host's, and those that it derives from."""
     release = _os_release()
-    return f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
+    names = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
+    return next((name for name in names if name in INSTALLERS), None)
 
 
 def _os_release() -> dict[str, str]:
@@ -179,8 +179,9 @@ def _is_debian_12() -> bool:
 
 
 def _bpftool() -> Need:
-    """Ubuntu's comes with the tools of a kernel."""
-    package = "linux-tools-generic" if "ubuntu" in _distributions() else "bpftool"
+    """Before Ubuntu 25.04, it came with the tools of a kernel."""
+    with_kernel = _os_release().get("UBUNTU_CODENAME") in ("jammy", "noble", "oracular")
+    package = "linux-tools-generic" if with_kernel else "bpftool"
     return Need("bpftool", package, "bpftool", "bpf", find=bpftool)
 
 

@@ -14,7 +14,7 @@ NO_SANDBOX = "To let the tree's code run with all your rights, add --no-sandbox.
 # Ubuntu's. Changing the host's security policy is for the user to do, and not for doctor.
 APPARMOR_RULE = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 ALLOW_IN_APPARMOR = """\
-AppArmor keeps user namespaces from it. To allow them to bubblewrap alone:
+AppArmor keeps user namespaces from it. To allow them to bubblewrap alone, on Ubuntu 24.04:
   sudo apt-get install apparmor-profiles
   sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
   sudo apparmor_parser --replace /etc/apparmor.d/bwrap-userns-restrict"""

@@ -3,7 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed import doctor, process
@@ -36,7 +36,7 @@ class Archive:
         """Unpack `packages` with all that they depend on, and those in `alone` without."""
         if self.url.lower() == "none":
             raise HostError("the setting build.debian_archive is none")
-        doctor.require([doctor.MMDEBSTRAP, doctor.DEBIAN_KEYRING])
+        doctor.require([doctor.MMDEBSTRAP, replace(doctor.DEBIAN_KEYRING, name=self.keyring)])
         options = [
             *("--variant=extract", "--mode=chrootless", "--skip=check/chrootless"),
             f"--keyring={self.keyring}",

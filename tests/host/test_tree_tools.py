@@ -159,7 +159,7 @@ def test_ubuntus_bpftool_is_found_behind_its_wrapper(tmp_path, monkeypatch):
     wrapper = script(tmp_path / "sbin/bpftool", "echo bpftool not found for kernel >&2; exit 2")
     monkeypatch.setenv("PATH", str(wrapper.parent), prepend=os.pathsep)
     monkeypatch.setattr(toolchain, "UBUNTU_TOOLS", tmp_path / "linux-tools")
-    monkeypatch.setattr(doctor, "_os_release", lambda: {"ID": "ubuntu", "ID_LIKE": "debian"})
+    monkeypatch.setattr(doctor, "_os_release", lambda: {"ID": "debian", "UBUNTU_CODENAME": "noble"})
     [need] = [need for need in doctor.to_boot(ARCHES["x86_64"]) if need.name == "bpftool"]
     assert (need.problem(), doctor.install_command([need])[-1]) == (
         "missing",
@@ -169,6 +169,15 @@ def test_ubuntus_bpftool_is_found_behind_its_wrapper(tmp_path, monkeypatch):
     real = script(tmp_path / "linux-tools/6.8.0-31-generic/bpftool", "echo bpftool v7.4.0")
 
     assert (need.problem(), toolchain.bpftool()) == (None, str(real))
+
+
+def test_pacman_is_not_asked_for_what_only_the_aur_has(monkeypatch):
+    monkeypatch.setattr(doctor, "_os_release", lambda: {"ID": "arch"})
+
+    command, remark = doctor.advice([doctor.MMDEBSTRAP, doctor.PAHOLE]).splitlines()
+
+    assert command.endswith("pacman -S --needed pahole")
+    assert remark == "From the AUR: mmdebstrap"
 
 
 @pytest.mark.parametrize("restricted", [True, False])

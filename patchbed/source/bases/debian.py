@@ -7,6 +7,7 @@ It gets a state folder of its own, so it needs no root and the host's own lists 
 import functools
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -22,7 +23,7 @@ from patchbed.source.bases import archive, names
 from patchbed.source.bases.archive import Answer, Offer
 from patchbed.source.bases.names import Name
 
-HELPER = "/usr/lib/apt/apt-helper"
+HELPER = shutil.which("apt-helper", path="/usr/lib/apt:/usr/libexec/apt") or "apt-helper"
 SECONDS_TO_ANSWER = 300
 SUITES = (
     *("oldstable", "oldstable-backports", "stable", "stable-backports"),
