@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from patchbed import cache
 from patchbed.files import printable
 from patchbed.progress import Progress
-from patchbed.source import links, patch
+from patchbed.source import links, patch, prerequisites
 from patchbed.source.patch import Conflict
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
@@ -43,11 +43,14 @@ def _apply_group(
         with repo.locked(progress):
             progress.say(f"applying {', '.join(series.name for series in stack)}")
             repo.git("read-tree", tree.id, index="scratch")
-            try:
-                for series in stack:
+            for series in stack:
+                try:
                     _apply_series(tree, series, edited.get(series.name))
-            except Conflict as conflict:
-                raise Conflict(conflict.problem, conflict.places, "Nothing was applied.") from None
+                except Conflict as conflict:
+                    is_edited = series.name in edited
+                    advice = "" if is_edited else prerequisites.advice(series, tree.base)
+                    ending = f"Nothing was applied. {advice}".rstrip()
+                    raise Conflict(conflict.problem, conflict.places, ending) from None
             patched = repo.git("write-tree", index="scratch")
             repo.remember(key, patched)
     return labelled(tree, patched, stack)

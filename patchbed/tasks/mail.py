@@ -1,5 +1,6 @@
 """The task that turns mail into a series."""
 
+import dataclasses
 import sys
 from json import dumps
 from typing import TYPE_CHECKING
@@ -32,13 +33,17 @@ def import_(
     force: bool = False,
 ) -> None:
     """Store a mailed series, a pull request or a diff under patches/."""
+    from patchbed.source import prerequisites
     from patchbed.source.mail import reader, store
+    from patchbed.source.series import load
 
     if name:
         store.check_name(name)
     with ShownProgress() as progress:
         series = reader.read(progress, mail=mail, msgid=msgid)
         folder = workspace(c).patches / (name or series.name)
+        below = prerequisites.find(series.prerequisites, workspace(c), folder.name, progress)
+        series = dataclasses.replace(series, stacks_on=below)
         outcome = store.import_series(series, folder, progress, force=force, dry_run=dry_run)
 
     print(_as_json(series, folder.name) if json else _as_text(series), flush=True)
@@ -47,6 +52,8 @@ def import_(
             say(f"stored in {folder}. Next: {PROGRAM} build --series {folder.name}")
         case store.Outcome.ALREADY_STORED:
             say(f"{folder} has this series already")
+            if lacking := [one for one in below if one not in load(folder).stacks_on]:
+                say(f"add {dumps(lacking)} to stacks-on in {folder / 'series.toml'}")
         case store.Outcome.WOULD_STORE:
             say(f"nothing was stored. It would go to {folder}")
         case store.Outcome.WOULD_REPLACE:
@@ -60,6 +67,8 @@ def _as_json(series: "MailedSeries", name: str) -> str:
         "earlier_versions": [earlier.version for earlier in series.earlier],
         "base_commit": series.base_commit or None,
         "message_id": series.message_id or None,
+        "prerequisites": [str(one) for one in series.prerequisites],
+        "stacks_on": series.stacks_on,
         "cover": series.cover and series.cover.subject,
         "patches": [
             {"subject": patch.subject, "author": patch.author, "trailers": patch.trailers}

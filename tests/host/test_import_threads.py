@@ -55,6 +55,8 @@ def test_json(box):
         "earlier_versions": [1],
         "base_commit": "ab" * 20,
         "message_id": "1.0@example.org",
+        "prerequisites": [],
+        "stacks_on": [],
         "cover": "Add files",
         "patches": [{"subject": "Add files, part 1", "author": AUTHOR, "trailers": []}],
     }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from patchbed.source.mail.patch_message import PatchMessage
 from patchbed.source.mail.text import slug
+from patchbed.source.prerequisites import Prerequisite, declared
 
 BLANK_COVER = "*** SUBJECT HERE ***"  # as `git format-patch --cover-letter` leaves it
 
@@ -15,6 +16,7 @@ class MailedSeries:
     patches: tuple[PatchMessage, ...]
     earlier: tuple["MailedSeries", ...] = ()  # the older complete revisions in the same mailbox
     pull_base: str = ""  # for a pull request, the commit that its branch starts from
+    stacks_on: tuple[str, ...] = ()  # the stored series that have its prerequisites
 
     @property
     def messages(self) -> tuple[PatchMessage, ...]:
@@ -33,5 +35,9 @@ class MailedSeries:
 
     @property
     def base_commit(self) -> str:
-        declared = (message.base_commit for message in self.messages)
-        return self.pull_base or next(filter(None, declared), "")
+        commits = (message.base_commit for message in self.messages)
+        return self.pull_base or next(filter(None, commits), "")
+
+    @property
+    def prerequisites(self) -> list[Prerequisite]:
+        return declared(message.diff or message.body.encode() for message in self.messages)

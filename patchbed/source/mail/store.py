@@ -115,7 +115,7 @@ def _write(series: MailedSeries, folder: Path, old: Series | None) -> None:
     for name, mail in _files(series).items():
         (folder / name).write_bytes(mail)
     settings = {
-        "stacks-on": old and old.stacks_on,
+        "stacks-on": [*dict.fromkeys([*(old.stacks_on if old else ()), *series.stacks_on])],
         "default": old and old.default,
         "imported": True,
         "base-commit": series.base_commit,

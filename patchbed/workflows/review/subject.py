@@ -1,11 +1,12 @@
 """The series to review: one under patches/, or one from mail."""
 
+import dataclasses
 import re
 import shutil
 
 from patchbed.errors import BadInput, unknown
 from patchbed.progress import Progress
-from patchbed.source import series, worktree
+from patchbed.source import prerequisites, series, worktree
 from patchbed.source.series import Series
 from patchbed.workspace import Workspace
 
@@ -47,4 +48,7 @@ def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Pro
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(stored, folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    return store.store(found, folder, force=True)
+    one = store.store(found, folder, force=True)
+    # These are not stored, since patches/ may have other series by the next review.
+    below = prerequisites.find(found.prerequisites, place, one.name, progress)
+    return dataclasses.replace(one, stacks_on=(*one.stacks_on, *below))
