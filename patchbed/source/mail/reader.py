@@ -1,5 +1,6 @@
 """Reading a series from whatever --mail or --msgid names."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from patchbed.errors import BadInput
@@ -31,29 +32,30 @@ def from_path(path: Path, progress: Progress, *, msgid: str = "") -> MailedSerie
     if not files:
         raise BadInput(f"{path} holds no mail, and so no patch")
     if msgid:
-        mails = [file for file in files if file.is_mail]
+        threads = _threads((file for file in files if file.is_mail), progress)
         wanted = archive.message_id(msgid) if "://" in msgid else msgid.strip("<> ")
-        return _from_mails(str(path), mails, wanted, progress)
+        if wanted not in threads.by_id:
+            raise BadInput(f"{path} has no message {wanted}")
+        return _from_threads(str(path), threads, wanted, progress)
     if len(files) == 1 and (request := message.unmailed_pull_request(files[0])):
         return pull.fetch(request, progress)
     if mailbox.is_quilt(path) or not all(file.is_mail for file in files):
         return bare_diff.read(files, progress, ordered=mailbox.is_quilt(path))
-    return _from_mails(str(path), files, "", progress)
+    return _from_threads(str(path), _threads(files, progress), "", progress)
 
 
 def from_msgid(msgid: str, progress: Progress) -> MailedSeries:
     """Fetch the thread of a message id or URL. If it holds several series, the id picks one."""
     msgid, files = archive.fetch(msgid, progress)
-    return _from_mails(f"the thread of {msgid}", files, msgid, progress)
+    return _from_threads(f"the thread of {msgid}", _threads(files, progress), msgid, progress)
 
 
-def _from_mails(
-    source: str, mails: list[RawMessage], msgid: str, progress: Progress
-) -> MailedSeries:
-    threads = covers.number(notices.pass_over(Threads(map(message.parse, mails)), progress))
+def _threads(mails: Iterable[RawMessage], progress: Progress) -> Threads:
+    return covers.number(notices.pass_over(Threads(map(message.parse, mails)), progress))
+
+
+def _from_threads(source: str, threads: Threads, msgid: str, progress: Progress) -> MailedSeries:
     named = threads.by_id.get(msgid)
-    if msgid and not named:
-        raise BadInput(f"{source} has no message {msgid}")
     if request := selection.pull_request(source, threads, named, progress):
         return pull.fetch(request, progress)
     return selection.series(source, threads, named, progress)
