@@ -11,10 +11,11 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.build import error_paths, fragments, recovery, tree_tools
-from patchbed.build.configure import configure, wants_rust
+from patchbed.build.configure import NOTES, configure
 from patchbed.build.fragments import Config
 from patchbed.build.kbuild import Kbuild
 from patchbed.build.kernel import Build
+from patchbed.build.layers import Layers
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput, HostError
@@ -25,6 +26,7 @@ from patchbed.toolchain import Toolchain
 
 RECIPE = 2  # Raise it when the same inputs should give a different cache entry.
 OBJECTS = ".obj"  # Object trees lie in the checkout, where kbuild refers to it by relative paths.
+NOTES_SHOWN = 30
 
 RELEASE = re.compile(r"\w[!-.0-~]*", re.ASCII)  # printable, with no space or slash
 
@@ -77,7 +79,9 @@ class Builder:
             else option
             for option in self.config.extra
         )
-        return dataclasses.replace(self, config=dataclasses.replace(self.config, extra=extra))
+        files = tuple(dataclasses.replace(f, required=on is not None) for f in self.config.files)
+        config = dataclasses.replace(self.config, extra=extra, files=files)
+        return dataclasses.replace(self, config=config)
 
     def confines(self, tree: Tree) -> bool:
         """Whether all that reads or runs this tree's files must do so in the sandbox."""
@@ -87,7 +91,8 @@ class Builder:
         """The cache key of something that is made from a tree."""
         config, arch = self.config, self.toolchain.arch.name
         asked = [[(str(o), o.required) for o in part] for part in (config.minimal, config.extra)]
-        more = (*self._untrusted(tree), *config.in_tree, *more)
+        files = [(file.name, file.text) for file in config.files]
+        more = (*self._untrusted(tree), *config.in_tree, *files, *more)
         return cache.digest(RECIPE, tree.id, arch, asked, self._versions(tree), *more)
 
     def _untrusted(self, tree: Tree) -> tuple[str, ...]:
@@ -98,13 +103,20 @@ class Builder:
     def build(self, tree: Tree, *, profiled: Sequence[str] = ()) -> Build:
         """Build a kernel, or find it in the cache. gcov instruments the `profiled` objects."""
 
+        compiled = False
+
         def fill(entry: Path) -> None:
+            nonlocal compiled
             with self.configured_tree(tree) as kbuild:
+                compiled = True
+                self._show_notes(kbuild.file(NOTES))
                 self.progress.say(f"compiling (log: {self.log})")
                 self.compile(kbuild, *_profiling(profiled))
                 _collect(kbuild, entry, profiled)
 
         path = cache.entry("kernels", self.key(tree, *_profiling(profiled)), fill, self.progress)
+        if not compiled and (path / NOTES).exists():
+            self._show_notes(path / NOTES)
         return Build(
             path=path,
             release=(path / "kernel.release").read_text().strip(),
@@ -123,7 +135,9 @@ class Builder:
         """Check the tree out and configure it. Other builds of its source wait meanwhile."""
         repo, toolchain = tree.repo, self.toolchain
         name = "-".join(filter(None, [OBJECTS, toolchain.arch.name, toolchain.name]))
-        objects = repo.checkout / "-".join(filter(None, [name, self.config.profile]))
+        layers = Layers.of(self.config, tree, toolchain.arch)
+        parts = name, self.config.profile, "whole" if layers.whole else ""
+        objects = repo.checkout / "-".join(filter(None, parts))
         if self.confines(tree):
             sandbox.require()
         tools = (tree_tools.pahole(tree, self.debian, self.progress),)
@@ -135,7 +149,7 @@ class Builder:
             self._prepare(objects, self._versions(tree))
             own = self._confined_objects(tree, objects) if self.confines(tree) else None
             remote = LOCAL_ONLY if own else self.remote  # The sandbox has no network.
-            rust = wants_rust(self.config, tree)
+            rust = layers.wants_rust
             kbuild = Kbuild(
                 repo.checkout, objects, toolchain, self.jobs, self.log, own, remote, rust, tools
             )
@@ -144,7 +158,7 @@ class Builder:
                 recovery.guarded(kbuild.file("."), repo.path / f"under-way{kbuild.name}"),
             ):
                 with self.progress.step("configuring"):
-                    configure(kbuild, self.config, tree)
+                    configure(kbuild, layers, tree)
                 yield kbuild
 
     def check_out(self, tree: Tree) -> None:
@@ -160,6 +174,13 @@ class Builder:
     def compile(self, kbuild: Kbuild, *variables: str) -> None:
         modules = ["modules"] if _has_modules(kbuild) else []
         kbuild.make(*variables, self.toolchain.arch.image, *modules, progress=self.progress)
+
+    def _show_notes(self, file: Path) -> None:
+        notes = file.read_text(errors="replace").splitlines()
+        for note in notes[:NOTES_SHOWN]:
+            self.progress.say(note)
+        if more := notes[NOTES_SHOWN:]:
+            self.progress.say(f"and {len(more)} more: {file}")
 
     @functools.cached_property
     def _toolchain_versions(self) -> dict[str, str]:
@@ -216,7 +237,7 @@ def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
 
     arch = kbuild.toolchain.arch
     image = f"arch/{arch.srcarch}/boot/{arch.image}"
-    for name in (image, "vmlinux", "System.map", "include/config/kernel.release"):
+    for name in (image, "vmlinux", "System.map", NOTES, "include/config/kernel.release"):
         keep(kbuild.file(name), Path(name).name)
     if not RELEASE.fullmatch(
         release := (entry / "kernel.release").read_text(errors="replace").strip()

@@ -1,68 +1,149 @@
 """From the options that were asked for to an object tree's .config."""
 
+import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from patchbed import cache
-from patchbed.build import fragments, kconfig
-from patchbed.build.fragments import Config, Option
+from patchbed.build import dependencies, fragments, refusals
+from patchbed.build.fragments import Option
 from patchbed.build.kbuild import Kbuild
-from patchbed.errors import BadInput
+from patchbed.build.kconfig import Kconfig
+from patchbed.build.layers import Layers
 from patchbed.source.tree import Tree
+
+NOTES = "config.notes"  # what was added, and what was not granted
+ROUNDS = 4  # of adding dependencies, since what is added can change what else is needed
 
 # The files that cannot change the config. Kconfig's own programs are under scripts/.
 ONLY_CODE = re.compile(r"(?!scripts/).*\.[chS]")
 
 
-def configure(kbuild: Kbuild, config: Config, tree: Tree) -> None:
+def configure(kbuild: Kbuild, layers: Layers, tree: Tree) -> None:
     """Work out the config in a trial file. Replace .config only if that is good, and differs.
 
     Kconfig takes seconds, so its last answer is reused if only code has changed.
     """
-    own = _in_tree(config, tree)
-    if config.in_tree and not own:
-        raise BadInput(f"{tree.origin} has none of the profile's {', '.join(config.in_tree)}")
-    minimal = _lines({o.name: o for o in fragments.with_new_names(config.minimal)}.values())
-    extra = _lines(fragments.with_new_names(config.extra))
+    trial, current = kbuild.file("trial"), kbuild.file(".config")
 
     def fingerprint() -> str:
-        trial = kbuild.file("trial")
-        return cache.digest(own, minimal, extra, trial.exists() and trial.read_bytes())
+        answer = [path.exists() and path.read_bytes() for path in (trial, kbuild.file(NOTES))]
+        return cache.digest(repr(layers), answer)
 
     note = f"configured{kbuild.name}"
     earlier, _, then = (tree.repo.recall(note) or "").partition(" ")
     if then != fingerprint() or not _only_code_differs(tree, earlier):
-        _ask_kconfig(kbuild, own, minimal, extra)
-    trial, current = kbuild.file("trial"), kbuild.file(".config")
-    kconfig.check(config.options, fragments.values(trial), kbuild.source, kbuild.toolchain.arch)
+        kbuild.file(NOTES).write_bytes(os.fsencode(_lines(_Trial(kbuild, layers).run())))
     tree.repo.remember(note, f"{tree.id} {fingerprint()}")
     if not current.exists() or current.read_bytes() != trial.read_bytes():
         current.write_bytes(trial.read_bytes())
 
 
-def wants_rust(config: Config, tree: Tree) -> bool:
-    return "CONFIG_RUST=y" in _in_tree(config, tree) + _lines(config.options)
+class _Trial:
+    """Asks Kconfig, adds what the refused options depend on, and asks again."""
 
+    def __init__(self, kbuild: Kbuild, layers: Layers) -> None:
+        self._kbuild, self._layers = kbuild, layers
+        self._added: dict[str, Option] = {}
+        self._at_first: Mapping[str, str] = {}
+        self._final: Mapping[str, str] = {}
 
-def _ask_kconfig(kbuild: Kbuild, own: str, minimal: str, extra: str) -> None:
-    wanted, trial = kbuild.objects / "wanted", kbuild.objects / "trial"
-    kbuild.file("wanted").write_bytes(os.fsencode(f"{own}\n{minimal}"))
-    start = "alldefconfig" if own else "allnoconfig"
-    kbuild.make(f"KCONFIG_ALLCONFIG={wanted}", f"KCONFIG_CONFIG={trial}", start)
-    if extra:
-        with kbuild.file("trial").open("a") as file:
-            file.write(extra)
-        kbuild.make(f"KCONFIG_CONFIG={trial}", "olddefconfig")
+    def run(self) -> list[str]:
+        """Return the notes, or raise BadInput if a required option cannot be had."""
+        kbuild, layers = self._kbuild, self._layers
+        kbuild.file("wanted").write_bytes(os.fsencode(_lines([layers.preamble, *layers.first])))
+        self._ask(f"KCONFIG_ALLCONFIG={kbuild.objects / 'wanted'}", layers.start)
+        self._at_first, start = self._final, kbuild.file("trial").read_bytes()
+
+        def ask_for_the_rest() -> None:
+            if rest := _lines([*layers.later, *self._added.values()]):
+                kbuild.file("trial").write_bytes(start + os.fsencode(rest))
+                self._ask("olddefconfig")
+
+        ask_for_the_rest()
+        for _ in range(ROUNDS):
+            if not self._add_dependencies():
+                break
+            ask_for_the_rest()
+        return self._verdict()
+
+    @functools.cached_property
+    def _kconfig(self) -> Kconfig:
+        return Kconfig(self._kbuild.source, self._kbuild.toolchain.arch)
+
+    def _ask(self, *arguments: str) -> None:
+        self._kbuild.make(f"KCONFIG_CONFIG={self._kbuild.objects / 'trial'}", *arguments)
+        self._final = fragments.values(self._kbuild.file("trial"))
+
+    def _refused(self) -> list[Option]:
+        """A tree may have renamed or dropped a shipped option. The boot shows if that matters."""
+        final = self._final
+        return [
+            option
+            for option in self._layers.asked.values()
+            if final.get(option.name, "").lower() != option.value.lower()
+            and (option.pursued or option.listed)
+            and (not option.shipped or option.name in self._kconfig.entries)
+            and not (option.listed and (option.value, final.get(option.name)) == ("m", "y"))
+            and not (option.value == "n" and self._is_hidden(option))
+        ]
+
+    def _is_hidden(self, option: Option) -> bool:
+        """Kconfig leaves out an option that is off and has no prompt. A user's may be a typo."""
+        known = not option.required or option.name in self._kconfig.entries
+        return known and option.name not in self._final
+
+    def _is_derived(self, option: Option) -> bool:
+        """A whole config also records what nobody chose, such as its compiler's version."""
+        entries = self._kconfig.entries.get(option.name)
+        return not option.pursued and bool(entries and all(e.prompt is None for e in entries))
+
+    def _gives_way(self, option: Option) -> bool:
+        """Whether something that outranks it has taken its place, or what it depends on."""
+        if option.name in fragments.TO_BOOT:
+            return False
+        order = [*self._layers.asked, *self._added]
+        rivals = self._kconfig.chosen_over(option.name, self._final)
+        return bool({*rivals} & {*order[order.index(option.name) :]}) or (
+            option.shipped
+            and (option.name in self._added or self._at_first.get(option.name) == option.value)
+        )
+
+    def _add_dependencies(self) -> bool:
+        before, asked = dict(self._added), self._layers.asked
+        # Several options may need one another, so take those that are to be on as granted.
+        wanted = [o for o in self._refused() if o.pursued and o.value != "n"]
+        wanted = [option for option in wanted if not self._gives_way(option)]
+        values = {**self._final, **{option.name: option.value for option in wanted}}
+        firm = {o.name for o in asked.values() if o.pursued and not (o.shipped or o.listed)}
+        firm |= fragments.TO_BOOT & asked.keys()
+        for option in wanted:
+            fixed = {name for name, o in asked.items() if o.pursued} if option.listed else firm
+            rest = {**values, option.name: self._final.get(option.name, "n")}
+            changes = dependencies.to_grant(option.name, option.value, self._kconfig, rest, fixed)
+            for name, value in (changes or {}).items():
+                if name != option.name:
+                    self._added[name] = Option(name, value, f"CONFIG_{option.name}")
+                    values[name] = value
+        return self._added != before
+
+    def _verdict(self) -> list[str]:
+        refused, final = self._refused(), self._final
+        if fatal := [o for o in refused if o.required and not self._gives_way(o)]:
+            raise refusals.error(fatal, self._kconfig, final)
+        added = [o for o in self._added.values() if final.get(o.name, "n") == o.value]
+        listed = [o for o in refused if o.required or (o.listed and not self._is_derived(o))]
+        return [
+            *self._layers.notes,
+            *(f"added {option}, for {option.origin}" for option in added),
+            *(f"not granted: {refusals.in_brief(o, self._kconfig, final)}" for o in listed),
+        ]
 
 
 def _only_code_differs(tree: Tree, earlier: str) -> bool:
     return all(map(ONLY_CODE.fullmatch, tree.repo.changed_files(earlier, tree.id)))
 
 
-def _in_tree(config: Config, tree: Tree) -> str:
-    return "\n".join(filter(None, (tree.repo.read(tree.id, path) for path in config.in_tree)))
-
-
-def _lines(options: Iterable[Option]) -> str:
-    return "".join(f"{option}\n" for option in options)
+def _lines(items: Iterable[object]) -> str:
+    return "".join(f"{item}\n" for item in items)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed.arch import Arch
+from patchbed.build import config_files
+from patchbed.build.config_files import ConfigFile
 from patchbed.errors import BadInput, unknown
 from patchbed.files import read_text
 from patchbed.workspace import SHIPPED, Workspace
@@ -13,12 +15,23 @@ from patchbed.workspace import SHIPPED, Workspace
 SHIPPED_CONFIG = SHIPPED / "kernel-config"
 PROFILES = "kernel-config/profiles/*.config"
 SET = re.compile(r"CONFIG_(\w+)\s*=\s*(.*)", re.IGNORECASE)
-UNSET = re.compile(r"#\s*CONFIG_(\w+)\s+is\s+not\s+set", re.IGNORECASE)
+UNSET = re.compile(r"#\s*CONFIG_(\w+)\s+is\s+not\s+set(\s*#.*)?", re.IGNORECASE)
 VALUE = re.compile(r'([ymn]|-?\d+|(?:0x)?[0-9a-f]+|"(?:[^"\\]|\\.)*")(\s+#.*)?', re.IGNORECASE)
 
 # The names that newer trees have for options of the shipped fragments. They are not in the
 # fragments themselves, so that a workspace's older copy of one gets them too.
 RENAMED = {"PROC_SYSCTL": "SYSCTL"}
+
+# Those of the shipped options that a guest needs, whatever config it has. It has no initramfs, so
+# they are built in.
+TO_BOOT = {
+    *("64BIT", "BINFMT_ELF", "BINFMT_SCRIPT", "MULTIUSER", "FUTEX", "EPOLL", "POSIX_TIMERS"),
+    *("PROC_FS", "PROC_SYSCTL", "SYSCTL", "SYSFS", "DEVTMPFS", "SHMEM", "TMPFS", "UNIX98_PTYS"),
+    *("VIRTIO_PCI", "VIRTIO_MMIO", "VIRTIO_BLK", "SQUASHFS", "SQUASHFS_LZ4", "OVERLAY_FS"),
+    *("UNIX", "INET", "VIRTIO_NET", "NET_9P", "NET_9P_VIRTIO", "9P_FS"),
+    *("SERIAL_8250", "SERIAL_8250_CONSOLE", "SERIAL_AMBA_PL011", "SERIAL_AMBA_PL011_CONSOLE"),
+    *("PRINTK", "BUG", "KALLSYMS"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,9 +39,11 @@ class Option:
     name: str  # without CONFIG_
     value: str
     origin: str  # for messages: FILE:LINE, or --config
-    required: bool = True
+    required: bool = True  # The build stops unless it is granted.
     fragment: Path | None = None  # the file that asks for it
     shipped: bool = False  # patchbed asks for it, and not the user. A tree need not have it.
+    pursued: bool = True  # What it depends on is turned on for it.
+    listed: bool = False  # It is from a ConfigFile, so the user is told if it is not granted.
 
     def __str__(self) -> str:
         return f"CONFIG_{self.name}={self.value}"
@@ -43,10 +58,7 @@ class Config:
     profile: str
     # Paths of the tree's own fragments. They come first, and are applied to alldefconfig.
     in_tree: tuple[str, ...] = ()
-
-    @property
-    def options(self) -> list[Option]:
-        return list({option.name: option for option in self.minimal + self.extra}.values())
+    files: tuple[ConfigFile, ...] = ()  # They come between `minimal` and `extra`.
 
 
 def gather(
@@ -63,18 +75,22 @@ def gather(
             raise unknown("profile", profile, profiles)
         options += _read_with_optional(profiles[profile], SHIPPED_CONFIG / "profiles")
         in_tree = _in_tree(profiles[profile].with_suffix(".tree"), arch)
+    files = []
     for item in extra:
-        if Path(item).expanduser().exists() or "=" not in item:
-            options += read(Path(item).expanduser())
-        else:
+        path = Path(item).expanduser()
+        if not path.exists() and ("=" in item or UNSET.fullmatch(item.strip())):
             options += parse(item, "--config")
-    return Config(tuple(minimal), tuple(options), profile, in_tree)
+        elif not (path.exists() or path.is_absolute() or ".." in path.parts):
+            files.append(ConfigFile(str(path)))
+        elif file := config_files.recognize(path, text := config_files.read(path), arch):
+            files.append(file)
+        else:
+            options += _parse_file(path, text)
+    return Config(tuple(minimal), tuple(options), profile, in_tree, tuple(files))
 
 
-def read(path: Path, *, required: bool = True) -> list[Option]:
-    lines = enumerate(read_text(path).split("\n"), start=1)
-    options = (option for number, line in lines for option in parse(line, f"{path}:{number}"))
-    return [replace(option, required=required, fragment=path) for option in options]
+def read(path: Path) -> list[Option]:
+    return _parse_file(path, read_text(path))
 
 
 def parse(line: str, origin: str) -> list[Option]:
@@ -108,6 +124,20 @@ def with_new_names(options: Iterable[Option]) -> Iterator[Option]:
             yield replace(option, name=RENAMED[option.name])
 
 
+def last_of_each(options: Iterable[Option]) -> dict[str, Option]:
+    last: dict[str, Option] = {}
+    for option in options:
+        last.pop(option.name, None)
+        last[option.name] = option
+    return last
+
+
+def _parse_file(path: Path, text: str) -> list[Option]:
+    lines = enumerate(text.split("\n"), start=1)
+    options = (option for number, line in lines for option in parse(line, f"{path}:{number}"))
+    return [replace(option, fragment=path) for option in options]
+
+
 def _read_with_optional(path: Path, shipped_folder: Path) -> list[Option]:
     """A fragment, and its sibling with the options that only some kernel versions have.
 
@@ -116,7 +146,8 @@ def _read_with_optional(path: Path, shipped_folder: Path) -> list[Option]:
     original, optional = shipped_folder / path.name, path.with_suffix(".optional.config")
     ours = set(map(str, read(original))) if original.exists() else set()
     options = [replace(option, shipped=str(option) in ours) for option in read(path)]
-    return options + (read(optional, required=False) if optional.exists() else [])
+    more = read(optional) if optional.exists() else []
+    return options + [replace(option, required=False, pursued=False) for option in more]
 
 
 def _in_tree(listing: Path, arch: Arch) -> tuple[str, ...]:

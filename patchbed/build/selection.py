@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbed import cache, files
+from patchbed.build.config_files import ConfigFile
 from patchbed.build.fragments import Config, Option
 from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, Error
@@ -140,6 +141,7 @@ def from_json(saved: dict[str, Any]) -> Build:
             extra=tuple(_option(**option) for option in config["extra"]),
             profile=config["profile"],
             in_tree=tuple(config["in_tree"]),
+            files=tuple(ConfigFile(**file) for file in config.get("files", ())),
         ),
         llvm=saved["llvm"],
         confined=saved["confined"],

@@ -18,7 +18,7 @@ TREE_FLAGS = {
 KERNEL_FLAGS = {
     "arch": "x86_64 or arm64 (default: the host's)",
     "profile": "a fragment under kernel-config/profiles/, by name, or none",
-    "config": "a fragment's path, or CONFIG_X=y; may be repeated. none drops the setting's",
+    "config": "CONFIG_X=y, a fragment, a .config or a defconfig's name; may be repeated. Or none",
     "sandbox": "confine every tree with bubblewrap, or none (default: only imported series)",
 }
 

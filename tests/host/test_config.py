@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from patchbed.arch import ARCHES
-from patchbed.build import kconfig, request
+from patchbed.build import refusals, request
 from patchbed.build.fragments import Option
-from patchbed.errors import BadInput
+from patchbed.build.kconfig import Kconfig
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace
@@ -86,7 +86,6 @@ def test_optional_options_may_be_unknown(box):
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
-        ("CONFIG_FPROBE=y", "it depends on MODULES [=n]"),
         ("CONFIG_HAVE_MAGIC=y", "it has no prompt"),
         ("CONFIG_MODULS=y", "unknown Kconfig option for x86_64 'MODULS'"),
         ("CONFIG_MODULS=n", "MODULES"),
@@ -101,6 +100,43 @@ def test_an_option_that_cannot_be_had_stops_the_build_before_compiling(box, opti
 
     assert cause in message
     assert "compiling" not in message
+
+
+def test_what_an_option_depends_on_is_added_and_said_also_from_the_cache(box):
+    for _ in range(2):
+        outcome = box.invoke("build", "--config", "CONFIG_FPROBE=y")
+        assert "added CONFIG_MODULES=y, for CONFIG_FPROBE" in outcome.err
+
+    assert {"CONFIG_MODULES=y", "CONFIG_FPROBE=y"} <= {*box.config("--config", "CONFIG_FPROBE=y")}
+
+
+def test_a_dependency_that_the_user_turned_off_stays_off(box):
+    message = box.refuses("build", "--config", "CONFIG_FPROBE=y", "--config", "CONFIG_MODULES=n")
+
+    assert "it depends on MODULES [=n]" in message
+
+
+def test_a_shipped_option_gives_way_when_the_user_turns_off_what_it_needs(box):
+    box.write("kernel-config/x86_64.config", "CONFIG_MODULES=y\nCONFIG_FPROBE=y\n")
+
+    outcome = box.invoke("build", "--config", "CONFIG_MODULES=n")
+
+    assert outcome.status == 0
+    assert "not granted: CONFIG_FPROBE=y came out as n: it depends on MODULES [=n]" in outcome.err
+
+
+@pytest.mark.parametrize("remark", ["", " # nothing here needs it"])
+def test_is_not_set_turns_an_option_off(box, remark):
+    line = "# CONFIG_PRINTK is not set"
+    box.write("off.config", f"{line}{remark}\n")
+
+    assert line in box.config("--config", line + remark)
+    assert line in box.config("--config", "off.config")
+
+
+def test_what_the_guest_boots_from_stays_built_in(box):
+    assert "kept CONFIG_PRINTK=y" in box.invoke("build", "--config", "CONFIG_PRINTK=m").err
+    assert "CONFIG_PRINTK=y" in box.config("--config", "CONFIG_PRINTK=m")
 
 
 def test_a_malformed_fragment_is_named_with_its_line(box):
@@ -124,10 +160,9 @@ def test_a_malformed_fragment_is_named_with_its_line(box):
 def test_reasons(name, value, final, reason):
     source = Path(__file__).with_name("fake-linux")
 
-    with pytest.raises(BadInput) as error:
-        kconfig.check([Option(name, value, "test")], final, source, ARCHES["x86_64"])
+    error = refusals.error([Option(name, value, "test")], Kconfig(source, ARCHES["x86_64"]), final)
 
-    assert reason in str(error.value)
+    assert reason in str(error)
 
 
 def test_only_the_options_of_the_named_fragments_become_optional(box):
@@ -148,5 +183,4 @@ def test_the_reasons_come_from_no_file_outside_the_tree(tmp_path, named):
     (source / "link").symlink_to(outside)
     (source / "Kconfig").write_text(f'config PUBLIC\nsource "{named.format(outside=outside)}"\n')
 
-    with pytest.raises(BadInput, match=r"Known: PUBLIC$"):
-        kconfig.check([Option("OTHER", "y", "test")], {}, source, ARCHES["x86_64"])
+    assert list(Kconfig(source, ARCHES["x86_64"]).entries) == ["PUBLIC"]

@@ -18,7 +18,9 @@ def test_checkpatch_finds_no_error(user):
 
 
 def test_an_option_that_kconfig_drops_is_explained(user):
-    stderr = user.invoke("build", "--config", "CONFIG_EXT4_FS_SECURITY=y", status=2).stderr
+    flags = "--config=CONFIG_EXT4_FS_SECURITY=y", "--config=CONFIG_EXT4_FS=n"
+
+    stderr = user.invoke("build", *flags, status=2).stderr
 
     assert "it depends on EXT4_FS [=n]" in stderr
     assert user.status()["kernel"] is None

@@ -2,7 +2,8 @@
 
 import re
 
-from patchbed.build import fragments, kconfig
+from patchbed.build import dependencies, fragments
+from patchbed.build.kconfig import Kconfig
 from patchbed.run.report import Case
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
 
@@ -28,5 +29,6 @@ def wanted(builder: SelftestBuilder, collection: str, result: Case, source: str)
         ]
     if not names:
         return ()
-    steps = kconfig.to_enable(names, final, builder.kconfigs, kernel.toolchain.arch)
-    return tuple(dict.fromkeys(f"CONFIG_{step}=y" for path in steps.values() for step in path))
+    kconfig = Kconfig(builder.kconfigs, kernel.toolchain.arch)
+    ways = (dependencies.to_grant(name, "y", kconfig, final) or {} for name in names)
+    return tuple(dict.fromkeys(f"CONFIG_{k}={v}" for way in ways for k, v in way.items()))
