@@ -86,6 +86,12 @@ class Object:
         """A map, or a section of globals. It is the object's to close."""
         return Map(name, self._map(name))
 
+    def maps(self) -> Iterator[Map]:
+        libbpf, each = self._libbpf, None
+        while each := libbpf.bpf_object__next_map(self._object, each):
+            if not libbpf.bpf_map__is_internal(each):
+                yield Map(libbpf.bpf_map__name(each).decode(), libbpf.bpf_map__fd(each))
+
     def put_fd(self, array: str, index: int, fd: int) -> None:
         self.map(array).put_fd(index, fd)
 

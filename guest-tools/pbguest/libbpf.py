@@ -33,6 +33,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "bpf_object__find_program_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_object__find_map_fd_by_name": (c_int, c_void_p, c_char_p),
     "bpf_object__next_map": (c_void_p, c_void_p, c_void_p),
+    "bpf_map__name": (c_char_p, c_void_p),
+    "bpf_map__fd": (c_int, c_void_p),
     "bpf_map__is_internal": (c_bool, c_void_p),
     "bpf_map__map_flags": (c_uint32, c_void_p),
     "bpf_map__set_map_flags": (c_int, c_void_p, c_uint32),

@@ -6,6 +6,7 @@ from typing import Self
 
 from pbguest.libbpf import checked, library
 
+PERF_EVENT_ARRAY, RINGBUF = 4, 27
 PER_CPU_TYPES = 5, 6, 10  # hash, array and LRU hash
 
 
@@ -16,8 +17,10 @@ class Map:
         self.name, self.fd = name, fd
         info, size = ctypes.create_string_buffer(20), ctypes.c_uint32(20)
         checked(library().bpf_obj_get_info_by_fd(fd, info, ctypes.byref(size)), f"the map {name}")
-        kind, self.key_size, self.value_size, self.max_entries = struct.unpack("=I4xIII", info.raw)
-        if kind in PER_CPU_TYPES:  # From user space, a value is that of every CPU.
+        self.type, self.key_size, self.value_size, self.max_entries = struct.unpack(
+            "=I4xIII", info.raw
+        )
+        if self.type in PER_CPU_TYPES:  # From user space, a value is that of every CPU.
             self.value_size = -(-self.value_size // 8) * 8 * library().libbpf_num_possible_cpus()
 
     @classmethod

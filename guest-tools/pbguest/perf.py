@@ -18,6 +18,7 @@ from pbguest.records import Decoder, Lost, Record, Sample
 CYCLES = (0, 0)
 CPU_CLOCK = (1, 0)
 PAGE_FAULTS = (1, 2)
+BPF_OUTPUT = (1, 10)
 TYPE_TRACEPOINT = 2
 NAMED = {  # with a period to sample them at
     "page-faults": (PAGE_FAULTS, 1),

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from pbguest import ftrace, perf
+from pbguest.maps import Map
 from pbguest.records import Field, Sample
+from pbguest.ringbuf import RingBuffer
 
 HOLD_BACK_NS = 50_000_000
 
@@ -58,6 +60,7 @@ class Rings:
         self._held: list[tuple[str, Sample]] = []
         self._horizon = 0
         self._sources: list[tuple[str, Source]] = []
+        self.buffers: dict[str, RingBuffer] = {}
         self.events: dict[str, list[perf.Event]] = {}
 
     def open(self, name: str, event: tuple[int, int], fields: int, *, period: int = 1) -> None:
@@ -72,6 +75,21 @@ class Rings:
             )
             self.events.setdefault(name, []).append(opened)
             self._sources.append((name, opened))
+
+    def open_outputs(self, array: Map) -> None:
+        """Fill a perf event array, for bpf_perf_event_output() in any task."""
+        fields = Field.RAW | Field.TID | Field.TIME | Field.CPU
+        for cpu in (cpu for cpu in perf.online_cpus() if cpu < array.max_entries):
+            opened = perf.Event(
+                perf.BPF_OUTPUT,
+                fields=fields,
+                pid=perf.EVERYONE,
+                cpu=cpu,
+                pages=256,
+                count_lost=True,
+            )
+            self._sources.append((array.name, opened))
+            array.put_fd(cpu, opened.fileno())
 
     def trace(self, name: str) -> None:
         """Like open(), for a trace event that has to come through ftrace."""
@@ -97,9 +115,10 @@ class Rings:
     def collect(self) -> list[tuple[str, Sample]]:
         """Empty the rings. Return their samples in no order, each with its event's name."""
         self._horizon = time.monotonic_ns() - HOLD_BACK_NS
+        sources: list[tuple[str, Source | RingBuffer]] = [*self._sources, *self.buffers.items()]
         new = [
             (name, record)
-            for name, source in self._sources
+            for name, source in sources
             for record in source.records()
             if isinstance(record, Sample)
         ]
@@ -123,3 +142,5 @@ class Rings:
     def __exit__(self, *_: object) -> None:
         for _name, source in self._sources:
             source.close()
+        for buffer in self.buffers.values():
+            buffer.close()

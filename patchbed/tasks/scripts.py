@@ -117,9 +117,12 @@ def _text(item: dict[str, Any]) -> str:
         details = [f"{item['size']}: ({int.from_bytes(payload[:8], 'little'):016x}, ...)"]
     elif "ip" in item:
         details = [f"ip={item['ip']:#x} addr={item['addr']:#x}"]
+    elif "args" not in item:
+        details = [f"payload={payload.hex()}"]
     else:
         details = [f"{name}={value}" for name, value in item["args"].items()]
         if any(payload) or len(payload) > 7:  # Or else it may be mere padding.
             details.append(f"payload={payload.hex()}")
-    where = f"{item['tid']:6} [{item['cpu']:03}] {item['time'] / 1e9:12.6f}:"
+    origin = "" if item["tid"] is None else f"{item['tid']:6} [{item['cpu']:03}]"
+    where = f"{origin:12} {item['time'] / 1e9:12.6f}:"
     return " ".join([where, f"{item['event']}:", *details]) + "\n"

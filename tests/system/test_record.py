@@ -160,3 +160,32 @@ def test_a_bad_script_names_its_cause_and_leaves_nothing(user, status, message, 
 
     assert re.search(message, user.invoke("record", *flags, status=status).stderr)
     assert user.invoke("run", LEFTOVERS).stdout == ""
+
+
+SENDERS = {
+    "PERF_EVENT_ARRAY": "bpf_perf_event_output(ctx, &out, BPF_F_CURRENT_CPU, &n, sizeof(n))",
+    "RINGBUF": "bpf_ringbuf_output(&out, &n, sizeof(n), 0)",
+}
+
+
+@pytest.mark.parametrize("kind", SENDERS)
+def test_what_a_script_sends_through_a_map_is_printed(user, kind):
+    """The ring buffer has room for 255 records, and so wraps."""
+    script = write(
+        user,
+        f"""struct {{
+            __uint(type, BPF_MAP_TYPE_{kind});
+            __uint(max_entries, 4096);
+            {"" if kind == "RINGBUF" else "__uint(key_size, 4); __uint(value_size, 4);"}
+        }} out SEC(".maps");
+        u64 sent;
+        SEC("tracepoint/syscalls/sys_enter_umask") int it(void *ctx)
+        {{ u64 n = sent; if (!{SENDERS[kind]}) sent++; return 0; }}""",
+    )
+    command = "for i in 1 2 3; do for j in $(seq 100); do umask 22; done; sleep 0.5; done"
+
+    printed = user.invoke("record", "--script", script, "--cmd", command).stdout
+
+    payloads = re.findall(r"out: payload=(\w{16})", printed)
+    numbers = [int.from_bytes(bytes.fromhex(payload), "little") for payload in payloads]
+    assert numbers == list(range(max(300, len(numbers))))

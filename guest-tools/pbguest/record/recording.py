@@ -93,7 +93,9 @@ class Recording:
         began, samples = time.monotonic_ns(), 0
         while True:
             wait = min(POLL_NS, max(0, began + self._interval - time.monotonic_ns()))
-            if ended := select.select(endings, [], [], wait / 1e9)[0]:
+            buffers = [buffer.fileno() for buffer in self._rings.buffers.values()]
+            ready = select.select(endings + buffers, [], [], wait / 1e9)[0]
+            if ended := [each for each in endings if each in ready]:
                 return ended
             elapsed = time.monotonic_ns() - began
             samples += sum(name != PRINTK and s.time >= began for name, s in self._rings.collect())

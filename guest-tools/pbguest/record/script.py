@@ -6,9 +6,10 @@ import struct
 from collections.abc import Callable, Iterator
 
 from pbguest import bpf, perf, tracefs
-from pbguest.maps import Map
+from pbguest.maps import PERF_EVENT_ARRAY, RINGBUF, Map
 from pbguest.record.plan import Options, Plan, Probe, Refused
 from pbguest.records import Field, Sample
+from pbguest.ringbuf import RingBuffer
 from pbguest.session import Rings
 
 PRINTK = "bpf_trace:bpf_trace_printk"
@@ -54,6 +55,9 @@ class Script:
             self._probe(probe)
         for name in plan["samplers"]:
             self._sampler(name, options["event"])
+        plain = (self.maps[spec["name"]] for spec in plan["maps"] if not spec["attr"])
+        for each in (*plain, *self._object.maps()):
+            self._listen(each)
         if plan["prints"]:
             self._printk()
         with contextlib.suppress(FileNotFoundError):  # Only the series output-sample has it.
@@ -105,6 +109,17 @@ class Script:
             raise Refused(f"the guest cannot sample {event_name}: {error.strerror}") from None
         self._rings.attach(name, self._object.program(name))  # It runs while they are enabled.
         self.decoders[name] = lambda sample: _record(name, sample, ip=sample.ip, addr=sample.addr)
+
+    def _listen(self, output: Map) -> None:
+        """Record what the programs send through a map, if it is of a kind for that."""
+        name = output.name
+        if output.type == PERF_EVENT_ARRAY:
+            self._rings.open_outputs(output)
+            self.decoders[name] = lambda sample: _record(name, sample, payload=sample.raw.hex())
+        elif output.type == RINGBUF:
+            self._rings.buffers[name] = RingBuffer(output)
+            unknown = dict.fromkeys(("pid", "tid", "cpu"))
+            self.decoders[name] = lambda s: _record(name, s, payload=s.raw.hex(), **unknown)
 
     def _printk(self) -> None:
         offset, _ = tracefs.layout(PRINTK)["bpf_string"]
