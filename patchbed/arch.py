@@ -16,7 +16,6 @@ class Arch:
     console: str
     early_console: str
     virtio_bus: str  # the suffix of QEMU's virtio devices
-    disks: tuple[str, str]  # what the guest calls the first and second disk on the command line
     tcg_cpu: str
     tcg_has_pmu: bool
     clock_settime: int = 112  # the system call, which most architectures number alike
@@ -42,7 +41,6 @@ ARCHES = {
             console="ttyS0",
             early_console="earlyprintk=serial,ttyS0,115200",
             virtio_bus="pci",
-            disks=("vda", "vdb"),
             tcg_cpu="max",
             tcg_has_pmu=False,
             clock_settime=227,
@@ -56,7 +54,6 @@ ARCHES = {
             console="ttyAMA0",
             early_console="earlycon=pl011,0x9000000",
             virtio_bus="device",
-            disks=("vdb", "vda"),
             tcg_cpu="cortex-a57",
             tcg_has_pmu=True,
         ),

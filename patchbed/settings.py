@@ -3,6 +3,7 @@
 import dataclasses
 import platform
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,9 @@ from typing import Any, TypeVar
 from invoke.config import Config
 
 from patchbed.errors import BadInput, unknown
+
+SIZE = re.compile(r"([1-9]\d{0,5}) ?([MGT])(?:i?B)?", re.IGNORECASE)
+PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+")  # as Debian names them
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,11 @@ class VmSettings:
     network: bool = False
     share: list[str] = field(default_factory=list)  # host folders that the guest may read
     share_rw: list[str] = field(default_factory=list)  # and those that it may write to
+    append: str = ""  # for the kernel's command line
+    qemu_args: str = ""
+    disk: list[str] = field(default_factory=list)  # sizes, and images that stay as they are
+    disk_rw: list[str] = field(default_factory=list)  # images that the guest may change
+    packages: list[str] = field(default_factory=list)  # of Debian's, for the guest's root
     allow_report: list[str] = field(default_factory=list)  # patterns for known kernel reports
     settle_ms: int = 1000  # the wait for late kernel reports, after the last test
     console_limit: int = 64  # MiB
@@ -62,7 +71,10 @@ class VmSettings:
 
     def isolated(self) -> "VmSettings":
         """These settings, for a guest that may reach neither the network nor the host's files."""
-        return dataclasses.replace(self, network=False, share=[], share_rw=[])
+        empty = list(filter(SIZE.fullmatch, self.disk))
+        return dataclasses.replace(
+            self, network=False, share=[], share_rw=[], disk=empty, disk_rw=[], qemu_args=""
+        )
 
 
 SECTIONS = {"build": BuildSettings, "vm": VmSettings}
@@ -94,6 +106,14 @@ def report_pattern(text: str) -> re.Pattern[str]:
     if pattern.search(""):
         raise BadInput(f"allow-report {text!r} would allow every report. Name the known one.")
     return pattern
+
+
+def words(key: str, text: str) -> list[str]:
+    """A setting's text, split as a shell would."""
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise BadInput(f"cannot split {key} into words: {error}") from None
 
 
 def load_vm(root: Path) -> VmSettings:
@@ -144,6 +164,10 @@ def _value(key: str, value: Any, default: object) -> Any:
     if key == "allow_report" and isinstance(value, list):
         for pattern in value:
             report_pattern(pattern)
+    if key == "packages" and isinstance(value, list):
+        value = sorted({*" ".join(value).replace(",", " ").lower().split()})
+        if wrong := [name for name in value if not PACKAGE.fullmatch(name)]:
+            raise BadInput(f"{wrong[0]!r} cannot be the name of a Debian package")
     if key in CHOICES:
         value = str(value).lower()
         if value not in CHOICES[key]:

@@ -14,12 +14,12 @@ from patchbed import cache, doctor, process
 from patchbed.arch import ARCHES
 from patchbed.build.kernel import Kernel
 from patchbed.errors import Error, HostError
-from patchbed.guest import host, launch, rootfs, shares
+from patchbed.guest import disks, host, launch, parameters, rootfs, shares
 from patchbed.guest.loss import Loss
 from patchbed.guest.machine import PAYLOAD, Machine, State
 from patchbed.guest.snapshot import Snapshot
 from patchbed.progress import SILENT, Progress
-from patchbed.settings import VmSettings
+from patchbed.settings import VmSettings, words
 from patchbed.workspace import GUEST_TOOLS, PROGRAM, TEMPLATES
 
 if TYPE_CHECKING:  # It brings paramiko, which is loaded while QEMU reads a snapshot.
@@ -64,7 +64,9 @@ def start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Prog
     identity = _identity(kernel, settings, progress)
     machine.stop()
     machine.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    saving = settings.snapshots and not shares.of(settings)  # QEMU cannot save a mounted share.
+    # A snapshot holds no disk and no mounted share, and not every device can be saved.
+    unsaved = shares.of(settings) or disks.of(settings) or settings.qemu_args
+    saving = settings.snapshots and not unsaved
     try:
         guest = _restore(machine, kernel, settings, progress, identity) if saving else None
         guest = guest or _boot_cold(machine, kernel, settings, progress, identity, save=saving)
@@ -97,7 +99,9 @@ def _with_required_pmu(guest: Guest) -> Guest:
 def _identity(kernel: Kernel, settings: VmSettings, progress: Progress) -> str:
     """A digest of all that a guest boots from. Its snapshot is filed under this too."""
     arch = ARCHES[kernel.arch]
-    root = rootfs.image(arch, mirror=settings.debian_mirror, progress=progress)
+    given = parameters.appended(settings), words("qemu_args", settings.qemu_args)
+    access = settings.network, shares.of(settings), [(d, d.version) for d in disks.of(settings)]
+    root = rootfs.image(arch, settings, progress)
     qemu = process.which(doctor.qemu(arch).name)
     # By their times, since a cache entry that is made again need not have the same bytes.
     inputs = [
@@ -105,8 +109,8 @@ def _identity(kernel: Kernel, settings: VmSettings, progress: Progress) -> str:
     ]
     hardware = settings.cpus, settings.memory, settings.accel, settings.pmu == "off"
     our_code = list(map(cache.digest_files, (GUEST_TOOLS, TEMPLATES, Path(__file__).parent)))
-    access = settings.network, shares.of(settings)
-    return cache.digest(kernel.build_id, inputs, hardware, our_code, access, settings.idle_timeout)
+    idle = settings.idle_timeout
+    return cache.digest(kernel.build_id, inputs, hardware, given, our_code, access, idle)
 
 
 def _boot_cold(

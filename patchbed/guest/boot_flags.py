@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbed import files
-from patchbed.settings import VmSettings
+from patchbed.settings import SIZE, VmSettings
 from patchbed.source.tree import Tree
 from patchbed.workspace import Workspace
 
@@ -44,11 +44,17 @@ def override(settings: VmSettings, flags: Mapping[str, Any]) -> VmSettings:
     allowed = [*settings.allow_report, *flags.get("allow_report", ())]
     changed = dataclasses.replace(settings, **{**flags, "allow_report": allowed})
     # pytest runs in another folder than the command that starts it.
-    share, share_rw = (
-        [str(Path(name).expanduser().absolute()) for name in names]
-        for names in (changed.share, changed.share_rw)
+    return dataclasses.replace(
+        changed,
+        share=list(map(_absolute, changed.share)),
+        share_rw=list(map(_absolute, changed.share_rw)),
+        disk=[name if SIZE.fullmatch(name) else _absolute(name) for name in changed.disk],
+        disk_rw=list(map(_absolute, changed.disk_rw)),
     )
-    return dataclasses.replace(changed, share=share, share_rw=share_rw)
+
+
+def _absolute(name: str) -> str:
+    return str(Path(name).expanduser().absolute())
 
 
 def _file(workspace: Workspace) -> Path:

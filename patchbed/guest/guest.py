@@ -121,7 +121,7 @@ class Guest:
         redirect = "</dev/null" if stdin is None else ""
         line = f"{prepare}cd {folder}/work && echo $$ >../pid && sh -c {word} {redirect}; exit $?"
         try:
-            status = self.execute(line, out, err, stdin=stdin or ())
+            status = self.execute_openly(line, out, err, stdin=stdin or ())
         except (KeyboardInterrupt, BrokenPipeError):  # The guest may live on, for other commands.
             self._kill(folder)
             raise
@@ -149,6 +149,13 @@ class Guest:
         """One SSH command, as it is."""
         with self.watched():
             return self.ssh.pump(self.ssh.open(line), stdin, out, err)
+
+    def execute_openly(
+        self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()
+    ) -> int:
+        """Let any user open the command's /dev/stdout. Dropbear's pipes are root's alone."""
+        pipes = "busybox chmod a+rw /proc/self/fd/[012]"
+        return self.execute(f"{pipes}; {line}", out, err, stdin=stdin)
 
     def read(self, path: str) -> bytes:
         return self.tool(f"busybox cat -- {shlex.quote(path)}")

@@ -68,7 +68,7 @@ def start(
     memory: Path | None = None,
     qemu: Sequence[str] = (),
 ) -> State:
-    root = rootfs.image(ARCHES[kernel.arch], mirror=settings.debian_mirror, progress=progress)
+    root = rootfs.image(ARCHES[kernel.arch], settings, progress)
     host_pmu = bool(host.Facts.read().pmus)
     return machine.start(
         kernel, root, settings, accel=accel, host_pmu=host_pmu, memory=memory, qemu=qemu

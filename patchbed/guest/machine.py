@@ -17,10 +17,10 @@ from patchbed import cache, doctor, eviction, files
 from patchbed.arch import ARCHES, Arch
 from patchbed.build.kernel import Kernel
 from patchbed.errors import HostError
-from patchbed.guest import shares
+from patchbed.guest import disks, parameters, shares
 from patchbed.guest.history import History
 from patchbed.progress import SILENT, Progress
-from patchbed.settings import VmSettings
+from patchbed.settings import VmSettings, words
 
 PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
 KEYS = "client_key", "host_key"
@@ -201,30 +201,8 @@ def command(
     if host_pmu if accel == "kvm" else arch.tcg_has_pmu:  # Else arm64 has no such property.
         cpu += ",pmu=off" if settings.pmu == "off" else ",pmu=on"
 
-    kernel_options = [
-        # The console is the evidence, so nothing may be kept from it.
-        "ignore_loglevel",
-        f"console={arch.console}",
-        arch.early_console,
-        "printk.time=1",
-        "printk.devkmsg=on",
-        # With -no-reboot, these turn a dead kernel into QEMU's exit.
-        "panic=-1",
-        "softlockup_panic=1",
-        # Closing a probe waits for several grace periods.
-        "rcupdate.rcu_expedited=1",
-        # Code at a new address is translated anew, which makes each exec three times as slow.
-        *(["norandmaps"] if accel == "tcg" else []),
-        # The check waits for ticks, and panics if a busy host is late with them.
-        *(["no_timer_check"] if arch.name == "x86_64" else []),
-        # On AMD, KVM leaves the counters in reach whatever QEMU is told.
-        *(["initcall_blacklist=init_hw_perf_events"] if settings.pmu == "off" else []),
-        "rootfstype=squashfs",
-        f"patchbed_disk=/dev/{arch.disks[1]}",
-        # virtme-ng names its own init last. After "--" that is a mere argument to ours.
-        # A tab, since argparse eats a lone "--" and virtme-ng quotes a space.
-        "init=/sbin/patchbed-init\t--",
-    ]
+    root_device, payload_device, *_ = disks.devices(arch, settings)
+    kernel_options = parameters.of(arch, settings, accel=accel, payload=payload_device)
     restrict = "off" if settings.network else "on"
     qemu_options = [
         # virtme-ng would let KVM fall back unannounced.
@@ -237,14 +215,16 @@ def command(
         *("-device", f"virtio-net-{arch.virtio_bus},netdev=ssh"),
         *("-drive", f"if=none,id=payload,file={PAYLOAD},format=raw,readonly=on"),
         *("-device", f"virtio-blk-{arch.virtio_bus},drive=payload"),
+        *(option for disk in disks.of(settings) for option in disk.qemu_options(arch)),
         *(option for share in shares.of(settings) for option in share.qemu_options(arch)),
+        *words("qemu_args", settings.qemu_args),
     ]
     return [
         *(sys.executable, "-m", "virtme.commands.run"),
         f"--arch={arch.machine}",
         f"--kimg={kernel.image}",
         f"--root-disk={root}",
-        f"--root-dev=/dev/{arch.disks[0]}",
+        f"--root-dev=/dev/{root_device}",
         f"--cpus={settings.cpus}",
         f"--memory={settings.memory}M",
         *("--mods=none", "--force-9p", "--disable-microvm", "--disable-monitor"),

@@ -9,7 +9,7 @@ from patchbed.arch import ARCHES
 from patchbed.build import bpf
 from patchbed.build.kernel import Build, Kernel
 from patchbed.debian.archive import Archive
-from patchbed.guest import bytecode, keys, rootfs, shares
+from patchbed.guest import bytecode, disks, keys, rootfs, shares
 from patchbed.guest.console import READY
 from patchbed.process import CommandFailed
 from patchbed.progress import SILENT
@@ -25,7 +25,12 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
         init, root = Path(name, "init"), Path(name, "root")
         idle = settings.idle_timeout
         values = {"idle_timeout": idle, "tick": min(idle, 10), "network": settings.network}
-        init.write_text(render("init.sh.j2", ready=READY, shares=shares.of(settings), **values))
+        devices = disks.devices(ARCHES[kernel.arch], settings)[2:]
+        storage = {
+            "shares": shares.of(settings),
+            "disks": zip(disks.of(settings), devices, strict=True),
+        }
+        init.write_text(render("init.sh.j2", ready=READY, **storage, **values))
         init.chmod(0o755)
 
         if kernel.modules.exists():

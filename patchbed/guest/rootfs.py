@@ -1,5 +1,6 @@
 """The guest's root: Debian packages, unpacked but never run, so any architecture will do."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,8 +8,10 @@ from patchbed import cache, doctor, process
 from patchbed.arch import Arch
 from patchbed.build.sysroot import LIBRARIES
 from patchbed.debian.archive import GUEST_SUITE, Archive
+from patchbed.errors import BadInput
 from patchbed.guest import bytecode
 from patchbed.progress import Progress
+from patchbed.settings import VmSettings
 
 RECIPE = 3  # Raise it when the same packages should give a different image.
 PACKAGES = (
@@ -17,8 +20,10 @@ PACKAGES = (
     "coreutils",
     "dash",
     "dropbear-bin",
+    "kmod",
     "libbpf1",
     "linux-perf",
+    "mount",
     "perl-base",
     "python3",
     # The BPF selftests set up their networks with these.
@@ -28,12 +33,12 @@ PACKAGES = (
     *LIBRARIES.values(),
 )
 UNWANTED = ("doc", "info", "locale", "man", "perl")  # under /usr/share
+NO_SUCH_PACKAGE = re.compile(r"(?:Unable to locate package |E: Package ')([\w+.-]+)")
 
 # What busybox stands in for. The rest of it is there as `busybox APPLET`.
 APPLETS = (
-    "awk cmp diff dmesg find free grep gzip hexdump hostname insmod kill killall less losetup "
-    "lsmod modprobe mount nc pidof pivot_root ps reboot rmmod sed strings sysctl tar taskset top "
-    "umount vi which xargs xxd"
+    "awk cmp diff dmesg find free grep gzip hexdump hostname kill killall less nc pidof pivot_root "
+    "ps reboot sed strings sysctl tar taskset top vi which xargs xxd"
 )
 
 # What the packages' install scripts would have made, and the step from this disk to the next.
@@ -50,19 +55,26 @@ FILES = {
 }
 
 
-def image(arch: Arch, *, mirror: str, progress: Progress) -> Path:
+def image(arch: Arch, settings: VmSettings, progress: Progress) -> Path:
+    packages = *PACKAGES, *(name for name in settings.packages if name not in PACKAGES)
+
     def fill(entry: Path) -> None:
         doctor.require(doctor.to_boot(arch))
-        root, archive = entry / "root", Archive(mirror)
+        root, archive = entry / "root", Archive(settings.debian_mirror)
         with progress.step(f"making the {arch.name} guest image"):
-            archive.unpack(GUEST_SUITE, PACKAGES, root, arch=arch)
+            try:
+                archive.unpack(GUEST_SUITE, packages, root, arch=arch)
+            except process.CommandFailed as failure:
+                if absent := {*NO_SUCH_PACKAGE.findall(failure.stderr)} & {*settings.packages}:
+                    raise BadInput(f"Debian 13 has no package {min(absent)}") from None
+                raise
             _finish(root)
             library = f"usr/lib/{bytecode.PYTHON.name}"
             bytecode.precompile(root / library, f"/{library}", archive, progress)
             squash(root, entry / "root.squashfs")
         shutil.rmtree(root)
 
-    key = cache.digest(RECIPE, GUEST_SUITE, arch.name, PACKAGES, APPLETS, FILES)
+    key = cache.digest(RECIPE, GUEST_SUITE, arch.name, packages, APPLETS, FILES)
     return cache.entry("images", key, fill, progress) / "root.squashfs"
 
 
@@ -77,7 +89,7 @@ def _finish(root: Path) -> None:
         (root / name).write_text(text)
     (root / "sbin/patchbed-init").chmod(0o755)
     for applet in APPLETS.split():
-        if not (root / "bin" / applet).exists():
+        if not any((root / folder / applet).exists() for folder in ("bin", "sbin")):
             (root / "bin" / applet).symlink_to("busybox")
 
 

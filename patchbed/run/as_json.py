@@ -7,7 +7,7 @@ from patchbed.run.comparison import Comparison, Row
 from patchbed.run.report import Case, Report
 
 
-def dumps(report: Report, comparison: Comparison | None = None) -> str:
+def dumps(report: Report, comparison: Comparison | None = None, **more: object) -> str:
     values = {
         "tests": list(map(_case, report.tests)),
         "counts": report.counts,
@@ -17,7 +17,7 @@ def dumps(report: Report, comparison: Comparison | None = None) -> str:
     }
     if comparison:
         values["comparison"] = list(map(_row, comparison.rows))
-    return json.dumps(values, indent=2)
+    return json.dumps(values | more, indent=2)
 
 
 def _case(case: Case) -> dict[str, Any]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from patchbed.guest.guest import Guest
 
 FILES = REPORT, CONFIG, PATCHES = "reproduce.json", "config", "patches.diff"
+GUEST_SETTINGS = "cpus", "memory", "append", "qemu_args", "disk", "disk_rw", "packages"
 
 
 def command(build: Build, *tasks: str) -> str:
@@ -33,6 +34,7 @@ def write(guest: "Guest", folder: Path) -> None:
         "tools": tools | {qemu: version(qemu)},
         "qemu": guest.machine.qemu_command(),
         "allow_report": guest.settings.allow_report,
+        "guest": {name: getattr(guest.settings, name) for name in GUEST_SETTINGS},
     }
     folder.mkdir(parents=True, exist_ok=True)
     if isinstance(kernel, Build):

@@ -43,5 +43,5 @@ class Shell:
                     restart()
 
             line = f"exec 2>&1; cd {self.folder} || exit; {command}"
-            status = self.guest.execute(line, receive, receive)
+            status = self.guest.execute_openly(line, receive, receive)
         return Output(printed.decode(errors="replace"), status)

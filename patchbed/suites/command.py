@@ -1,13 +1,13 @@
 """One command line of the user's, as a suite."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchbed.build.kernel import Kernel
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
-from patchbed.run.suite import Suite
+from patchbed.run.suite import Prepared, Suite
 
 TEST = "the command"
 
@@ -25,15 +25,22 @@ class Command(Suite):
     skip_status: int | None = None  # with which the command says that it cannot tell
     fresh_guest: bool = False
     name: str = "command"
+    build: Callable[[Kernel], list[Path]] = lambda _: []  # makes more files to copy
+    _built: dict[Kernel, list[Path]] = field(default_factory=dict)
 
     def tests(self, kernel: Kernel) -> list[str]:
         return [TEST]
 
+    def prepare(self, kernel: Kernel, tests: Sequence[str]) -> Prepared:
+        self._built[kernel] = self.build(kernel)
+        return Prepared()
+
     def run(self, test: str, shell: Shell) -> Case:
         log = bytearray()
         stdout, stderr = self.stdout or log.extend, self.stderr or log.extend
+        copy = [*self.copy, *self._built[shell.guest.kernel]]
         status = shell.guest.stream(
-            self.line, stdout, stderr, stdin=self.stdin, copy=self.copy, fetch=self.fetch
+            self.line, stdout, stderr, stdin=self.stdin, copy=copy, fetch=self.fetch
         )
         case = of_status(test, status)
         outcome = Outcome.SKIPPED if status == self.skip_status else case.outcome

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import copy
 import functools
+import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -51,6 +52,16 @@ class ThreeStateFlag(Argument):
         self.set_value(arg)
 
 
+class CommandLine(Argument):
+    """A positional argument, for which the words after `--` stand in, each as it was typed."""
+
+    def __init__(self, plain: Argument) -> None:
+        # Invoke's own `remainder` joins them with spaces, which loses their quoting.
+        words = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+        default = shlex.join(words) or None
+        super().__init__(names=plain.names, help=plain.help, positional=True, default=default)
+
+
 class Task(invoke.tasks.Task[Body]):
     def __eq__(self, other: object) -> bool:
         """Never equal, so that `invoke test build test` runs `test` twice.
@@ -64,15 +75,18 @@ class Task(invoke.tasks.Task[Body]):
         return id(self)
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
-        """The task's flags. A parameter of type `bool | None` becomes a ThreeStateFlag."""
+        """The task's flags. `bool | None` gives a ThreeStateFlag, and `command` a CommandLine."""
         # Invoke empties `help` as it reads it, so let it read a copy.
         spare = copy.copy(self)
         spare.help = dict(self.help)
         types = self.body.__annotations__
-        return [
-            ThreeStateFlag(flag) if types.get(flag.name or "") == bool | None else flag
-            for flag in invoke.tasks.Task.get_arguments(spare, ignore_unknown_help)
-        ]
+
+        def ours(flag: Argument) -> Argument:
+            if flag.positional and flag.name == "command":
+                return CommandLine(flag)
+            return ThreeStateFlag(flag) if types.get(flag.name or "") == bool | None else flag
+
+        return list(map(ours, invoke.tasks.Task.get_arguments(spare, ignore_unknown_help)))
 
 
 def task(

@@ -20,16 +20,15 @@ from patchbed.tasks.base import (
 )
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.tasks.running import ALLOW_REPORT, with_flags
+from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, user_code, with_flags
 
 
 @task(
-    repeatable=["config", "copy", "allow_report"],
+    repeatable=["config", "copy", "compile", "module", "allow_report"],
     k="judge by the guest tests that match this pytest expression",
     selftest="judge by BPF selftests, named as for `selftests --only`",
     suite="judge by this suite, such as smoke",
     cmd="judge by a command in the guest: status 0 is good, 125 cannot tell, any other is bad",
-    copy="a file or folder to put into the command's folder; may be repeated",
     series="the series whose patches to search. With --good: series to apply to each commit",
     good_patch="the number of a patch that is good (default: the series' base)",
     good="search the commits of --source after this good one",
@@ -37,6 +36,7 @@ from patchbed.tasks.running import ALLOW_REPORT, with_flags
     skip_unbootable="step over a kernel that has trouble at boot, and do not call it bad",
     allow_report=ALLOW_REPORT,
     json="print one JSON object",
+    **COMMAND_FLAGS,
     **TREE_FLAGS,
     **KERNEL_FLAGS,
 )
@@ -47,6 +47,8 @@ def bisect(
     suite: str = "",
     cmd: str = "",
     copy: list[str] | None = None,
+    compile: list[str] | None = None,
+    module: list[str] | None = None,
     series: str = "",
     good_patch: str = "",
     good: str = "",
@@ -76,10 +78,10 @@ def bisect(
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
     flags |= given(refresh=refresh)
     wanted, paths = build_settings(c, **flags, series=series), existing(copy)
-    if sum(map(bool, (k, selftest, suite, cmd))) != 1 or (paths and not cmd):
+    if sum(map(bool, (k, selftest, suite, cmd))) != 1 or ((paths or compile or module) and not cmd):
         raise BadInput(
             "say what to judge by: one of -k EXPR, --selftest NAME, --suite NAME, "
-            "or --cmd CMD with any --copy"
+            "or --cmd CMD with any --copy, --compile and --module"
         )
     if (not wanted.source or ref or good_patch) if good else (bad or not series):
         raise BadInput(
@@ -101,6 +103,8 @@ def bisect(
             judged_by = Selftests(builder, BPF, names.parse(selftest))
         elif cmd:
             judged_by = Command(cmd, copy=paths, skip_status=search.CANNOT_TELL, fresh_guest=True)
+            if compile or module:
+                judged_by.build = user_code(builder, compile, module)
         else:
             judged_by = suites.find(suite) if suite else GuestTests(place, ["-k", k], quiet=True)
         vm = plan.guest_settings(workspace(c), vm_settings(c), history, builder)

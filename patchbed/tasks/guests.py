@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import os
+import signal
 import stat
 import sys
+import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -12,18 +14,22 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import process
-from patchbed.build import selection
+from patchbed.build import fragments, selection
+from patchbed.build.kernel import Build
 from patchbed.errors import BadInput
-from patchbed.guest import boot_flags
+from patchbed.guest import boot_flags, disks
 from patchbed.guest.console import Console
 from patchbed.guest.machine import Machine
+from patchbed.settings import SIZE
 from patchbed.tasks import running
 from patchbed.tasks.base import existing, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.tasks.running import ALLOW_REPORT
+from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, REPEAT
 from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
+    from paramiko import Channel
+
     from patchbed.guest.guest import Guest
     from patchbed.guest.ssh import Sink
 
@@ -31,11 +37,18 @@ PIPE_OR_FILE = stat.S_IFIFO, stat.S_IFREG
 
 
 @task(
-    repeatable=["share", "share_rw", "allow_report"],
+    repeatable=["share", "share_rw", "disk", "disk_rw", "packages", "allow_report"],
     pmu="auto: use one if there is one; require: fail without one; off: hide it",
     network="let the guest reach the network, and this host at 10.0.2.2",
     share="a folder that the guest may read, at the same path; may be repeated",
     share_rw="a folder that the guest may also write to; may be repeated",
+    append="parameters for the kernel's command line",
+    qemu_args="more arguments for QEMU",
+    cpus="how many CPUs (default: 2)",
+    memory="MiB, or a size such as 4G (default: 1024)",
+    disk="an empty disk of a size such as 1G, or an image that stays as it is; may be repeated",
+    disk_rw="an image that the guest may change; may be repeated",
+    packages="more Debian packages for the guest's root, as A,B",
     allow_report=ALLOW_REPORT,
 )
 def boot(
@@ -44,16 +57,28 @@ def boot(
     network: bool | None = None,
     share: list[str] | None = None,
     share_rw: list[str] | None = None,
+    append: str = "",
+    qemu_args: str = "",
+    cpus: str = "",
+    memory: str = "",
+    disk: list[str] | None = None,
+    disk_rw: list[str] | None = None,
+    packages: list[str] | None = None,
     allow_report: list[str] | None = None,
 ) -> None:
     """Start the guest in the background, or keep the one that runs this very kernel."""
     from patchbed.guest.boot import why_no_pmu
 
     flags: dict[str, Any] = given(pmu=pmu.lower(), network=network, allow_report=allow_report)
-    for name, folders in given(share=share, share_rw=share_rw).items():
-        flags[name] = [str(path.absolute()) for path in existing(folders)]
+    flags |= given(append=append, qemu_args=qemu_args, disk=disk, packages=packages)
+    flags |= given(cpus=cpus and whole_number("--cpus", cpus), memory=memory and _mib(memory))
+    for name, paths in given(share=share, share_rw=share_rw, disk_rw=disk_rw).items():
+        flags[name] = [str(path.absolute()) for path in existing(paths)]
     kernel = selection.selected(workspace(c))
-    runner = running.runner_for(c, running.with_flags(vm_settings(c), **flags))
+    vm = running.with_flags(vm_settings(c), **flags)
+    flags |= {name: getattr(vm, name) for name in flags.keys() & {"disk", "packages"}}
+    _mention_unused_cpus(kernel, vm.cpus)
+    runner = running.runner_for(c, vm)
     report = runner.boot(kernel)
     boot_flags.save(workspace(c), flags, kernel.arch, kernel.tree)
     if (state := runner.machine.state()) and state.pmu == "none":
@@ -62,19 +87,23 @@ def boot(
 
 
 @task(
-    repeatable=["copy", "fetch", "allow_report"],
-    command="a command line for sh -c",
-    copy="a file or folder to put into the command's folder; may be repeated",
+    repeatable=["copy", "compile", "module", "fetch", "allow_report"],
+    command="a command line for sh -c. Or give a program and its arguments after --",
     fetch="a file or folder to bring back into the current folder; may be repeated",
     timeout="seconds after which the guest counts as hung (default: 600)",
+    repeat=REPEAT,
     allow_report=ALLOW_REPORT,
+    **COMMAND_FLAGS,
 )
 def run(
     c: Context,
     command: str,
     copy: list[str] | None = None,
+    compile: list[str] | None = None,
+    module: list[str] | None = None,
     fetch: list[str] | None = None,
     timeout: str = "",
+    repeat: str = "",
     allow_report: list[str] | None = None,
 ) -> None:
     """Run a command as root in the guest, and pass on its output and status."""
@@ -84,11 +113,23 @@ def run(
     from patchbed.suites.command import Command
 
     stdin = _input() if stat.S_IFMT(os.fstat(0).st_mode) in PIPE_OR_FILE else None
+    times = whole_number("--repeat", repeat) if repeat else None
+    stdin = list(stdin) if stdin and times else stdin  # Each run gets all of it.
     suite = Command(command, *outputs(), stdin, existing(copy), fetch or [])
     seconds = whole_number("--timeout", timeout) if timeout else None
     kernel = selection.selected(workspace(c))
     vm = running.guest_settings(c, kernel, run_timeout=seconds, allow_report=allow_report)
-    running.conclude_quietly(running.runner_for(c, vm).run(suite, kernel))
+    runner = running.runner_for(c, vm, workspace(c).results if times else None)
+    if compile or module:
+        suite.build = running.user_code(running.builder_for(c, kernel, runner), compile, module)
+    if times:
+        from patchbed.workflows.repeat import repeated
+
+        result = repeated(runner, suite, kernel, times)
+        running.show_kernel_side(result.report, tests_too=True)
+        running.conclude(result.verdict, runner.results)
+    else:
+        running.conclude_quietly(runner.run(suite, kernel))
 
 
 @task()
@@ -104,7 +145,11 @@ def shell(c: Context) -> None:
             terminal = os.environ.get("TERM", "vt100"), *os.get_terminal_size(0)
             stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
             tty.setraw(0)
-        status = guest.ssh.pump(guest.ssh.open("bash", terminal=terminal), _input(), *outputs())
+        channel = guest.ssh.open("bash", terminal=terminal)
+        if terminal:
+            previous = signal.signal(signal.SIGWINCH, lambda *_: _resize(channel))
+            stack.callback(signal.signal, signal.SIGWINCH, previous)
+        status = guest.ssh.pump(channel, _input(), *outputs())
     if status:
         raise Exit(code=status)
 
@@ -144,6 +189,29 @@ def connect(c: Context) -> "contextlib.closing[Guest]":
     guest = boot.connect(Machine(place.vm), kernel, vm, ShownProgress())
     say(guest.description)
     return contextlib.closing(guest)
+
+
+def _mib(text: str) -> int:
+    size = SIZE.fullmatch(text)
+    return disks.bytes_in(size) >> 20 if size else whole_number("--memory", text)
+
+
+def _mention_unused_cpus(kernel: Build, cpus: int) -> None:
+    from patchbed.run import provenance
+
+    if cpus > (most := int(fragments.values(kernel.dot_config).get("NR_CPUS", cpus))):
+        again = provenance.command(kernel, "--config", f"CONFIG_NR_CPUS={cpus}")
+        say(f"this kernel uses only {most} of the {cpus} CPUs. For all of them: {again}")
+
+
+def _resize(channel: "Channel") -> None:
+    """In a thread, since the signal may have come while this one holds the channel's locks."""
+
+    def resize() -> None:
+        if not channel.closed:
+            channel.resize_pty(*os.get_terminal_size(0))
+
+    threading.Thread(target=resize, daemon=True).start()
 
 
 def _input() -> Iterable[bytes]:

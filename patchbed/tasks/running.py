@@ -1,5 +1,6 @@
 """What the tasks that run a guest share: their runner, and how they show a report and exit."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,11 +8,11 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import settings
-from patchbed.build.kernel import Build
+from patchbed.build.kernel import Build, Kernel
 from patchbed.files import printable
 from patchbed.guest import boot_flags
 from patchbed.settings import VmSettings
-from patchbed.tasks.base import build_settings, vm_settings, workspace
+from patchbed.tasks.base import build_settings, existing, vm_settings, workspace
 from patchbed.tasks.output import ShownProgress, say
 
 if TYPE_CHECKING:
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
 
 ALLOW_REPORT = "accept the kernel reports that match this regular expression; may be repeated"
 COMPARE = "also run them without the series, and say what it changed"
+REPEAT = "run it this many times, say how often it failed, and keep the first failure's results"
+COMMAND_FLAGS = {
+    "copy": "a file or folder to put into the command's folder; may be repeated",
+    "compile": "a C file to build for the guest, into the command's folder; may be repeated",
+    "module": "the folder of a module to build, into the command's folder; may be repeated",
+}
 
 
 def guest_settings(c: Context, kernel: Build, **flags: Any) -> VmSettings:
@@ -49,6 +56,15 @@ def builder_for(c: Context, kernel: Build, runner: "Runner") -> "Builder":
 
     log = workspace(c).build / "build.log"
     return Builder.of(kernel, build_settings(c), log, runner.progress)
+
+
+def user_code(
+    builder: "Builder", programs: list[str] | None, modules: list[str] | None
+) -> Callable[[Kernel], list[Path]]:
+    """What builds the files of --compile and --module for a kernel."""
+    from patchbed.suites.user_code import UserCode
+
+    return UserCode(builder, existing(programs), existing(modules)).build
 
 
 def show_case(case: "Case") -> None:

@@ -6,7 +6,7 @@ from patchbed.build import selection
 from patchbed.errors import BadInput
 from patchbed.tasks import running, testing
 from patchbed.tasks.base import task, whole_number, workspace
-from patchbed.tasks.running import ALLOW_REPORT, COMPARE
+from patchbed.tasks.running import ALLOW_REPORT, COMPARE, REPEAT
 
 
 @task(
@@ -15,6 +15,7 @@ from patchbed.tasks.running import ALLOW_REPORT, COMPARE
     all="every test but those in the tree's DENYLIST files",
     collection="a folder under tools/testing/selftests (default: bpf)",
     compare=COMPARE,
+    repeat=REPEAT,
     guests="how many guests share the tests (default: 1)",
     resume="keep the results of the last run of these tests on this kernel",
     allow_report=ALLOW_REPORT,
@@ -26,6 +27,7 @@ def selftests(
     all: bool = False,
     collection: str = "bpf",
     compare: bool = False,
+    repeat: str = "",
     guests: str = "1",
     resume: bool = False,
     allow_report: list[str] | None = None,
@@ -40,8 +42,10 @@ def selftests(
         raise BadInput("give either --only A,B or --all")
     if only and not named:
         raise BadInput(f"--only {only!r} names no test")
-    if compare and resume:
-        raise BadInput("a comparison cannot be resumed. Leave out --resume or --compare.")
+    if (compare or repeat) and resume:
+        raise BadInput(
+            "only a single run can be resumed. Leave out --resume, or --compare and --repeat."
+        )
 
     kernel = selection.selected(place)
     vm = running.guest_settings(c, kernel, allow_report=allow_report)
@@ -52,6 +56,8 @@ def selftests(
         suite = Selftests(builder, collection, named or None)
     else:
         suite = Selftests.by_default(builder, collection, place)
-    journal = None if compare else runner.journal(suite, kernel, resume=resume)
+    journal = None if compare or repeat else runner.journal(suite, kernel, resume=resume)
     (place.build / "selftests.log").write_text("")
-    testing.run_suite(c, suite, kernel, runner, compare=compare, json=json, journal=journal)
+    testing.run_suite(
+        c, suite, kernel, runner, compare=compare, repeat=repeat, json=json, journal=journal
+    )

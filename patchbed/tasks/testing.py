@@ -18,7 +18,7 @@ from patchbed.tasks import running
 from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import select
 from patchbed.tasks.output import say, table
-from patchbed.tasks.running import ALLOW_REPORT, COMPARE
+from patchbed.tasks.running import ALLOW_REPORT, COMPARE, REPEAT
 
 if TYPE_CHECKING:
     from patchbed.run.journal import Journal
@@ -36,6 +36,7 @@ SUITE = "run this suite in place of the guest tests, such as smoke"
     pytest_args="more arguments for pytest",
     suite=SUITE,
     compare=COMPARE,
+    repeat=REPEAT,
     allow_report=ALLOW_REPORT,
     json="print one JSON object",
 )
@@ -46,6 +47,7 @@ def test(
     pytest_args: str = "",
     suite: str = "",
     compare: bool = False,
+    repeat: str = "",
     allow_report: list[str] | None = None,
     json: bool = False,
 ) -> None:
@@ -59,12 +61,14 @@ def test(
         raise BadInput(f"--pytest-args: {error}") from None
     if suite and arguments:
         raise BadInput("-k and --pytest-args are for the guest tests, and not for --suite")
+    if exitfirst and repeat:
+        raise BadInput("--repeat replaces the guest that --exitfirst leaves up. Give one of them.")
     if exitfirst and compare:
         raise BadInput("--compare needs all the tests to run, so leave out --exitfirst")
     chosen = suites.find(suite) if suite else GuestTests(workspace(c), arguments, json or compare)
     kernel, runner = _selected(c, allow_report)
     runner = dataclasses.replace(runner, guests=runner.settings.guests, exitfirst=exitfirst)
-    run_suite(c, chosen, kernel, runner, compare=compare, json=json)
+    run_suite(c, chosen, kernel, runner, compare=compare, repeat=repeat, json=json)
 
 
 @task(
@@ -129,31 +133,40 @@ def run_suite(
     runner: "Runner",
     *,
     compare: bool = False,
+    repeat: str = "",
     json: bool = False,
     journal: "Journal | None" = None,
 ) -> None:
     """Run it, show the report, and exit with its verdict."""
     from patchbed.run import as_json, terminal, verdict
 
-    comparison = None
+    if compare and repeat:
+        raise BadInput("--compare reruns what differs by itself. Leave out --repeat or --compare.")
+    comparison, result, more = None, None, {}
+    if not (compare or json):
+        runner = dataclasses.replace(runner, on_case=running.show_case)
     if compare:
         from patchbed.workflows.compare import with_base
 
         comparison = with_base(runner, suite, kernel, running.builder_for(c, kernel, runner))
-        report = comparison.after
+        report, result = comparison.after, verdict.of_comparison(comparison)
+    elif repeat:
+        from patchbed.workflows.repeat import repeated
+
+        runs = repeated(runner, suite, kernel, whole_number("--repeat", repeat))
+        report, result = runs.report, runs.verdict
+        more = {"runs": runs.runs, "failed_runs": list(runs.failures)}
     else:
-        runner = runner if json else dataclasses.replace(runner, on_case=running.show_case)
         report = runner.run(suite, kernel, journal=journal)
 
     if json:
-        print(as_json.dumps(report, comparison), flush=True)
+        print(as_json.dumps(report, comparison, **more), flush=True)
     elif comparison:
         for line in terminal.changes(comparison):
             print(printable(line), flush=True)
     running.show_kernel_side(report)
     _suggest_options(report, kernel)
-    result = verdict.of_comparison(comparison) if comparison else verdict.of(report)
-    running.conclude(result, runner.results)
+    running.conclude(result or verdict.of(report), runner.results)
 
 
 def _selected(c: Context, allow_report: list[str] | None) -> "tuple[Build, Runner]":

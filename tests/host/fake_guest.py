@@ -162,7 +162,7 @@ def clock(watchdog):
     return 10**6 if (watchdog._machine.folder / "history/hung").exists() else 0
 
 
-def root_image(arch, **_):
+def root_image(*_):
     return cache.entry("images", "fake", lambda entry: (entry / "root").touch()) / "root"
 
 

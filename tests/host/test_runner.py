@@ -233,10 +233,12 @@ def test_a_flag_turns_off_the_network_of_the_settings(up):
     assert not settings_seen(up, "boot", "--no-network")
 
 
-def test_a_reviews_guests_get_no_network_and_no_share(bed, tmp_path):
+def test_a_reviews_guests_get_no_network_and_no_file_of_the_hosts(bed, tmp_path):
     bed.series("mine", bed.bug())
-    bed.write("invoke.yaml", f"vm:\n  network: true\n  share: {tmp_path}\n  share_rw: {tmp_path}\n")
-    closed = "not (vm.settings.network or vm.settings.share or vm.settings.share_rw)"
+    opened = {"network": True, "share": str(tmp_path), "share_rw": str(tmp_path), "qemu_args": "-S"}
+    opened |= dict.fromkeys(["disk", "disk_rw"], "script.c")
+    bed.write("invoke.yaml", json.dumps({"vm": opened}))
+    closed = f"not any(getattr(vm.settings, name) for name in {list(opened)})"
     write_tests(bed, f"@pytest.mark.series('mine')\ndef test_it(vm): assert {closed}")
 
     review = json.loads(bed.invoke("review", "--series", "mine", "--json").out)

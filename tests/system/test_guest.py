@@ -1,10 +1,13 @@
+import json
 import os
 import pty
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import sys
+import termios
 import time
 
 import pytest
@@ -77,8 +80,13 @@ def test_shell_with_and_without_a_terminal(user):
     keyboard, terminal = pty.openpty()
     with user.start("shell", stdin=terminal) as shell:
         shell.stdout.read(1)  # the prompt
-        os.write(keyboard, b"tty; exit 5\n")
-        assert "/dev/pts/" in shell.communicate(timeout=60)[0]
+        termios.tcsetwinsize(terminal, (33, 111))
+        shell.send_signal(signal.SIGWINCH)
+        os.write(keyboard, b'until [ "$(stty size)" = "33 111" ]; do :; done; tty; exit 5\n')
+        try:
+            assert "/dev/pts/" in shell.communicate(timeout=60)[0]
+        finally:
+            shell.terminate()
     assert shell.returncode == 5
 
 
@@ -142,6 +150,57 @@ def test_the_guest_sees_only_the_folders_that_it_is_given(user, tmp_path):
 
     assert (writable / "file").read_text() == "seen"
     assert list(readable.iterdir()) == [readable / "file"]
+
+
+def test_boots_flags_shape_the_guest_and_only_disk_rw_changes_an_image(user):
+    kept, changed = user.root / "kept, raw", user.root / "changed"
+    for image in kept, changed:
+        image.write_bytes(b"old".ljust(4096))
+    flags = "--append", "loglevel=3 a='b c'", "--cpus", 3, "--memory", "2G"
+    disks = "--disk", "1g", "--disk", kept.name, "--disk-rw", changed.name
+    device = "--qemu-args", "-device virtio-rng-pci"
+    probe = """cat /proc/cmdline; nproc; blockdev --getsize64 /dev/disk0; head -c3 /dev/disk1
+        for n in 0 1 2; do printf new | dd of=/dev/disk$n conv=fsync; head -c3 /dev/disk$n; done
+        grep -q 'MemTotal: *[12][0-9]\\{6\\} ' /proc/meminfo &&
+        grep -q 4$ /sys/bus/virtio/*/*/device"""
+
+    user.invoke("boot", *flags, *disks, *device)
+    line, *rest = user.invoke("run", probe, "test", "--suite", "smoke").stdout.splitlines()
+
+    assert 'loglevel=3 "a=b c"' in line
+    assert (rest[0], rest[1], rest[2][:12]) == ("3", str(1 << 30), "oldnewnewnew")
+    assert (kept.read_bytes()[:3], changed.read_bytes()[:3]) == (b"old", b"new")
+    saved = json.loads((user.root / "build/results/reproduce.json").read_text())["guest"]
+    assert (saved["cpus"], saved["disk"]) == (3, ["1g", str(kept)])
+    user.invoke("stop")
+
+
+def test_any_user_can_open_the_standard_streams(user):
+    command = "setpriv --reuid 65534 sh -c 'cat /dev/stdin >/dev/stdout; id -un >>/dev/stdout'"
+
+    assert user.invoke("run", command, input="it is ").stdout == "it is nobody\n"
+
+
+@pytest.mark.long
+def test_more_packages(user):
+    assert "execve" in user.invoke("boot", "--packages", "strace", "run", "strace true").stderr
+    assert "no package stracc" in user.invoke("boot", "--packages", "stracc", status=2).stderr
+    user.invoke("stop")
+
+
+@pytest.mark.long
+def test_a_module_loads_by_itself_and_a_file_can_be_mounted(other_user):
+    (other_user.root / "files").mkdir()
+    (other_user.root / "files/hello").write_text("from the image")
+    subprocess.run(["mksquashfs", "files", "it", "-comp", "lz4"], cwd=other_user.root, check=True)
+    other_user.invoke(
+        "build", "--config=CONFIG_BLK_DEV_LOOP=m", "--config=CONFIG_DUMMY=m", timeout=3600
+    )
+    command = (
+        "ip link add d type dummy && mkdir on && mount -o loop it on && cat on/hello; umount on"
+    )
+
+    assert other_user.invoke("run", "--copy", "it", command).stdout == "from the image"
 
 
 def test_the_guest_reaches_the_host_only_with_network(user):

@@ -1,5 +1,6 @@
 """What selftests need from a kernel's object tree: their modules, and its UAPI headers."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -11,15 +12,17 @@ from patchbed.suites.selftests.builder import RECIPE, SelftestBuilder
 from patchbed.workspace import PROGRAM
 
 PLACE = "selftest-modules"  # in the object tree, the one folder that a sandbox can write to
+# How a compiler names that folder. Since Linux 6.13 it runs there, and names none.
+IN_PLACE = re.compile(rf"\S*\b{PLACE}/|^(?=[\w/-]+\.[chS]:)", re.MULTILINE)
 
 
-def modules(shop: SelftestBuilder, source: Path) -> Path:
+def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
     """A folder with the modules that an exported folder's Makefile makes."""
     builder, kernel = shop.builder, shop.kernel
     sandbox.inside(cache.entry_of(source), source)  # The folder itself may be a link.
 
     def fill(entry: Path) -> None:
-        shop.progress.say(f"building {source.name}, in the kernel's object tree")
+        shop.progress.say(f"building {name or source.name}, in the kernel's object tree")
         with builder.configured_tree(shop.tree) as kbuild:
             # A module's BTF refers to vmlinux's, and another tree may have been built here since.
             builder.compile(kbuild, "modules")
@@ -32,7 +35,7 @@ def modules(shop: SelftestBuilder, source: Path) -> Path:
             shutil.rmtree(folder, ignore_errors=True)
             treefiles.copy(source, folder)
             kbuild.make(f"M={kbuild.objects / PLACE}", "modules")
-            for module in kbuild.file(PLACE).glob("*.ko"):
+            for module in kbuild.file(PLACE).rglob("*.ko"):
                 treefiles.keep(folder, module, entry / module.name)
 
     key = cache.digest(RECIPE, kernel.path.name, kernel.build_id, source.name)

@@ -1,0 +1,101 @@
+"""The user's own C programs and out-of-tree modules, built for one kernel."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbed import cache
+from patchbed.build import fragments
+from patchbed.build.builder import Builder
+from patchbed.build.kernel import Build, Kernel
+from patchbed.build.make import BuildFailed
+from patchbed.errors import BadInput
+from patchbed.suites.selftests import objects, treefiles
+from patchbed.suites.selftests.builder import SelftestBuilder
+from patchbed.workspace import is_kernel_tree
+
+MAKEFILES = "Kbuild", "Makefile"
+PRODUCTS = "*.o", "*.ko", "*.mod", "*.mod.c", "modules.order", "Module.symvers"
+MAX_MODULE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class UserCode:
+    builder: Builder
+    programs: Sequence[Path] = ()  # C files
+    modules: Sequence[Path] = ()  # folders
+
+    def __post_init__(self) -> None:
+        for file in self.programs:
+            if file.suffix != ".c" or not file.is_file():
+                raise BadInput(f"--compile takes a file named *.c, and {file} is not one")
+        for folder in self.modules:
+            if is_kernel_tree(folder) or not any((folder / name).is_file() for name in MAKEFILES):
+                raise BadInput(
+                    f"--module takes a module's folder with its Kbuild or Makefile, not {folder}"
+                )
+
+    def build(self, kernel: Kernel) -> list[Path]:
+        """The files to put into the command's folder."""
+        shop = SelftestBuilder.beside(self.builder, Build.of(kernel, needed_by="compiling"))
+        programs = [_program(shop, file) for file in self.programs]
+        return programs + [file for folder in self.modules for file in _modules(shop, folder)]
+
+
+def _program(shop: SelftestBuilder, file: Path) -> Path:
+    """With the headers beside it. Not optimized, since a reproducer may do what C leaves open."""
+    origin = f"#line 1 {json.dumps(str(file.absolute()), ensure_ascii=False)}\n"
+    sources = {path.name: path.read_bytes() for path in sorted(file.parent.glob("*.h"))}
+    sources["program.c"] = os.fsencode(origin) + file.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    headers = objects.headers(shop)
+
+    def make(scratch: Path, entry: Path) -> None:
+        _write(sources, scratch)
+        flags = f"CFLAGS=-g -pthread -isystem {headers}", "LDLIBS=-lm"
+        shop.make(scratch, ".", "program", *flags, read=[headers])
+        treefiles.keep(scratch, scratch / "program", entry / "built" / file.stem)
+
+    with _blamed(file):
+        return shop.made(file.name, (file.stem, sources, headers), make) / "built" / file.stem
+
+
+def _modules(shop: SelftestBuilder, folder: Path) -> list[Path]:
+    if fragments.values(shop.kernel.dot_config).get("MODULES") != "y":
+        raise BadInput(f"{shop.kernel} takes no modules. Build it with --config CONFIG_MODULES=y")
+    sources = _module_sources(folder)
+    copy = cache.entry("selftest-sources", cache.digest(sources), lambda to: _write(sources, to))
+    with _blamed(folder):
+        built = sorted(objects.modules(shop, copy, name=str(folder)).glob("*.ko"))
+    if not built:
+        raise BadInput(f"{folder} gives no module. Its Kbuild or Makefile needs obj-m += NAME.o")
+    return built
+
+
+def _module_sources(folder: Path) -> dict[str, bytes]:
+    """Without hidden files, a workspace's build/, and what an earlier make has left."""
+    files = []
+    for top, folders, names in os.walk(folder):
+        folders[:] = (name for name in folders if name[0] != "." and name != "build")
+        paths = (Path(top, name) for name in names if name[0] != ".")
+        files += [path for path in paths if path.is_file() and not any(map(path.match, PRODUCTS))]
+    if sum(file.stat().st_size for file in files) > MAX_MODULE_BYTES:
+        raise BadInput(f"{folder} holds over {MAX_MODULE_BYTES >> 20} MiB, too much for a module")
+    return {str(file.relative_to(folder)): file.read_bytes() for file in sorted(files)}
+
+
+def _write(sources: Mapping[str, bytes], folder: Path) -> None:
+    for name, content in sources.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+@contextmanager
+def _blamed(source: Path) -> Iterator[None]:
+    try:
+        yield
+    except BuildFailed as failure:
+        error = objects.IN_PLACE.sub(lambda _: f"{source.absolute()}/", failure.error)
+        raise BadInput(f"{source} does not compile\n{error}") from None
