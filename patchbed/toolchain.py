@@ -8,8 +8,19 @@ from pathlib import Path
 
 from patchbed import process
 from patchbed.arch import Arch
+from patchbed.errors import BadInput
 
 UBUNTU_TOOLS = Path("/usr/lib/linux-tools")  # a folder for each kernel release
+VARIABLE = re.compile(r"([A-Za-z_][\w.-]*)=(.*)")
+# The make variables that patchbed must set itself, and what to do instead.
+RESERVED = {
+    r"ARCH|SRCARCH": "use --arch",
+    r"LLVM": "use --llvm",
+    r"K?CONFIG_\w+": "use --config",
+    r"M|KBUILD_EXTMOD": "use run --module",
+    r"PAHOLE": "put yours first on PATH",
+    r"O|KBUILD_OUTPUT|INSTALL_MOD_PATH": "patchbed builds in its cache",
+}
 
 
 def llvm_suffix() -> str:
@@ -40,6 +51,22 @@ def bpftool() -> str | None:
 class Toolchain:
     arch: Arch
     llvm: bool = False
+    variables: tuple[str, ...] = ()  # the user's own for make, each as NAME=value
+
+    def __post_init__(self) -> None:
+        for text in self.variables:
+            if not (variable := VARIABLE.fullmatch(text)):
+                raise BadInput(f"--make takes NAME=value, not {text!r}")
+            name, value = variable.groups()
+            for names, advice in RESERVED.items():
+                if re.fullmatch(names, name):
+                    raise BadInput(f"--make cannot set {name}: {advice}")
+            if name in ("CC", "LD") and not (process.which(value) and value.find("/") <= 0):
+                raise BadInput(f"{text}: name one program, on PATH or by its full path")
+
+    @property
+    def given(self) -> dict[str, str]:
+        return dict(text.split("=", 1) for text in self.variables)
 
     @property
     def name(self) -> str:
@@ -47,22 +74,27 @@ class Toolchain:
 
     @property
     def cross(self) -> str:
-        return "" if self.arch.native or self.llvm else f"{self.arch.triple}-"
+        usual = "" if self.arch.native or self.llvm else f"{self.arch.triple}-"
+        return self.given.get("CROSS_COMPILE", usual)
 
     @property
     def cc(self) -> str:
-        return f"clang{llvm_suffix()}" if self.llvm else f"{self.cross}gcc"
+        return self.given.get("CC", f"clang{llvm_suffix()}" if self.llvm else f"{self.cross}gcc")
 
     @property
     def ld(self) -> str:
-        return f"ld.lld{llvm_suffix()}" if self.llvm else f"{self.cross}ld"
+        return self.given.get("LD", f"ld.lld{llvm_suffix()}" if self.llvm else f"{self.cross}ld")
 
     def binutil(self, name: str) -> str:
         return f"llvm-{name}{llvm_suffix()}" if self.llvm else f"{self.cross}{name}"
 
-    def make_variables(self) -> list[str]:
-        choice = f"LLVM={llvm_suffix() or 1}" if self.llvm else f"CROSS_COMPILE={self.cross}"
-        return [f"ARCH={self.arch.srcarch}", choice, f"CC=patchbed-cc {self.cc}"]
+    def make_variables(self, **defaults: str) -> list[str]:
+        """The user's replace the `defaults`, except that KCFLAGS are added to them."""
+        choice = {"LLVM": llvm_suffix() or "1"} if self.llvm else {"CROSS_COMPILE": self.cross}
+        flags = filter(None, (each.get("KCFLAGS") for each in (defaults, self.given)))
+        ours = {"CC": f"patchbed-cc {self.cc}", "KCFLAGS": " ".join(flags)}
+        values = {"ARCH": self.arch.srcarch, **choice, **defaults, **self.given, **ours}
+        return [f"{name}={value}" for name, value in values.items()]
 
     def versions(self) -> dict[str, str]:
         """The versions of the compiler and the linker."""

@@ -92,7 +92,7 @@ class Builder:
         config, arch = self.config, self.toolchain.arch.name
         asked = [[(str(o), o.required) for o in part] for part in (config.minimal, config.extra)]
         files = [(file.name, file.text) for file in config.files]
-        more = (*self._untrusted(tree), *config.in_tree, *files, *more)
+        more = (*self._untrusted(tree), *config.in_tree, *files, *self.toolchain.variables, *more)
         return cache.digest(RECIPE, tree.id, arch, asked, self._versions(tree), *more)
 
     def _untrusted(self, tree: Tree) -> tuple[str, ...]:
@@ -123,6 +123,7 @@ class Builder:
             build_id=(path / "build-id").read_text(),
             arch=self.toolchain.arch.name,
             llvm=self.toolchain.llvm,
+            variables=self.toolchain.variables,
             tree=tree,
             config=self.config,
             confined=self.confines(tree),
@@ -173,7 +174,9 @@ class Builder:
 
     def compile(self, kbuild: Kbuild, *variables: str) -> None:
         modules = ["modules"] if _has_modules(kbuild) else []
-        kbuild.make(*variables, self.toolchain.arch.image, *modules, progress=self.progress)
+        lines = kbuild.make(*variables, self.toolchain.arch.image, *modules, progress=self.progress)
+        if warnings := sum(": warning: " in line for line in lines):
+            self.progress.say(f"compiler warnings: {warnings} (log: {self.log})")
 
     def _show_notes(self, file: Path) -> None:
         notes = file.read_text(errors="replace").splitlines()

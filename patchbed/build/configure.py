@@ -29,7 +29,7 @@ def configure(kbuild: Kbuild, layers: Layers, tree: Tree) -> None:
 
     def fingerprint() -> str:
         answer = [path.exists() and path.read_bytes() for path in (trial, kbuild.file(NOTES))]
-        return cache.digest(repr(layers), answer)
+        return cache.digest(repr(layers), kbuild.toolchain.variables, answer)
 
     note = f"configured{kbuild.name}"
     earlier, _, then = (tree.repo.recall(note) or "").partition(" ")

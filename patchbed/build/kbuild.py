@@ -43,16 +43,15 @@ class Kbuild:
 
     def make(self, *arguments: str, progress: Progress = SILENT, check: bool = True) -> list[str]:
         """Run kbuild, and return the lines that it printed."""
-        variables = [
-            f"O={self.objects}",
-            *self.toolchain.make_variables(),
+        variables = self.toolchain.make_variables(
+            O=str(self.objects),
             # With no absolute path in the objects, ccache can share them between trees.
-            f"KCFLAGS=-fdebug-prefix-map={self.objects}=.",
-            "LOCALVERSION=",
-            "PAHOLE=patchbed-pahole",
+            KCFLAGS=f"-fdebug-prefix-map={self.objects}=.",
+            LOCALVERSION="",
+            PAHOLE="patchbed-pahole",
             # rustc's version would land in autoconf.h, and a new one would recompile every file.
-            *([] if self.rust else ["RUSTC=no-rustc"]),
-        ]
+            **({} if self.rust else {"RUSTC": "no-rustc"}),
+        )
         fetched = [tool.folder for tool in self.tools if tool.folder]
         path = [str(BIN), *(f"{folder}/bin" for folder in fetched), os.environ["PATH"]]
         make = Make(

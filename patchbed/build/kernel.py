@@ -46,6 +46,7 @@ class Build(Kernel):
     tree: Tree
     config: Config
     llvm: bool = False
+    variables: tuple[str, ...] = ()  # of --make
     confined: bool = False  # Whatever reads or runs files of its tree does so in the sandbox.
     flags: tuple[str, ...] = ()  # of the `build` command that selected it, if one did
     tools: tuple[tuple[str, str], ...] = ()  # the programs that made it, with their versions
@@ -82,7 +83,7 @@ class Build(Kernel):
 
     @property
     def toolchain(self) -> Toolchain:
-        return Toolchain(ARCHES[self.arch], self.llvm)
+        return Toolchain(ARCHES[self.arch], self.llvm, self.variables)
 
     @property
     def vmlinux(self) -> Path:

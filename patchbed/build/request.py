@@ -96,7 +96,7 @@ def _build(
 def builder_for(
     workspace: Workspace, wanted: BuildSettings, stack: Sequence[Series], progress: Progress
 ) -> Builder:
-    toolchain = Toolchain(arch.find(wanted.arch), wanted.llvm)
+    toolchain = Toolchain(arch.find(wanted.arch), wanted.llvm, tuple(wanted.make))
     config = fragments.gather(
         workspace,
         toolchain.arch,
@@ -139,9 +139,10 @@ def _kernel_flags(wanted: BuildSettings, settings: BuildSettings) -> list[str]:
         flags += ["--arch", wanted.arch]
     if wanted.profile or settings.profile:
         flags += ["--profile", wanted.profile or "none"]
-    keeps_settings = wanted.config[: len(settings.config)] == settings.config
-    for item in wanted.config if keeps_settings else ["none", *wanted.config]:
-        flags += ["--config", item]
+    for name in ("config", "make"):
+        items, usual = getattr(wanted, name), getattr(settings, name)
+        for item in items if items[: len(usual)] == usual else ["none", *items]:
+            flags += [f"--{name}", item]
     if wanted.llvm or settings.llvm:
         flags.append("--llvm" if wanted.llvm else "--no-llvm")
     if wanted.sandbox_all:

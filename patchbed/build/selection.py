@@ -144,6 +144,7 @@ def from_json(saved: dict[str, Any]) -> Build:
             files=tuple(ConfigFile(**file) for file in config.get("files", ())),
         ),
         llvm=saved["llvm"],
+        variables=tuple(saved.get("variables", ())),
         confined=saved["confined"],
         flags=tuple(saved["flags"]),
         tools=tuple((name, version) for name, version in saved["tools"]),

@@ -24,7 +24,7 @@ from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, user_code, with_
 
 
 @task(
-    repeatable=["config", "copy", "compile", "module", "allow_report"],
+    repeatable=["config", "make", "copy", "compile", "module", "allow_report"],
     k="judge by the guest tests that match this pytest expression",
     selftest="judge by BPF selftests, named as for `selftests --only`",
     suite="judge by this suite, such as smoke",
@@ -60,6 +60,7 @@ def bisect(
     arch: str = "",
     profile: str = "",
     config: list[str] | None = None,
+    make: list[str] | None = None,
     sandbox: bool | None = None,
     skip_unbootable: bool = False,
     allow_report: list[str] | None = None,
@@ -75,7 +76,7 @@ def bisect(
     from patchbed.suites.selftests.suite import BPF, Selftests
     from patchbed.workflows.bisect import plan, search
 
-    flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
+    flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     flags |= given(refresh=refresh)
     wanted, paths = build_settings(c, **flags, series=series), existing(copy)
     if sum(map(bool, (k, selftest, suite, cmd))) != 1 or ((paths or compile or module) and not cmd):

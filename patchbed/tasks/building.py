@@ -19,12 +19,13 @@ KERNEL_FLAGS = {
     "arch": "x86_64 or arm64 (default: the host's)",
     "profile": "a fragment under kernel-config/profiles/, by name, or none",
     "config": "CONFIG_X=y, a fragment, a .config or a defconfig's name; may be repeated. Or none",
+    "make": "a variable for make, such as CC=gcc-14 or W=1; may be repeated. Or none",
     "sandbox": "confine every tree with bubblewrap, or none (default: only imported series)",
 }
 
 
 @task(
-    repeatable=["config"],
+    repeatable=["config", "make"],
     series="series under patches/, as A,B, or none (default: the edited, or the shipped ones)",
     llvm="build with clang and lld",
     **TREE_FLAGS,
@@ -37,6 +38,7 @@ def build(
     series: str = "",
     profile: str = "",
     config: list[str] | None = None,
+    make: list[str] | None = None,
     llvm: bool | None = None,
     source: str = "",
     ref: str = "",
@@ -44,7 +46,7 @@ def build(
     refresh: bool | None = None,
 ) -> None:
     """Apply series, configure and build a kernel. The other tasks then use it."""
-    flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
+    flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     bare = not (base or source or ref or series)
     select(c, bare=bare, **flags, **given(series=series, llvm=llvm, refresh=refresh))
 
@@ -58,15 +60,21 @@ def tree_flags(base: str, source: str, ref: str) -> dict[str, Any]:
 
 
 def kernel_flags(
-    c: Context, arch: str, profile: str, config: list[str] | None, sandbox: bool | None
+    c: Context,
+    arch: str,
+    profile: str,
+    config: list[str] | None,
+    make: list[str] | None,
+    sandbox: bool | None,
 ) -> dict[str, Any]:
     """The settings that these flags change. The word `none` empties a setting."""
     flags = given(arch=arch, profile=profile, sandbox=sandbox, sandbox_all=sandbox)
     if profile.lower() == "none":
         flags["profile"] = ""
-    flags["config"] = build_settings(c).config
-    for item in config or []:
-        flags["config"] = [] if item.lower() == "none" else [*flags["config"], item]
+    for name, items in {"config": config, "make": make}.items():
+        flags[name] = getattr(build_settings(c), name)
+        for item in items or []:
+            flags[name] = [] if item.lower() == "none" else [*flags[name], item]
     return flags
 
 

@@ -14,7 +14,7 @@ from patchbed.tasks.running import ALLOW_REPORT, with_flags
 
 
 @task(
-    repeatable=["config", "allow_report"],
+    repeatable=["config", "make", "allow_report"],
     series="a series under patches/. With --mail or --msgid: the one that it is a version of",
     mail="mail, a pull request or a diff, as for import",
     msgid="a message id or lore URL, as for import",
@@ -39,6 +39,7 @@ def review(
     arch: str = "",
     profile: str = "",
     config: list[str] | None = None,
+    make: list[str] | None = None,
     sandbox: bool | None = None,
     mutate: bool = False,
     budget: str = "600",
@@ -51,7 +52,7 @@ def review(
     from patchbed.source.repo import user_identity
     from patchbed.workflows.review import report, run, subject
 
-    flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, sandbox)
+    flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     flags |= given(refresh=refresh)
     wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
     vm = with_flags(vm_settings(c), allow_report=allow_report)

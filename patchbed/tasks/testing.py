@@ -88,7 +88,7 @@ def stress(c: Context, records: str = "1000000", allow_report: list[str] | None 
 @task(long="also run the guest tests on the unpatched kernel, which takes another build")
 def check(c: Context, long: bool = False) -> None:
     """Run patchbed's own tests: on the host, in the guest, and of its commands on real kernels."""
-    shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": []}
+    shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": [], "make": []}
     try:
         _pytest(c, "tests/host", "--numprocesses=auto")
         for series in ["none", ""] if long else [""]:

@@ -17,7 +17,7 @@ obj-y := main.o
 -include $(O)/.config kernel/Makefile
 real-obj-y = $(addprefix $(O)/kernel/,$(obj-y))
 options = $(foreach name,$(sort $(filter CONFIG_%,$(.VARIABLES))),$(if $(filter y,$($(name))),-D$(name)))
-compile = $(CC) $(if $(W),-Wall) $(options) $(CFLAGS_KERNEL) -MMD -MF kernel/.$*.o.d -c ../$< -o $@
+compile = $(CC) $(if $(W),-Wall) $(options) $(filter -D%,$(KCFLAGS)) $(CFLAGS_KERNEL) -MMD -MF kernel/.$*.o.d -c ../$< -o $@
 
 define object
 @echo '  CC      kernel/$*.o'
