@@ -85,7 +85,7 @@ def stress(c: Context, records: str = "1000000", allow_report: list[str] | None 
     run_suite(c, suite, *_selected(c, allow_report))
 
 
-@task(long="also run the guest tests on the unpatched kernel, which takes another build")
+@task(long="also run the slow system tests, and the guest tests on the unpatched kernel")
 def check(c: Context, long: bool = False) -> None:
     """Run patchbed's own tests: on the host, in the guest, and of its commands on real kernels."""
     shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": [], "make": []}
@@ -94,7 +94,7 @@ def check(c: Context, long: bool = False) -> None:
         for series in ["none", ""] if long else [""]:
             select(c, **shipped, series=series)
             test(c)
-        _pytest(c, "tests/system")
+        _pytest(c, "tests/system", *([] if long else ["-m", "not long"]))
     finally:
         Machine(workspace(c).vm).stop_unless_in_use()
 

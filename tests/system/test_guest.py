@@ -102,6 +102,7 @@ def test_boot_keeps_the_guest_and_two_workspaces_have_one_each(user, other_user)
     assert f"Linux version {user.status()['release']}" in other_user.invoke("dmesg").stdout
 
 
+@pytest.mark.long
 def test_an_idle_guest_powers_off_but_a_busy_one_does_not(user):
     user.invoke("run", "sleep 5", idle_timeout=3)
 
@@ -203,6 +204,7 @@ def test_a_module_loads_by_itself_and_a_file_can_be_mounted(other_user):
     assert other_user.invoke("run", "--copy", "it", command).stdout == "from the image"
 
 
+@pytest.mark.long
 def test_the_guest_reaches_the_host_only_with_network(user):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = "10.0.2.2", server.getsockname()[1]
@@ -212,6 +214,7 @@ def test_the_guest_reaches_the_host_only_with_network(user):
         user.invoke("boot", "--network", "run", connect, "stop")
 
 
+@pytest.mark.long
 def test_gdb_stops_in_a_helper_and_no_deadline_runs_meanwhile(user):
     steps = "break bpf_output_data", "continue", "shell sleep 10", "lx-version", "delete"
     user.invoke("boot")

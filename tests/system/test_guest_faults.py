@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.long
+
 SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGKILL
 
 

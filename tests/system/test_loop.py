@@ -48,6 +48,7 @@ def test_second(vm):
 """
 
 
+@pytest.mark.long
 def test_each_worker_has_a_guest_and_only_the_workspaces_own_stays(user):
     user.write_tests(SPREAD)
     (user.root / "met").mkdir()

@@ -74,6 +74,7 @@ def test_write_intervals_as_perf_script_has_them_saved_and_fetched(user):
 
 
 @pytest.mark.parametrize(("period", "too_fast"), [(1, True), (1_000_000, False)])
+@pytest.mark.long
 def test_steady_rate(user, period, too_fast):
     """How soon is up to the host, so follow it until it is there, then leave as `| head` does."""
     script = write(user, f'#define FIRST_PERIOD {period}\n#include "{EXAMPLES}/steady_rate.c"')

@@ -17,6 +17,7 @@ def test_the_series_own_selftests_pass(user):
     )
 
 
+@pytest.mark.long
 def test_skips_without_a_name_do_not_fail_a_kselftest(user):
     command = "selftests", "--collection", "timers", "--only", "nanosleep", "--json"
 
@@ -36,6 +37,7 @@ def rough(other_user):
     return other_user
 
 
+@pytest.mark.long
 def test_a_run_outlives_a_hang_a_panic_and_an_interruption(rough):
     command = "selftests", "--collection", "rough"
     with rough.start(*command) as interrupted:

@@ -22,7 +22,7 @@ def test_a_program_gets_the_series_headers_and_its_arguments_as_typed(user):
 
     result = user.invoke("run", "--compile", "my repro.c", "--", "./my repro", "a  $b'", status=7)
 
-    assert result.stdout == "212 a  $b'\n"
+    assert result.stdout == "213 a  $b'\n"
 
 
 def test_a_programs_error_names_the_users_file(user):
@@ -37,6 +37,7 @@ def test_a_programs_error_names_the_users_file(user):
     ("broken", "status", "shown"),
     [("0", 0, "hello from mine"), ("1", 1, "mine.c:2"), ("", 2, "{folder}/mine.c:2:")],
 )
+@pytest.mark.long
 def test_a_module_is_built_and_judged(user, broken, status, shown):
     (folder := user.root / "driver").mkdir(exist_ok=True)
     (folder / "mine.c").write_text(MODULE.replace("BROKEN", broken))

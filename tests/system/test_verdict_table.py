@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.long
+
 KINDS = {  # the exit status, and what the user must be shown
     "warn": (1, r"(?s)buggy: the message.*WARNING: .*kernel/buggy.c:\d+"),
     "oops": (1, r"(?s)NULL pointer dereference.*buggy_trouble"),
