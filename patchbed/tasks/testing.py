@@ -181,6 +181,7 @@ def _selected(c: Context, allow_report: list[str] | None) -> "tuple[Build, Runne
 
 def _suggest_options(report: "Report", kernel: Build) -> None:
     from patchbed.run import provenance
+    from patchbed.run.report import Outcome
 
     wanted = [test for test in report.tests if test.options]
     for test in wanted:
@@ -188,6 +189,9 @@ def _suggest_options(report: "Report", kernel: Build) -> None:
     if options := dict.fromkeys(option for test in wanted for option in test.options):
         flags = (word for option in options for word in ("--config", option))
         say(f"to build with them: {provenance.command(kernel, *flags)}")
+    failed = any(test.outcome in (Outcome.UNBUILT, Outcome.FAILED) for test in report.tests)
+    if failed and report.suite == "bpf" and not kernel.config.profile:
+        say(f"for all that BPF CI has: {provenance.command(kernel, '--profile', 'selftests')}")
 
 
 def _pytest(c: Context, folder: str, *options: str) -> None:

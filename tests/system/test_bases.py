@@ -49,3 +49,26 @@ def test_it_applies_and_configures(base, patched, name, profile, option):
     needed = option, "BPF_EVENTS", "OVERLAY_FS", "SQUASHFS_LZ4", "VIRTIO_BLK", "VIRTIO_NET"
     assert {name: granted.get(name) for name in needed} == dict.fromkeys(needed, "y")
     assert granted.get("PROC_SYSCTL", granted.get("SYSCTL")) == "y"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("config", "option", "value"),
+    [
+        ("x86_64_defconfig", "USB", "y"),
+        ("kernel/configs/debug.config", "PROVE_LOCKING", "y"),
+        ("tools/testing/selftests/net/config", "NET_SCH_NETEM", "my"),
+        ("CONFIG_UNWINDER_ORC=y", "UNWINDER_ORC", "y"),
+        ("CONFIG_EXT4_FS_SECURITY=y", "EXT4_FS", "y"),
+        ("CONFIG_VIRTIO_BLK=m", "VIRTIO_BLK", "y"),
+    ],
+)
+def test_real_configs(base, patched, config, option, value):
+    workspace, wanted = base
+    wanted = dataclasses.replace(wanted, arch="x86_64", config=[config])
+
+    with request.builder_for(workspace, wanted, [], SILENT).configured_tree(patched) as kbuild:
+        granted = fragments.values(kbuild.file(".config"))
+
+    assert granted.get(option, "n") in value
+    assert (granted["SQUASHFS_LZ4"], granted["OVERLAY_FS"], granted["VIRTIO_PCI"]) == ("y",) * 3

@@ -26,6 +26,11 @@ def test_skips_without_a_name_do_not_fail_a_kselftest(user):
     assert (counts["passed"] >= 3, counts["skipped"] >= 5, counts["failed"]) == (True, True, 0)
 
 
+@pytest.mark.long
+def test_the_default_kernel_has_the_types_of_bpf_testmod(user):
+    assert "1 passed" in user.invoke("selftests", "--only", "cb_refs", timeout=900).stderr
+
+
 def test_an_unknown_name_gets_the_nearest(user):
     assert "Nearest: ringbuf" in user.invoke("selftests", "--only", "rinbguf", status=2).stderr
 
