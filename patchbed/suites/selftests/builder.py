@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed import cache, doctor, sandbox
+from patchbed.arch import ARCHES
 from patchbed.build import error_paths
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
@@ -21,7 +22,11 @@ from patchbed.toolchain import version
 
 RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
 SELFTESTS = "tools/testing/selftests"
-SHARED = ("tools/arch", "tools/build", "tools/include", "tools/lib", "tools/scripts")
+SHARED = (
+    *("tools/arch", "tools/build", "tools/include", "tools/lib", "tools/scripts"),
+    # Off x86, a header under tools/ includes the kernel's own bpf_perf_event.h.
+    *(f"arch/{arch.srcarch}/include/uapi/asm/bpf_perf_event.h" for arch in ARCHES.values()),
+)
 
 
 @dataclass(frozen=True)
