@@ -25,17 +25,20 @@ def configure(kbuild: Kbuild, layers: Layers, tree: Tree) -> None:
 
     Kconfig takes seconds, so its last answer is reused if only code has changed.
     """
-    trial, current = kbuild.file("trial"), kbuild.file(".config")
 
     def fingerprint() -> str:
-        answer = [path.exists() and path.read_bytes() for path in (trial, kbuild.file(NOTES))]
+        paths = map(kbuild.file, ("trial", NOTES))
+        answer = [path.exists() and path.read_bytes() for path in paths]
         return cache.digest(repr(layers), kbuild.toolchain.variables, answer)
 
     note = f"configured{kbuild.name}"
     earlier, _, then = (tree.repo.recall(note) or "").partition(" ")
     if then != fingerprint() or not _only_code_differs(tree, earlier):
-        kbuild.file(NOTES).write_bytes(os.fsencode(_lines(_Trial(kbuild, layers).run())))
+        notes = _Trial(kbuild, layers).run()
+        kbuild.file(NOTES).write_bytes(os.fsencode(_lines(notes)))
     tree.repo.remember(note, f"{tree.id} {fingerprint()}")
+    # Only now, since make may have put links in their place.
+    trial, current = kbuild.file("trial"), kbuild.file(".config")
     if not current.exists() or current.read_bytes() != trial.read_bytes():
         current.write_bytes(trial.read_bytes())
 

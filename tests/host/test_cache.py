@@ -38,7 +38,7 @@ def test_a_long_task_keeps_to_the_limit_as_it_goes(box):
 
 
 @pytest.mark.parametrize(
-    "command", [["review", "--series", "mine"], ["build", "--config", "CONFIG_FPROBE=y"]]
+    "command", [["review", "--series", "mine"], ["build", "--config", "CONFIG_HAVE_MAGIC=y"]]
 )
 def test_every_task_keeps_to_the_limit_even_if_it_fails(box, monkeypatch, command):
     box.series("mine", ["Break it", ("kernel/main.c", "", "not C\n")])

@@ -85,7 +85,7 @@ def test_kconfig_is_asked_again_unless_only_code_changed(box, file, asked):
 
 def test_a_config_that_was_refused_does_not_stay(box):
     box.build("--source", box.linux)
-    box.write("bad.config", "CONFIG_PRINTK=n\nCONFIG_FPROBE=y\n")
+    box.write("bad.config", "CONFIG_PRINTK=n\nCONFIG_HAVE_MAGIC=y\n")
     box.refuses("build", "--source", box.linux, "--config", "bad.config")
     box.replace(box.linux / "kernel/main.c", "", "\n")
 

@@ -129,10 +129,10 @@ def test_a_linkers_error_is_quoted_without_its_paths(box):
 
 def test_an_option_that_the_series_cannot_have_is_named_without_its_fragments_path(box):
     box.series("mine", HARMLESS)
-    box.write("patches/mine/kernel.config", "CONFIG_FPROBE=y\n")
+    box.write("patches/mine/kernel.config", "CONFIG_HAVE_MAGIC=y\n")
 
     assert blamed(review(box, status=1))["build"] == ("failed", "series")
-    assert "CONFIG_FPROBE=y" in reply(box)
+    assert "CONFIG_HAVE_MAGIC=y" in reply(box)
     assert_private(box)
 
 

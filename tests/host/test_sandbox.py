@@ -67,7 +67,7 @@ def test_a_kernel_that_it_built_is_not_the_base_even_if_the_trees_are_equal(box)
     assert box.build("--series", "theirs")["kernel"] != box.build("--series", "none")["kernel"]
 
 
-@pytest.mark.parametrize("name", [".config", "System.map"])
+@pytest.mark.parametrize("name", [".config", "config.notes", "System.map"])
 def test_we_follow_no_link_that_it_lays(box, tmp_path, name):
     (tmp_path / "precious").write_text("mine")
     lay = f"ln -sf {tmp_path}/precious $(O)/{name}"
