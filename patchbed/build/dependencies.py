@@ -74,6 +74,8 @@ class _Solver:
     def _set(self, name: str, level: int) -> Changes:
         if self._fixed & {*self._kconfig.chosen_over(name, self._values)}:
             return None
+        if not all(map(self._level, self._fixed & {*self._kconfig.selected_with(name)})):
+            return None
         if not self._kconfig.is_tristate(name):
             return _all([self.show(name, MODULE), {name: "y"}])
         value = "m" if self._modular and level == MODULE else "y"

@@ -57,6 +57,14 @@ class Kconfig:
     def is_tristate(self, name: str) -> bool:
         return any(entry.type == "tristate" for entry in self.entries.get(name, ()))
 
+    def selected_with(self, name: str) -> list[str]:
+        """It, and all that it selects whatever else is set."""
+        found = [name]
+        for one in found:
+            selects = (pair for entry in self.entries.get(one, ()) for pair in entry.selects)
+            found += {other for other, condition in selects if not condition} - {*found}
+        return found
+
     def chosen_over(self, name: str, values: Mapping[str, str]) -> list[str]:
         """If it is one of a choice, the other member that is on."""
         blocks = (block for entry in self.entries.get(name, ()) for block in entry.parents)

@@ -25,6 +25,9 @@ config HELPER
 config USER
 	bool "user"
 	select HELPER if A
+config OLD_NAME
+	bool "old name"
+	select A
 config FOLLOWS
 	def_bool A
 config VERSION
@@ -84,7 +87,17 @@ def test_a_module_is_content_with_modules(tmp_path):
 
 @pytest.mark.parametrize(
     "condition",
-    ["NEVER", "UNKNOWN || COMPILE_TEST", "VERSION < 50000", "IT", "A", "!ON", "SECOND", "m"],
+    [
+        "NEVER",
+        "UNKNOWN || COMPILE_TEST",
+        "VERSION < 50000",
+        "IT",
+        "A",
+        "OLD_NAME",
+        "!ON",
+        "SECOND",
+        "m",
+    ],
 )
 def test_what_cannot_be_had(tmp_path, condition):
     assert solve(tmp_path, condition, fixed={"A", "ON", "FIRST"}) is None
