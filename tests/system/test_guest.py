@@ -198,7 +198,7 @@ def test_a_module_loads_by_itself_and_a_file_can_be_mounted(other_user):
         "build", "--config=CONFIG_BLK_DEV_LOOP=m", "--config=CONFIG_DUMMY=m", timeout=3600
     )
     command = (
-        "ip link add d type dummy && mkdir on && mount -o loop it on && cat on/hello; umount on"
+        "ip link add d0 type dummy && mkdir on && mount -o loop it on && cat on/hello; umount on"
     )
 
     assert other_user.invoke("run", "--copy", "it", command).stdout == "from the image"
