@@ -1,5 +1,6 @@
 """The guest's second disk: all that depends on the kernel, the workspace or this boot."""
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -30,11 +31,13 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
             "shares": shares.of(settings),
             "disks": zip(disks.of(settings), devices, strict=True),
         }
-        init.write_text(render("init.sh.j2", ready=READY, **storage, **values))
+        init.write_text(
+            render("init.sh.j2", ready=READY, nodes=_static_nodes(kernel), **storage, **values)
+        )
         init.chmod(0o755)
 
-        if kernel.modules.exists():
-            shutil.copytree(kernel.modules, root)
+        if kernel.modules.exists():  # A lib/ of its own would hide the root's link to usr/lib.
+            shutil.copytree(kernel.modules, root / "usr")
         keys.generate(disk.parent, root)
         shutil.copy(TEMPLATES / "fstab", root / "etc")
         (root / "etc/waker.pl").write_text(render("waker.pl.j2", arch=ARCHES[kernel.arch]))
@@ -42,6 +45,13 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
         for folder in (root, *root.glob("[!r]*/**/")):
             folder.chmod(0o755)
         rootfs.squash(Path(name), disk)
+
+
+def _static_nodes(kernel: Kernel) -> list[tuple[str, str, str, str]]:
+    """The devices that load their module when they are opened, which udev would make."""
+    lists = kernel.modules.glob("lib/modules/*/modules.devname")
+    text = "".join(path.read_text(errors="replace") for path in lists)
+    return re.findall(r"(?m)^\w+ ([\w/-]+) ([bc])(\d+):(\d+)$", text)
 
 
 def _add_guest_tools(root: Path, kernel: Kernel, archive: Archive) -> None:

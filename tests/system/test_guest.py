@@ -202,6 +202,7 @@ def test_a_module_loads_by_itself_and_a_file_can_be_mounted(other_user):
     )
 
     assert other_user.invoke("run", "--copy", "it", command).stdout == "from the image"
+    other_user.invoke("run", "test -L /lib")  # On arm64, no program starts without it.
 
 
 @pytest.mark.long
