@@ -119,10 +119,11 @@ class _Trial:
         wanted = [o for o in self._refused() if o.pursued and o.value != "n"]
         wanted = [option for option in wanted if not self._gives_way(option)]
         values = {**self._final, **{option.name: option.value for option in wanted}}
-        firm = {o.name for o in asked.values() if o.pursued and not (o.shipped or o.listed)}
+        pursued = {name for name, o in asked.items() if o.pursued}
+        firm = {name for name in pursued if not (asked[name].shipped or asked[name].listed)}
         firm |= fragments.TO_BOOT & asked.keys()
         for option in wanted:
-            fixed = {name for name, o in asked.items() if o.pursued} if option.listed else firm
+            fixed = pursued if option.listed else firm
             rest = {**values, option.name: self._final.get(option.name, "n")}
             changes = dependencies.to_grant(option.name, option.value, self._kconfig, rest, fixed)
             for name, value in (changes or {}).items():

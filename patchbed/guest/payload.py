@@ -24,16 +24,7 @@ SITE_PACKAGES = "usr/lib/python3/dist-packages"
 def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
     with tempfile.TemporaryDirectory() as name:
         init, root = Path(name, "init"), Path(name, "root")
-        idle = settings.idle_timeout
-        values = {"idle_timeout": idle, "tick": min(idle, 10), "network": settings.network}
-        devices = disks.devices(ARCHES[kernel.arch], settings)[2:]
-        storage = {
-            "shares": shares.of(settings),
-            "disks": zip(disks.of(settings), devices, strict=True),
-        }
-        init.write_text(
-            render("init.sh.j2", ready=READY, nodes=_static_nodes(kernel), **storage, **values)
-        )
+        init.write_text(_init_script(kernel, settings))
         init.chmod(0o755)
 
         if kernel.modules.exists():  # A lib/ of its own would hide the root's link to usr/lib.
@@ -45,6 +36,20 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
         for folder in (root, *root.glob("[!r]*/**/")):
             folder.chmod(0o755)
         rootfs.squash(Path(name), disk)
+
+
+def _init_script(kernel: Kernel, settings: VmSettings) -> str:
+    _root, _payload, *devices = disks.devices(ARCHES[kernel.arch], settings)
+    return render(
+        "init.sh.j2",
+        ready=READY,
+        idle_timeout=settings.idle_timeout,
+        tick=min(settings.idle_timeout, 10),
+        network=settings.network,
+        shares=shares.of(settings),
+        disks=zip(disks.of(settings), devices, strict=True),
+        nodes=_static_nodes(kernel),
+    )
 
 
 def _static_nodes(kernel: Kernel) -> list[tuple[str, str, str, str]]:

@@ -16,7 +16,7 @@ from patchbed.tasks import running
 from patchbed.tasks.base import existing, task, whole_number, workspace
 from patchbed.tasks.guests import outputs
 from patchbed.tasks.output import say
-from patchbed.tasks.running import ALLOW_REPORT
+from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS
 
 
 @task(
@@ -29,7 +29,7 @@ from patchbed.tasks.running import ALLOW_REPORT
     interval="milliseconds between runs of the interval hook (default: 1000)",
     json="print one JSON object a line",
     save="also write the JSON lines to this file",
-    copy="a file or folder to put into the command's folder; may be repeated",
+    copy=COMMAND_FLAGS["copy"],
     fetch="a file or folder to bring back into the current folder; may be repeated",
     allow_report=ALLOW_REPORT,
 )
