@@ -13,6 +13,8 @@ class Arch:
     srcarch: str  # the folder under arch/
     debian: str
     image: str  # the make target, and the file under arch/*/boot
+    image_magic: tuple[int, bytes]  # with its offset
+    qemu_package: str  # Debian's
     console: str
     early_console: str
     virtio_bus: str  # the suffix of QEMU's virtio devices
@@ -38,6 +40,8 @@ ARCHES = {
             srcarch="x86",
             debian="amd64",
             image="bzImage",
+            image_magic=(0x202, b"HdrS"),
+            qemu_package="qemu-system-x86",
             console="ttyS0",
             early_console="earlyprintk=serial,ttyS0,115200",
             virtio_bus="pci",
@@ -51,11 +55,27 @@ ARCHES = {
             srcarch="arm64",
             debian="arm64",
             image="Image",
+            image_magic=(0x38, b"ARM\x64"),
+            qemu_package="qemu-system-arm",
             console="ttyAMA0",
             early_console="earlycon=pl011,0x9000000",
             virtio_bus="device",
             tcg_cpu="cortex-a57",
             tcg_has_pmu=True,
+        ),
+        Arch(
+            name="riscv64",
+            machine="riscv64",
+            srcarch="riscv",
+            debian="riscv64",
+            image="Image",
+            image_magic=(0x38, b"RSC\x05"),
+            qemu_package="qemu-system-misc",
+            console="ttyS0",
+            early_console="earlycon=uart8250,mmio,0x10000000",
+            virtio_bus="device",
+            tcg_cpu="rv64",
+            tcg_has_pmu=False,
         ),
     )
 }

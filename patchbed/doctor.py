@@ -52,7 +52,7 @@ def to_build(toolchain: Toolchain) -> list[Need]:
     triple = toolchain.arch.triple
     if toolchain.llvm:
         compiler = [
-            _clang(),
+            clang(),
             Need(toolchain.ld, f"lld{_debian_llvm()}", "lld", "lld"),
             Need(toolchain.binutil("objcopy"), f"llvm{_debian_llvm()}", "llvm", "llvm"),
         ]
@@ -67,7 +67,7 @@ def to_build(toolchain: Toolchain) -> list[Need]:
         Need("git", "git", minimum=(2, 32)),
         Need("xz", "xz-utils", "xz", "xz"),
         Need("lz4", "lz4"),
-        Need("depmod", "kmod"),
+        DEPMOD,
         Need("pkg-config", "pkgconf", "pkgconf-pkg-config"),
         Need("/usr/include/gelf.h", "libelf-dev", "elfutils-libelf-devel", "libelf"),
         Need("/usr/include/stdio.h", "libc6-dev", "glibc-devel", "glibc"),
@@ -77,8 +77,8 @@ def to_build(toolchain: Toolchain) -> list[Need]:
 
 def qemu(arch: Arch) -> Need:
     name = f"qemu-system-{arch.machine}"
-    debian, others = ("qemu-system-arm", name) if arch.name == "arm64" else ("qemu-system-x86",) * 2
-    return Need(name, debian, others, others, minimum=(7, 0))
+    others = f"qemu-system-{'aarch64' if arch.name == 'arm64' else arch.srcarch}"
+    return Need(name, arch.qemu_package, others, others, minimum=(7, 0))
 
 
 def to_boot(arch: Arch) -> list[Need]:
@@ -89,7 +89,7 @@ def to_boot(arch: Arch) -> list[Need]:
         DEBIAN_KEYRING,
         Need("file", "file"),  # virtme-ng reads the kernel's version with it.
         _bpftool(),
-        _clang(),
+        clang(),
     ]
 
 
@@ -102,7 +102,7 @@ def gdb(arch: Arch) -> Need:
 def to_build_selftests() -> list[Need]:
     """In addition to to_build(). The tree's Makefile links some helper programs with lld."""
     return [
-        _clang(),
+        clang(),
         Need(f"ld.lld{llvm_suffix()}", f"lld{_debian_llvm()}", "lld", "lld"),
         Need("/usr/include/zlib.h", "zlib1g-dev", "zlib-devel", "zlib"),
         Need("rsync", "rsync"),
@@ -110,6 +110,8 @@ def to_build_selftests() -> list[Need]:
     ]
 
 
+DEPMOD = Need("depmod", "kmod")
+DPKG = Need("dpkg-deb", "dpkg")
 BUBBLEWRAP = Need("bwrap", "bubblewrap")
 # Where these two will not do for a tree, Debian's are fetched, with the two below them.
 PAHOLE = Need("pahole", "dwarves", arch="pahole", minimum=(1, 22))
@@ -185,7 +187,7 @@ def _bpftool() -> Need:
     return Need("bpftool", package, "bpftool", "bpf", find=bpftool)
 
 
-def _clang() -> Need:
+def clang() -> Need:
     return Need(f"clang{llvm_suffix()}", f"clang{_debian_llvm()}", "clang", "clang", minimum=(14,))
 
 

@@ -17,7 +17,7 @@ SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH")
 
 # The programs that a kernel tree runs, or that patchbed runs on its files.
 TOOL = re.compile(
-    r"""(llvm-|(x86_64|aarch64)-[\w-]+-)?
+    r"""(llvm-|(x86_64|aarch64|riscv64)-[\w-]+-)?
     (gcc|cc|g\+\+|c\+\+|cpp|gcov|clang|clang\+\+|llc|rustc|rustdoc|bindgen|ccache
     |as|ld|ld\.\w+|lld|ar|ranlib|nm|objcopy|objdump|readelf|strip|size|strings|addr2line
     |pahole|sparse|bpftool|gdb|gdb-multiarch|depmod|kmod|dtc|openssl|pkg-config|pkgconf
@@ -30,7 +30,7 @@ TOOL = re.compile(
 # under ~/.local, those hold the user's data.
 IN_PREFIX = (
     *("lib", "lib32", "lib64", "libexec", "include", "pyvenv.cfg"),
-    *("x86_64-*linux*", "aarch64-*linux*"),
+    *("x86_64-*linux*", "aarch64-*linux*", "riscv64-*linux*"),
     *("share/bison", "share/gdb", "share/gcc-*", "share/perl*", "share/pkgconfig"),
 )
 # Less, where PREFIX is the home folder itself: ~/lib and ~/include may hold the user's own work.

@@ -58,6 +58,11 @@ class VmSettings:
     qemu_args: str = ""
     disk: list[str] = field(default_factory=list)  # sizes, and images that stay as they are
     disk_rw: list[str] = field(default_factory=list)  # images that the guest may change
+    numa: int = 1  # nodes
+    dump: bool = False  # whether to save the memory of a guest that is lost
+    leaks: bool = False  # whether a run ends with kmemleak
+    bpftool: bool = False  # whether the guest gets the one of its kernel's tree
+    programs: list[str] = field(default_factory=list)  # host files, for the guest's /usr/sbin
     packages: list[str] = field(default_factory=list)  # of Debian's, for the guest's root
     allow_report: list[str] = field(default_factory=list)  # patterns for known kernel reports
     settle_ms: int = 1000  # the wait for late kernel reports, after the last test

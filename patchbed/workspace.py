@@ -5,6 +5,8 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from patchbed.arch import ARCHES
+
 _PACKAGE = Path(__file__).resolve().parent
 INSTALLED = (_PACKAGE / "shipped").is_dir()  # from a wheel, and not run from its checkout
 SHIPPED = _PACKAGE / "shipped" if INSTALLED else _PACKAGE.parent
@@ -21,7 +23,7 @@ SIGNS = ("invoke.yaml", "build/selection.json", f"build/{OWN_FOLDER}/selection.j
 # nothing there: quilt and `git format-patch -o` make one too.
 STORED_FILES = (
     *("patches/*/series.toml", "trees/*/.git/patchbed.json", "tests/guest/test_*.py"),
-    *(f"kernel-config/{name}.config" for name in ("common", "x86_64", "arm64", "profiles/*")),
+    *(f"kernel-config/{name}.config" for name in ("common", *ARCHES, "profiles/*")),
 )
 
 

@@ -29,7 +29,7 @@ NAMED = {  # with a period to sample them at
 SELF = 0
 EVERYONE = ANY_CPU = -1
 
-_SYSCALL = {"x86_64": 298, "aarch64": 241}
+_SYSCALL = {"x86_64": 298, "aarch64": 241, "riscv64": 241}
 _IOC_ENABLE, _IOC_DISABLE, _IOC_PERIOD, _IOC_SET_BPF = 0x2400, 0x2401, 0x40082404, 0x40042408
 _FLAG_FD_CLOEXEC = 8
 _FORMAT_LOST = 1 << 4

@@ -22,6 +22,8 @@ class Convention(NamedTuple):
 CONVENTIONS = {
     "x86_64": Convention("__x64_sys_", (112, 104, 96, 56, 72, 64), (112, 104, 96, 88, 72, 64)),
     "aarch64": Convention("__arm64_sys_", tuple(range(0, 48, 8)), tuple(range(0, 64, 8))),
+    # A system call's first argument is in orig_a0, since a0 holds -ENOSYS by then.
+    "riscv64": Convention("__riscv_sys_", (280, *range(88, 128, 8)), tuple(range(80, 144, 8))),
 }
 _serial = itertools.count()
 

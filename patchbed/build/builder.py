@@ -95,6 +95,9 @@ class Builder:
         more = (*self._untrusted(tree), *config.in_tree, *files, *self.toolchain.variables, *more)
         return cache.digest(RECIPE, tree.id, arch, asked, self._versions(tree), *more)
 
+    def key_for_any_config(self, tree: Tree, *more: object) -> str:
+        return cache.digest(RECIPE, tree.id, self.toolchain.arch.name, self._untrusted(tree), *more)
+
     def _untrusted(self, tree: Tree) -> tuple[str, ...]:
         """For keys: whose code runs in the build, and how. What it makes must serve nobody else."""
         confined = ("confined", self.untrusted_input) if self.confines(tree) else ()
@@ -137,8 +140,8 @@ class Builder:
         repo, toolchain = tree.repo, self.toolchain
         name = "-".join(filter(None, [OBJECTS, toolchain.arch.name, toolchain.name]))
         layers = Layers.of(self.config, tree, toolchain.arch)
-        parts = name, self.config.profile, "whole" if layers.whole else ""
-        objects = repo.checkout / "-".join(filter(None, parts))
+        kinds = {self.config.profile: True, "whole": layers.whole, "suite": self.config.for_suite}
+        objects = repo.checkout / "-".join([name, *(k for k, it in kinds.items() if k and it)])
         if self.confines(tree):
             sandbox.require()
         tools = (tree_tools.pahole(tree, self.debian, self.progress),)

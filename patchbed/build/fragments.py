@@ -1,7 +1,7 @@
 """Config fragments: which ones a kernel gets, and what they ask for."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -45,6 +45,11 @@ class Option:
     pursued: bool = True  # What it depends on is turned on for it.
     listed: bool = False  # It is from a ConfigFile, so the user is told if it is not granted.
 
+    def is_met_by(self, final: Mapping[str, str]) -> bool:
+        """What is built in serves where a module was asked for."""
+        value = final.get(self.name, "n")
+        return value.lower() == self.value.lower() or (self.value, value) == ("m", "y")
+
     def __str__(self) -> str:
         return f"CONFIG_{self.name}={self.value}"
 
@@ -59,6 +64,7 @@ class Config:
     # Paths of the tree's own fragments. They come first, and are applied to alldefconfig.
     in_tree: tuple[str, ...] = ()
     files: tuple[ConfigFile, ...] = ()  # They come between `minimal` and `extra`.
+    for_suite: bool = False  # If so it has an object tree apart, and the selection's stays warm.
 
 
 def gather(

@@ -1,6 +1,6 @@
 """What boots (a Kernel), and a kernel together with what it was built from (a Build)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchbed import cache
@@ -18,8 +18,10 @@ class Kernel:
 
     path: Path  # its cache entry
     release: str
-    build_id: str
+    build_id: str  # Empty if it is not known.
     arch: str
+    # Of the `build` command that selected it, if one did.
+    flags: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def image(self) -> Path:
@@ -31,12 +33,32 @@ class Kernel:
         return self.path / "root"
 
     @property
+    def dot_config(self) -> Path:
+        """Only a Build is sure to have one."""
+        return self.path / "config"
+
+    @property
+    def untrusted_series(self) -> tuple[str, ...]:
+        return ()
+
+    @property
     def properties(self) -> dict[str, str]:
         """What identifies it in a run's results."""
         return {"release": self.release, "build_id": self.build_id, "arch": self.arch}
 
     def __str__(self) -> str:
         return f"Linux {self.release} {self.arch}"
+
+
+@dataclass(frozen=True)
+class Prebuilt(Kernel):
+    """A kernel that the user has brought."""
+
+    origin: str
+
+    @property
+    def properties(self) -> dict[str, str]:
+        return super().properties | {"origin": self.origin}
 
 
 @dataclass(frozen=True)
@@ -48,7 +70,6 @@ class Build(Kernel):
     llvm: bool = False
     variables: tuple[str, ...] = ()  # of --make
     confined: bool = False  # Whatever reads or runs files of its tree does so in the sandbox.
-    flags: tuple[str, ...] = ()  # of the `build` command that selected it, if one did
     tools: tuple[tuple[str, str], ...] = ()  # the programs that made it, with their versions
     untrusted_input: str = ""  # as in Builder
 
@@ -56,7 +77,8 @@ class Build(Kernel):
     def of(cls, kernel: Kernel, *, needed_by: str) -> "Build":
         if not isinstance(kernel, Build):
             raise BadInput(
-                f"{needed_by} needs a kernel that patchbed built, and {kernel} is not one"
+                f"{needed_by} needs the kernel's source and vmlinux, and {kernel} came through "
+                f"--kernel without them. To build it: {PROGRAM} build --source TREE --config FILE"
             )
         return kernel
 
@@ -90,8 +112,8 @@ class Build(Kernel):
         return self.path / "vmlinux"
 
     @property
-    def dot_config(self) -> Path:
-        return self.path / "config"
+    def untrusted_series(self) -> tuple[str, ...]:
+        return self.tree.untrusted_series
 
     @property
     def properties(self) -> dict[str, str]:

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from patchbed import arch, cache, doctor
-from patchbed.build import fragments, selection
+from patchbed.build import fragments, prebuilt, selection
 from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
+from patchbed.build.kernel import Build, Prebuilt
 from patchbed.build.remote import RemoteCompilers
 from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
@@ -48,6 +49,15 @@ def select(
     with selection.replacing(workspace, request, progress):
         cache.release_kernels()
         kernel = _build(workspace, wanted, settings, progress, bare=bare)
+        selection.save(workspace, kernel)
+    return kernel
+
+
+def select_prebuilt(workspace: Workspace, paths: Sequence[Path], progress: Progress) -> Prebuilt:
+    flags = tuple(word for path in paths for word in ("--kernel", str(path)))
+    with selection.replacing(workspace, selection.Request(flags, ""), progress):
+        cache.release_kernels()
+        kernel = dataclasses.replace(prebuilt.take(paths, progress), flags=flags)
         selection.save(workspace, kernel)
     return kernel
 

@@ -10,7 +10,7 @@ from typing import Any
 from patchbed import cache, files
 from patchbed.build.config_files import ConfigFile
 from patchbed.build.fragments import Config, Option
-from patchbed.build.kernel import Build
+from patchbed.build.kernel import Build, Kernel, Prebuilt
 from patchbed.errors import BadInput, Error
 from patchbed.progress import Progress
 from patchbed.source.repo import Repo
@@ -18,6 +18,7 @@ from patchbed.source.tree import Tree
 from patchbed.workspace import PROGRAM, Workspace
 
 UNFINISHED = "unfinished"  # In place of a build: the Request of one that has not succeeded.
+PREBUILT = "prebuilt"
 
 
 @dataclass(frozen=True)
@@ -59,18 +60,26 @@ def replacing(workspace: Workspace, request: Request, progress: Progress) -> Ite
             raise
 
 
-def save(workspace: Workspace, build: Build) -> None:
-    files.save(workspace.selection, to_json(build))
+def save(workspace: Workspace, kernel: Build | Prebuilt) -> None:
+    saved = to_json(kernel) if isinstance(kernel, Build) else {PREBUILT: asdict(kernel)}
+    files.save(workspace.selection, saved)
 
 
-def last_built(workspace: Workspace) -> Build | None:
-    """The selected build, if there is one. It may have left the cache."""
-    saved = files.load(workspace.selection)
-    return from_json(saved) if saved and UNFINISHED not in saved else None
+def last_built(workspace: Workspace) -> Build | Prebuilt | None:
+    """The selected kernel, if there is one. It may have left the cache."""
+    if not (saved := files.load(workspace.selection)) or UNFINISHED in saved:
+        return None
+    if values := saved.get(PREBUILT):
+        return Prebuilt(**values | {"path": Path(values["path"]), "flags": tuple(values["flags"])})
+    return from_json(saved)
 
 
-def selected(workspace: Workspace) -> Build:
-    """The selected build. Raise BadInput, with the reason, if there is none to use."""
+def selected_build(workspace: Workspace, *, needed_by: str) -> Build:
+    return Build.of(selected(workspace), needed_by=needed_by)
+
+
+def selected(workspace: Workspace) -> Kernel:
+    """The selected kernel. Raise BadInput, with the reason, if there is none to use."""
     if not (build := last_built(workspace)):
         raise BadInput(why_none(workspace))
     if not cache.whole(build.path):
@@ -94,18 +103,18 @@ def why_none(workspace: Workspace) -> str:
 
 def last_request(workspace: Workspace) -> Request:
     """What the last build was asked for, whether or not it succeeded."""
+    if kernel := last_built(workspace):
+        return Request(kernel.flags, kernel.origin)
     if not (saved := files.load(workspace.selection)):
         raise BadInput(why_none(workspace))
-    if UNFINISHED in saved:
-        return Request(tuple(saved[UNFINISHED]["flags"]), saved[UNFINISHED]["source"])
-    build = from_json(saved)
-    return Request(build.flags, build.origin)
+    return Request(tuple(saved[UNFINISHED]["flags"]), saved[UNFINISHED]["source"])
 
 
 def cache_entries(workspace: Workspace) -> list[Path]:
     """The cache entries of the selected build, which no task of this workspace may evict."""
-    build = last_built(workspace)
-    return [build.path, build.tree.repo.path] if build else []
+    if isinstance(kernel := last_built(workspace), Build):
+        return [kernel.path, kernel.tree.repo.path]
+    return [kernel.path] if kernel else []
 
 
 def to_json(build: Build) -> dict[str, Any]:
@@ -142,6 +151,7 @@ def from_json(saved: dict[str, Any]) -> Build:
             profile=config["profile"],
             in_tree=tuple(config["in_tree"]),
             files=tuple(ConfigFile(**file) for file in config.get("files", ())),
+            for_suite=config.get("for_suite", False),
         ),
         llvm=saved["llvm"],
         variables=tuple(saved.get("variables", ())),

@@ -14,7 +14,7 @@ from patchbed import cache, doctor, process
 from patchbed.arch import ARCHES
 from patchbed.build.kernel import Kernel
 from patchbed.errors import Error, HostError
-from patchbed.guest import disks, host, launch, parameters, rootfs, shares
+from patchbed.guest import disks, host, launch, numa, parameters, programs, rootfs, shares
 from patchbed.guest.loss import Loss
 from patchbed.guest.machine import PAYLOAD, Machine, State
 from patchbed.guest.snapshot import Snapshot
@@ -107,10 +107,12 @@ def _identity(kernel: Kernel, settings: VmSettings, progress: Progress) -> str:
     inputs = [
         (str(path), Path(path).stat().st_mtime_ns) for path in (kernel.image, root, qemu) if path
     ]
-    hardware = settings.cpus, settings.memory, settings.accel, settings.pmu == "off"
+    hardware = numa.topology(settings), settings.memory, settings.accel, settings.pmu == "off"
+    files = [(path, path.stat().st_mtime_ns) for path in programs.of(settings)]
+    extras = settings.dump, settings.leaks, files
     our_code = list(map(cache.digest_files, (GUEST_TOOLS, TEMPLATES, Path(__file__).parent)))
     idle = settings.idle_timeout
-    return cache.digest(kernel.build_id, inputs, hardware, given, our_code, access, idle)
+    return cache.digest(kernel.build_id, inputs, hardware, given, our_code, access, idle, extras)
 
 
 def _boot_cold(
@@ -176,8 +178,10 @@ def _wake(guest: Guest) -> None:
     timespec = struct.pack("<2q", *divmod(time.time_ns(), 10**9))
     request = f"echo {timespec.hex()}{secrets.token_hex(32)} >/run/wake"
     notes = guest.tool(f"{request}; read -r line </run/woken; echo $line")  # No exec.
-    if guest.kernel.build_id.encode() not in notes:
-        raise HostError(f"the guest is not running {guest.kernel.image}: its build ID differs")
+    kernel = guest.kernel
+    what, seen = ("build ID", notes) if kernel.build_id else ("release", guest.tool("uname -r"))
+    if (kernel.build_id or kernel.release).encode() not in seen:
+        raise HostError(f"the guest is not running {kernel.image}: its {what} differs")
 
 
 def _snapshot(machine: Machine, identity: str, accel: str) -> Snapshot:

@@ -5,18 +5,18 @@ nor to one with an imported series that they were not given for. Only --no-netwo
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from patchbed import files
+from patchbed.build.kernel import Kernel
 from patchbed.settings import SIZE, VmSettings
-from patchbed.source.tree import Tree
 from patchbed.workspace import Workspace
 
 
-def save(workspace: Workspace, flags: Mapping[str, Any], arch: str, tree: Tree) -> None:
-    saved = {"flags": dict(flags), "arch": arch, "untrusted_series": tree.untrusted_series}
+def save(workspace: Workspace, flags: Mapping[str, Any], kernel: Kernel) -> None:
+    saved = {"flags": dict(flags), "arch": kernel.arch, "untrusted_series": kernel.untrusted_series}
     files.save(_file(workspace), saved)
 
 
@@ -24,11 +24,13 @@ def forget(workspace: Workspace) -> None:
     _file(workspace).unlink(missing_ok=True)
 
 
-def apply(workspace: Workspace, settings: VmSettings, arch: str, tree: Tree) -> VmSettings:
+def apply(
+    workspace: Workspace, settings: VmSettings, arch: str, untrusted_series: Sequence[str]
+) -> VmSettings:
     if not (saved := files.load(_file(workspace))):
         return override(settings, {})
     flags = saved["flags"]
-    if saved["arch"] != arch or not {*tree.untrusted_series} <= {*saved["untrusted_series"]}:
+    if saved["arch"] != arch or not {*untrusted_series} <= {*saved["untrusted_series"]}:
         flags = {"network": False} if flags.get("network") is False else {}
     return override(settings, flags)
 
@@ -49,6 +51,7 @@ def override(settings: VmSettings, flags: Mapping[str, Any]) -> VmSettings:
         share=list(map(_absolute, changed.share)),
         share_rw=list(map(_absolute, changed.share_rw)),
         disk=[name if SIZE.fullmatch(name) else _absolute(name) for name in changed.disk],
+        programs=list(map(_absolute, changed.programs)),
         disk_rw=list(map(_absolute, changed.disk_rw)),
     )
 

@@ -73,11 +73,15 @@ class KernelReport:
     @property
     def text(self) -> str:
         """The lines without their time stamps and caller ids."""
-        return "\n".join(map(_message, self.lines))
+        return "\n".join(map(message_of, self.lines))
 
     @property
     def is_panic(self) -> bool:
         return self.headline.startswith("Kernel panic")
+
+    @property
+    def is_kunit_result(self) -> bool:
+        return bool(KUNIT_RESULT.match(self.headline))
 
     @property
     def signature(self) -> str:
@@ -128,8 +132,8 @@ class _Line(NamedTuple):
     message: str
 
 
-def _message(line: str) -> str:
-    # User space can leave half a line on the console, so the stamp need not come first.
+def message_of(line: str) -> str:
+    """Without its stamp, which need not come first: user space can leave half a line."""
     start = stamp.end() if (stamp := STAMP.search(line)) else 0
     return line[start : start + MAX_LINE_LENGTH].rstrip()
 
@@ -138,7 +142,7 @@ def _line_at(log: str, start: int) -> _Line:
     newline = log.find("\n", start)
     end = len(log) if newline < 0 else newline + 1
     raw = log[start:end].rstrip("\r\n")
-    return _Line(start, end, raw, _message(raw))
+    return _Line(start, end, raw, message_of(raw))
 
 
 def _lines_after(log: str, line: _Line) -> Iterator[_Line]:

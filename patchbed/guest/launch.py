@@ -16,14 +16,14 @@ from patchbed.guest.watchdog import Watchdog
 from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 
-# Under a KVM that works, the kernel's first line comes within about a second.
-KVM_PROOF_SECONDS = 10
+# Of vm.boot_timeout, for the kernel's first line. A KVM that works takes about a second.
+KVM_PROOF_SHARE = 1 / 12
 
 
 def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> State:
     """Boot with KVM if that runs guests. /dev/kvm can open and still run nothing."""
 
-    def attempt(accel: str, first_output: int = settings.boot_timeout) -> State:
+    def attempt(accel: str, first_output: float = settings.boot_timeout) -> State:
         state = start(machine, kernel, settings, progress, accel)
         _await_ready(machine, state, kernel, settings, first_output)
         return state
@@ -35,7 +35,7 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
     if host.Facts.read().kvm_runs_guests:
         return attempt("kvm")
     try:
-        state = attempt("kvm", KVM_PROOF_SECONDS)
+        state = attempt("kvm", settings.boot_timeout * KVM_PROOF_SHARE)
     except (GuestLost, HostError):
         # If the kernel has printed anything, KVM has run it, and the failure is the kernel's own.
         if settings.accel == "kvm" or _has_kernel_output(Console(machine.console).unread()):
@@ -80,7 +80,7 @@ def _has_kernel_output(log: str) -> bool:
 
 
 def _await_ready(
-    machine: Machine, state: State, kernel: Kernel, settings: VmSettings, first_output: int
+    machine: Machine, state: State, kernel: Kernel, settings: VmSettings, first_output: float
 ) -> None:
     watchdog, console = Watchdog(machine, settings), Console(machine.console)
     while console.read_through(READY) is None:

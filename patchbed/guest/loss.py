@@ -3,7 +3,7 @@
 from patchbed.build import symbols
 from patchbed.build.kernel import Kernel
 from patchbed.errors import GuestLost
-from patchbed.guest import kernel_log
+from patchbed.guest import dump, kernel_log
 from patchbed.guest.console import Console
 from patchbed.guest.kernel_log import KernelReport
 from patchbed.guest.machine import Machine, State
@@ -22,11 +22,14 @@ class Loss(GuestLost):
 
 def give_up(machine: Machine, state: State, kernel: Kernel, console: Console, cause: str) -> Loss:
     """End a guest that no longer answers, and describe what happened to it."""
+    running = machine.state()
+    ours = running and running.group == state.group
+    note = f"\n{dump.take(machine, kernel)}" if state.dump and ours else ""
     exited = not machine.stop(only=state)
     reports = kernel_log.scan(console.unread())
     if panic := next((report for report in reports if report.is_panic), None):
         cause = f"the guest crashed: {panic.headline}"
     end = kernel_log.ending(Console(machine.console).unread())
     shown = symbols.annotate(end, kernel) if end.strip() else "(empty)"
-    details = f"The end of the console:\n{shown}\nConsole log: {machine.console}"
+    details = f"The end of the console:\n{shown}\nConsole log: {machine.console}{note}"
     return Loss(cause, details, crashed=exited or bool(panic), reports=reports)

@@ -17,7 +17,7 @@ from patchbed import cache, doctor, eviction, files
 from patchbed.arch import ARCHES, Arch
 from patchbed.build.kernel import Kernel
 from patchbed.errors import HostError
-from patchbed.guest import disks, parameters, shares
+from patchbed.guest import disks, initramfs, numa, parameters, shares
 from patchbed.guest.history import History
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings, words
@@ -32,6 +32,7 @@ class State:
     group: int  # the process group of virtme-run and QEMU
     port: int
     accel: str
+    dump: bool = False  # as the setting
     identity: str = ""  # a digest of all that it booted from, once it has passed its checks
     kernel: str = ""
     pmu: str = "none"
@@ -51,6 +52,11 @@ class Machine:
     def log(self) -> Path:
         """QEMU's and virtme-ng's own complaints."""
         return self.folder / "qemu.log"
+
+    @property
+    def dump(self) -> Path:
+        """The memory of the last guest, if it was lost and the settings asked for that."""
+        return self.folder / "vmcore"
 
     @property
     def _token(self) -> Path:
@@ -128,6 +134,8 @@ class Machine:
             port = probe.getsockname()[1]
         (self.folder / "state.json").unlink(missing_ok=True)
         (self.folder / MONITOR).unlink(missing_ok=True)
+        if settings.dump:
+            self.dump.unlink(missing_ok=True)
         self.log.write_text("")
         self.history.begin()
         line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]
@@ -151,7 +159,7 @@ class Machine:
                 stderr=log,
                 start_new_session=True,
             )
-            state = State(launcher.pid, port, accel)
+            state = State(launcher.pid, port, accel, settings.dump)
             self.save(state)
         launcher.returncode = 0  # It is meant to outlive us: keep Popen from warning of that.
         return state
@@ -202,7 +210,10 @@ def command(
         cpu += ",pmu=off" if settings.pmu == "off" else ",pmu=on"
 
     root_device, payload_device, *_ = disks.devices(arch, settings)
-    kernel_options = parameters.of(arch, settings, accel=accel, payload=payload_device)
+    kernel_options = parameters.of(
+        arch, settings, accel=accel, root=root_device, payload=payload_device
+    )
+    initrd = initramfs.of(kernel, root)
     restrict = "off" if settings.network else "on"
     qemu_options = [
         # virtme-ng would let KVM fall back unannounced.
@@ -217,6 +228,9 @@ def command(
         *("-device", f"virtio-blk-{arch.virtio_bus},drive=payload"),
         *(option for disk in disks.of(settings) for option in disk.qemu_options(arch)),
         *(option for share in shares.of(settings) for option in share.qemu_options(arch)),
+        *numa.qemu_options(settings),
+        *(("-device", "vmcoreinfo") if settings.dump else ()),
+        *(("-initrd", str(initrd)) if initrd else ()),
         *words("qemu_args", settings.qemu_args),
     ]
     return [
@@ -225,7 +239,7 @@ def command(
         f"--kimg={kernel.image}",
         f"--root-disk={root}",
         f"--root-dev=/dev/{root_device}",
-        f"--cpus={settings.cpus}",
+        f"--cpus={numa.topology(settings)}",
         f"--memory={settings.memory}M",
         *("--mods=none", "--force-9p", "--disable-microvm", "--disable-monitor"),
         *([] if accel == "kvm" else ["--disable-kvm"]),

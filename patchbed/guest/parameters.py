@@ -9,7 +9,7 @@ OURS = "init", "root", "rootfstype", "console", "--"
 MAX_BYTES = 1024  # of the 2048 that the kernel keeps
 
 
-def of(arch: Arch, settings: VmSettings, *, accel: str, payload: str) -> list[str]:
+def of(arch: Arch, settings: VmSettings, *, accel: str, root: str, payload: str) -> list[str]:
     return [
         # The console is the evidence, so nothing may be kept from it.
         "ignore_loglevel",
@@ -18,7 +18,8 @@ def of(arch: Arch, settings: VmSettings, *, accel: str, payload: str) -> list[st
         "printk.time=1",
         "printk.devkmsg=on",
         # With -no-reboot, these turn a dead kernel into QEMU's exit.
-        "panic=-1",
+        # For a dump, QEMU must stay until somebody has come for it.
+        f"panic={settings.idle_timeout if settings.dump else -1}",
         "softlockup_panic=1",
         # Closing a probe waits for several grace periods.
         "rcupdate.rcu_expedited=1",
@@ -28,7 +29,9 @@ def of(arch: Arch, settings: VmSettings, *, accel: str, payload: str) -> list[st
         *(["no_timer_check"] if arch.name == "x86_64" else []),
         # On AMD, KVM leaves the counters in reach whatever QEMU is told.
         *(["initcall_blacklist=init_hw_perf_events"] if settings.pmu == "off" else []),
+        *(["kmemleak=on"] if settings.leaks else []),
         "rootfstype=squashfs",
+        f"patchbed_root=/dev/{root}",
         f"patchbed_disk=/dev/{payload}",
         *appended(settings),
         # virtme-ng names its own init last. After "--" that is a mere argument to ours.

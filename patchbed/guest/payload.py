@@ -10,7 +10,7 @@ from patchbed.arch import ARCHES
 from patchbed.build import bpf
 from patchbed.build.kernel import Build, Kernel
 from patchbed.debian.archive import Archive
-from patchbed.guest import bytecode, disks, keys, rootfs, shares
+from patchbed.guest import bytecode, disks, keys, programs, rootfs, shares
 from patchbed.guest.console import READY
 from patchbed.process import CommandFailed
 from patchbed.progress import SILENT
@@ -33,6 +33,9 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
         shutil.copy(TEMPLATES / "fstab", root / "etc")
         (root / "etc/waker.pl").write_text(render("waker.pl.j2", arch=ARCHES[kernel.arch]))
         _add_guest_tools(root, kernel, Archive(settings.debian_mirror))
+        for program in programs.of(settings):  # In place of any that the root has.
+            (root / "usr/sbin").mkdir(exist_ok=True)
+            Path(shutil.copyfile(program, root / "usr/sbin" / program.name)).chmod(0o755)
         for folder in (root, *root.glob("[!r]*/**/")):
             folder.chmod(0o755)
         rootfs.squash(Path(name), disk)
@@ -46,6 +49,7 @@ def _init_script(kernel: Kernel, settings: VmSettings) -> str:
         idle_timeout=settings.idle_timeout,
         tick=min(settings.idle_timeout, 10),
         network=settings.network,
+        dump=settings.dump,
         shares=shares.of(settings),
         disks=zip(disks.of(settings), devices, strict=True),
         nodes=_static_nodes(kernel),

@@ -41,10 +41,26 @@ APPLETS = (
     "ps reboot sed strings sysctl tar taskset top vi which xargs xxd"
 )
 
+# The names that update-alternatives would give to a program, if the root has it.
+ALTERNATIVES = {
+    "awk": "gawk",
+    "nc": "nc.openbsd",
+    "traceroute": "traceroute.db",
+    "traceroute6": "traceroute6.db",
+    **{
+        f"{tables}{action}": f"{tables}-nft{action}"
+        for tables in ("iptables", "ip6tables", "arptables", "ebtables")
+        for action in ("", "-save", "-restore")
+    },
+}
+
 # What the packages' install scripts would have made, and the step from this disk to the next.
 FILES = {
-    "etc/passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
-    "etc/group": "root:x:0:\nnogroup:x:65534:\n",
+    "etc/passwd": (
+        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n"
+        "tcpdump:x:100:100::/:/bin/false\n"
+    ),
+    "etc/group": "root:x:0:\nnogroup:x:65534:\ntcpdump:x:100:\n",
     "etc/hostname": "patchbed\n",  # mmdebstrap leaves the host's, and its resolv.conf.
     "etc/resolv.conf": "",
     "etc/hosts": "127.0.0.1 localhost patchbed\n",
@@ -74,7 +90,7 @@ def image(arch: Arch, settings: VmSettings, progress: Progress) -> Path:
             squash(root, entry / "root.squashfs")
         shutil.rmtree(root)
 
-    key = cache.digest(RECIPE, GUEST_SUITE, arch.name, packages, APPLETS, FILES)
+    key = cache.digest(RECIPE, GUEST_SUITE, arch.name, packages, APPLETS, ALTERNATIVES, FILES)
     return cache.entry("images", key, fill, progress) / "root.squashfs"
 
 
@@ -88,6 +104,9 @@ def _finish(root: Path) -> None:
     for name, text in FILES.items():
         (root / name).write_text(text)
     (root / "sbin/patchbed-init").chmod(0o755)
+    for name, program in ALTERNATIVES.items():
+        for path in root.glob(f"usr/*bin/{program}"):
+            path.with_name(name).symlink_to(program)
     for applet in APPLETS.split():
         if not any((root / folder / applet).exists() for folder in ("bin", "sbin")):
             (root / "bin" / applet).symlink_to("busybox")

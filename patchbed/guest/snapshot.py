@@ -3,20 +3,17 @@
 import contextlib
 import os
 import shutil
-import socket
 import time
 import zlib
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from patchbed import files
 from patchbed.errors import HostError
-from patchbed.guest.machine import KEYS, MONITOR, PAYLOAD, Machine
+from patchbed.guest import monitor
+from patchbed.guest.machine import KEYS, PAYLOAD, Machine
 
 KEPT = 4  # for each workspace
-POLL_SECONDS = 0.002
 MEMORY, BOOT_LOG = "memory", "boot.log"
 GUEST_FILES = PAYLOAD, *KEYS  # what the saved guest expects to find again
 
@@ -45,14 +42,14 @@ class Snapshot:
         """Save the running guest, which goes on. It counts only once it is sealed."""
         self.discard()
         self.folder.mkdir(parents=True)
-        with _monitor(self.machine, seconds) as ask:
+        with monitor.connected(self.machine, seconds) as ask:
             ask("stop")
             try:
                 shutil.copy(self.machine.console, self.folder / BOOT_LOG)
                 ask("migrate-set-parameters", **{"max-bandwidth": 1 << 40})
                 ask("migrate", uri=f"exec:cat >{self.memory.relative_to(self.machine.folder)}")
                 while (report := ask("query-migrate"))["status"] not in ("completed", "failed"):
-                    time.sleep(POLL_SECONDS)
+                    time.sleep(monitor.POLL_SECONDS)
             finally:
                 ask("cont")
         if report["status"] == "failed":
@@ -83,9 +80,9 @@ class Snapshot:
         """Verify the checksum while QEMU loads the memory, and then let the guest run."""
         if manifest.checksum != self._checksum():
             raise HostError(f"{self.folder} is damaged")
-        with _monitor(self.machine, seconds) as ask:
+        with monitor.connected(self.machine, seconds) as ask:
             while ask("query-status")["status"] == "inmigrate":
-                time.sleep(POLL_SECONDS)
+                time.sleep(monitor.POLL_SECONDS)
             ask("cont")
 
     def discard(self) -> None:
@@ -98,36 +95,3 @@ class Snapshot:
                 while chunk := file.read(1 << 20):
                     checksum = zlib.crc32(chunk, checksum)
         return checksum
-
-
-@contextlib.contextmanager
-def _monitor(machine: Machine, seconds: int) -> Iterator[Callable[..., Any]]:
-    """Yield a function that sends a QMP command. All commands share one deadline."""
-    from qemu.qmp import QMPError
-    from qemu.qmp.legacy import QEMUMonitorProtocol
-
-    deadline = time.monotonic() + seconds
-
-    def check() -> None:
-        if not machine.running() or time.monotonic() > deadline:
-            raise HostError(f"QEMU's monitor did not answer. Log: {machine.log}")
-
-    def ask(command: str, **arguments: object) -> Any:
-        check()
-        return monitor.cmd(command, **arguments)
-
-    with contextlib.ExitStack() as stack:
-        # By way of its folder, since the path of a socket can have only 107 bytes.
-        folder = os.open(machine.folder, os.O_PATH)
-        stack.callback(os.close, folder)
-        connection = stack.enter_context(socket.socket(socket.AF_UNIX))
-        while connection.connect_ex(f"/proc/self/fd/{folder}/{MONITOR}"):
-            check()
-            time.sleep(POLL_SECONDS)
-        try:
-            monitor = stack.enter_context(QEMUMonitorProtocol(connection))
-            monitor.settimeout(seconds)
-            monitor.connect()
-            yield ask
-        except (QMPError, EOFError, TimeoutError) as error:
-            raise HostError(f"QEMU's monitor failed: {error}. Log: {machine.log}") from None

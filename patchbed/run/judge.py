@@ -1,5 +1,6 @@
 """Choosing the guest for each test, and checking its kernel log and taint flags."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Sequence
@@ -7,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from patchbed.build.kernel import Kernel
-from patchbed.guest import boot, kernel_log
+from patchbed.guest import boot, kernel_log, leaks
 from patchbed.guest.history import Checkpoint
 from patchbed.guest.loss import Loss
 from patchbed.guest.machine import Machine
 from patchbed.progress import SILENT, Progress
 from patchbed.run import evidence
 from patchbed.run.report import AFTER, BOOT, Case
-from patchbed.run.results import CONSOLE
+from patchbed.run.results import CONSOLE, DUMP
 from patchbed.settings import VmSettings
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Judge:
         self.kernel, self.settings = kernel, settings
         self.boot, self.after = Case(BOOT), Case(AFTER)
         self.current: Guest | None = None
+        self.machine = Machine(state / _slot(number) / "vm")  # of the latest guest
         self._state, self._progress, self._number = state, progress, number
         self._results = results and results / _slot(number)
         self._fresh_guest = fresh_guest
@@ -109,7 +111,7 @@ class Judge:
     def _acquire(self, for_test: bool) -> None:
         """Take the first machine whose guest will do, or may be replaced."""
         for number in itertools.count(self._number):
-            machine = Machine(self._state / _slot(number) / "vm")
+            self.machine = machine = Machine(self._state / _slot(number) / "vm")
             with machine.locked(self._progress):
                 if not self._keep(machine):
                     if machine.in_use():
@@ -151,6 +153,7 @@ class Judge:
             guest = boot.start(machine, self.kernel, self.settings, self._progress)
         except Loss:
             self._save_console(machine, from_start=True)
+            self._save_dump(machine)
             raise
         self._adopt(guest, Checkpoint())
         # Tests run even after a report at boot, since every fresh guest would repeat it.
@@ -185,22 +188,26 @@ class Judge:
     def _read_late(self, name: str, allow: Sequence[str] = ()) -> Case:
         if not self.current or self.current.lost:
             return Case(name)
-        return self._read(name, [*self.settings.allow_report, *allow], self.settings.settle_ms)
+        return self._read(name, [*self.settings.allow_report, *allow], late=True)
 
-    def _read(self, name: str, allow: Sequence[str], wait_ms: int = 0) -> Case:
+    def _read(self, name: str, allow: Sequence[str], *, late: bool = False) -> Case:
         if not (guest := self.current):
             return Case(name)
         try:
             if guest.lost:
                 raise guest.lost
-            guest.wait(wait_ms)
+            guest.wait(self.settings.settle_ms if late else 0)
+            leaked = leaks.find(guest) if late and self.settings.leaks else []
             log, flags = guest.read_log()
         except Loss as loss:
+            self._save_dump(guest.machine)
             return evidence.of_loss(name, loss, allow)
         finally:
             self._save_console(guest.machine)
 
         reports, last = kernel_log.scan(log), self._checkpoint
+        if self.settings.leaks:
+            reports = [one for one in reports if not leaks.SUMMARY.match(one.headline)] + leaked
         explained = last.taints + "".join(report.taints for report in reports)
         reports += evidence.unexplained_taints(flags, explained)
         case = evidence.of_reports(name, reports, allow, self.kernel)
@@ -226,6 +233,13 @@ class Judge:
             ):
                 console.seek(self._saved)
                 self._saved += copy.write(console.read())
+
+    def _save_dump(self, machine: Machine) -> None:
+        """The results keep the first."""
+        if self._results and self.settings.dump:
+            self._results.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError, FileNotFoundError):
+                (self._results / DUMP).hardlink_to(machine.dump)
 
 
 def _slot(number: int) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from patchbed import doctor
 from patchbed.arch import ARCHES
-from patchbed.build.kernel import Build
+from patchbed.build.kernel import Build, Kernel
 from patchbed.toolchain import version
 from patchbed.workspace import PROGRAM
 
@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from patchbed.guest.guest import Guest
 
 FILES = REPORT, CONFIG, PATCHES = "reproduce.json", "config", "patches.diff"
-GUEST_SETTINGS = "cpus", "memory", "append", "qemu_args", "disk", "disk_rw", "packages"
+GUEST_SETTINGS = (
+    *("cpus", "memory", "numa", "append", "qemu_args", "disk", "disk_rw"),
+    *("packages", "bpftool", "dump", "leaks"),
+)
 
 
-def command(build: Build, *tasks: str) -> str:
+def command(build: Kernel, *tasks: str) -> str:
     """The command line that makes this build, and then runs the tasks."""
     return shlex.join([PROGRAM, "build", *build.flags, *tasks])
 
@@ -37,12 +40,13 @@ def write(guest: "Guest", folder: Path) -> None:
         "guest": {name: getattr(guest.settings, name) for name in GUEST_SETTINGS},
     }
     folder.mkdir(parents=True, exist_ok=True)
+    report["build"] = command(kernel) if kernel.flags else None
+    if kernel.dot_config.exists():
+        shutil.copyfile(kernel.dot_config, folder / CONFIG)
     if isinstance(kernel, Build):
         tree = kernel.tree
-        report["build"] = command(kernel) if kernel.flags else None
         report["commit"] = tree.commit or None
         report["tools"] |= dict(kernel.tools)
-        shutil.copyfile(kernel.dot_config, folder / CONFIG)
         if tree.unpatched and tree.repo.git_dir.exists():
             (folder / PATCHES).write_bytes(tree.repo.diff(tree.unpatched, tree.id))
     (folder / REPORT).write_text(json.dumps(report, indent=2) + "\n")

@@ -5,21 +5,22 @@ import functools
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed import cache
+from patchbed.build import symbols
 from patchbed.build.kernel import Kernel
 from patchbed.errors import Error, GuestLost
 from patchbed.guest.machine import Machine
 from patchbed.progress import SILENT, Progress
-from patchbed.run import junit, parallel, provenance, results
+from patchbed.run import guest_options, junit, parallel, provenance, results
 from patchbed.run.journal import Journal
 from patchbed.run.judge import Judge
 from patchbed.run.report import Case, Outcome, Report
 from patchbed.run.shell import Shell
-from patchbed.run.suite import AnySuite, ExternalSuite, Prepared, Suite
+from patchbed.run.suite import AnySuite, Choice, ExternalSuite, Prepared, Suite
 from patchbed.settings import VmSettings
 
 BATCH = 40  # Tests are built and uploaded so many at a time, which any guest has room for.
@@ -62,13 +63,16 @@ class Runner:
             suite.check(kernel)
         if self.results:
             results.clear(self.results)
+        runner = replace(self, settings=suite.guest_settings(kernel, self.settings))
         if isinstance(suite, ExternalSuite):
-            return self._written(self._run_external(suite, kernel, only))
+            choice = Choice(only, strict and only is None)
+            return self._written(runner._run_external(suite, kernel, choice))
         wanted = None if only is None else set(only)
         tests = [test for test in suite.tests(kernel) if wanted is None or test in wanted]
-        return self._written(self._run_tests(suite, kernel, tests, journal or Journal()))
+        return self._written(runner._run_tests(suite, kernel, tests, journal or Journal()))
 
     def judge(self, kernel: Kernel, number: int = 0, *, fresh_guest: bool = True) -> Judge:
+        guest_options.require(kernel, self.settings)
         return Judge(
             kernel,
             self.settings,
@@ -103,9 +107,7 @@ class Runner:
         if self.results:
             provenance.write(guest, self.results)
 
-    def _run_external(
-        self, suite: ExternalSuite, kernel: Kernel, only: Sequence[str] | None
-    ) -> Report:
+    def _run_external(self, suite: ExternalSuite, kernel: Kernel, choice: Choice) -> Report:
         with self.judge(kernel) as judge, contextlib.suppress(GuestLost):
             self._first_guest(judge)
         if judge.boot.outcome.lost:
@@ -113,7 +115,7 @@ class Runner:
         if self.results and not judge.boot.outcome.bad:
             # The suite's own judge takes this guest over, and copies its console from the start.
             (self.results / results.CONSOLE).unlink(missing_ok=True)
-        report = suite.run_all(self, kernel, only)
+        report = suite.run_all(self, judge, choice)
         return replace(report, boot=judge.boot.merged(report.boot))
 
     def _run_tests(
@@ -128,11 +130,12 @@ class Runner:
             self.on_case(case)
 
         def work(judge: Judge, cancelled: Callable[[], bool]) -> None:
+            worker = _Worker(suite, judge)
             with judge:
                 with contextlib.suppress(GuestLost):  # It did not boot, as judge.boot says.
                     if judge is judges[0]:
                         self._first_guest(judge, for_test=True)
-                    for case in _Worker(suite, judge).run(_drained(batches), journal):
+                    for case in worker.run(_drained(batches), journal):
                         if cancelled():
                             return
                         record(case)
@@ -140,6 +143,7 @@ class Runner:
                             batches.clear()
                             break
                 judge.finish()
+            judge.after = worker.with_lines(judge.after)
 
         for case in journal.tests.values():
             self.on_case(case)
@@ -162,15 +166,21 @@ class _Worker:
         self._suite, self._judge = suite, judge
         self._uploaded_to: object = None  # the guest that has the current batch's files
         self._folder = "/"
+        self._modules: Mapping[Path, Path] = {}
 
     def run(self, batches: Iterator[Sequence[str]], journal: Journal) -> Iterator[Case]:
         for batch in batches:
             if pending := [test for test in batch if test not in journal.tests]:
                 # The whole batch, whose files the cache has from the run that is being resumed.
                 prepared = self._suite.prepare(self._judge.kernel, batch)
-                self._uploaded_to = None
+                self._uploaded_to, self._modules = None, prepared.modules
                 for test in pending:
-                    yield self._run_one(test, prepared)
+                    yield self.with_lines(self._run_one(test, prepared))
+
+    def with_lines(self, case: Case) -> Case:
+        """The judge knows the kernel's own modules, but not those that the suite has built."""
+        trouble = symbols.annotate_outside(case.trouble, self._judge.kernel, self._modules)
+        return replace(case, trouble=trouble)
 
     def _run_one(self, test: str, prepared: Prepared) -> Case:
         if error := prepared.errors.get(test):

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from patchbed.build.config_files import ConfigFile
 from patchbed.build.kernel import Kernel
 from patchbed.run.report import Case, Report
 from patchbed.run.shell import Shell
 from patchbed.settings import VmSettings
 
 if TYPE_CHECKING:
+    from patchbed.run.judge import Judge
     from patchbed.run.runner import Runner
 
 
@@ -19,9 +21,25 @@ if TYPE_CHECKING:
 class Prepared:
     files: Mapping[str, Path] = field(default_factory=dict)  # by their names in the guest
     errors: Mapping[str, str] = field(default_factory=dict)  # of each test that does not compile
+    modules: Mapping[Path, Path] = field(default_factory=dict)  # each .ko, and its source's folder
 
 
-class Suite(ABC):
+@dataclass(frozen=True)
+class Choice:
+    only: Sequence[str] | None = None  # the names of the tests to run, if not all
+    strict: bool = True  # whether it is an error if the user named a test that the kernel lacks
+
+
+class Needs:
+    """What a suite asks of the kernel and the guest that it runs in."""
+
+    config: Sequence[ConfigFile] = ()  # Where the kernel lacks these options, another is built.
+
+    def guest_settings(self, kernel: Kernel, settings: VmSettings) -> VmSettings:
+        return settings
+
+
+class Suite(Needs, ABC):
     """Names its tests, prepares their files, and runs one of them in a guest.
 
     It knows nothing of booting, the kernel log or exit statuses. One suite serves many kernels.
@@ -39,7 +57,7 @@ class Suite(ABC):
     def tests(self, kernel: Kernel) -> Sequence[str]:
         """The names of the chosen tests, as far as this kernel has them."""
 
-    def check(self, kernel: Kernel) -> None:  # noqa: B027 (most suites have nothing to check)
+    def check(self, kernel: Kernel) -> None:
         """Raise BadInput if the user named a test that this kernel does not have."""
 
     def prepare(self, kernel: Kernel, tests: Sequence[str]) -> Prepared:
@@ -55,14 +73,14 @@ class Suite(ABC):
         """Run one test, and say what it made of itself. The judge adds what the kernel said."""
 
 
-class ExternalSuite(ABC):
+class ExternalSuite(Needs, ABC):
     """A suite whose framework has a loop of its own, such as pytest's, and calls the Judge."""
 
     name: str
 
     @abstractmethod
-    def run_all(self, runner: "Runner", kernel: Kernel, only: Sequence[str] | None) -> Report:
-        """Run the tests, or only the named ones. The runner has booted the kernel already."""
+    def run_all(self, runner: "Runner", booted: "Judge", choice: Choice) -> Report:
+        """Run the tests. `booted` has the kernel, and has judged a first boot of it."""
 
 
 AnySuite = Suite | ExternalSuite

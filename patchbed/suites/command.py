@@ -25,15 +25,16 @@ class Command(Suite):
     skip_status: int | None = None  # with which the command says that it cannot tell
     fresh_guest: bool = False
     name: str = "command"
-    build: Callable[[Kernel], list[Path]] = lambda _: []  # makes more files to copy
+    build: Callable[[Kernel], Prepared] = lambda _: Prepared()  # makes more files to copy
     _built: dict[Kernel, list[Path]] = field(default_factory=dict)
 
     def tests(self, kernel: Kernel) -> list[str]:
         return [TEST]
 
     def prepare(self, kernel: Kernel, tests: Sequence[str]) -> Prepared:
-        self._built[kernel] = self.build(kernel)
-        return Prepared()
+        built = self.build(kernel)
+        self._built[kernel] = list(built.files.values())
+        return Prepared(modules=built.modules)
 
     def run(self, test: str, shell: Shell) -> Case:
         log = bytearray()

@@ -13,6 +13,7 @@ from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build, Kernel
 from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput
+from patchbed.run.suite import Prepared
 from patchbed.suites.selftests import objects, treefiles
 from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.workspace import is_kernel_tree
@@ -38,11 +39,14 @@ class UserCode:
                     f"--module takes a module's folder with its Kbuild or Makefile, not {folder}"
                 )
 
-    def build(self, kernel: Kernel) -> list[Path]:
+    def build(self, kernel: Kernel) -> Prepared:
         """The files to put into the command's folder."""
-        shop = SelftestBuilder.beside(self.builder, Build.of(kernel, needed_by="compiling"))
+        shop = SelftestBuilder.beside(
+            self.builder, Build.of(kernel, needed_by="--compile or --module")
+        )
         programs = [_program(shop, file) for file in self.programs]
-        return programs + [file for folder in self.modules for file in _modules(shop, folder)]
+        modules = {file: at.absolute() for at in self.modules for file in _modules(shop, at)}
+        return Prepared({str(file): file for file in (*programs, *modules)}, modules=modules)
 
 
 def _program(shop: SelftestBuilder, file: Path) -> Path:

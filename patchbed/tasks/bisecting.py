@@ -21,12 +21,16 @@ from patchbed.tasks.base import (
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, user_code, with_flags
+from patchbed.tasks.selftesting import KUNITCONFIG
 
 
 @task(
-    repeatable=["config", "make", "copy", "compile", "module", "allow_report"],
+    repeatable=["config", "make", "copy", "compile", "module", "kunitconfig", "allow_report"],
     k="judge by the guest tests that match this pytest expression",
-    selftest="judge by BPF selftests, named as for `selftests --only`",
+    selftest="judge by selftests, named as for `selftests --only`",
+    collection="the collection of --selftest (default: bpf)",
+    kunit="judge by KUnit tests, named as for `kunit --only`",
+    kunitconfig=KUNITCONFIG,
     suite="judge by this suite, such as smoke",
     cmd="judge by a command in the guest: status 0 is good, 125 cannot tell, any other is bad",
     series="the series whose patches to search. With --good: series to apply to each commit",
@@ -65,6 +69,9 @@ def bisect(
     skip_unbootable: bool = False,
     allow_report: list[str] | None = None,
     json: bool = False,
+    collection: str = "bpf",
+    kunit: str = "",
+    kunitconfig: list[str] | None = None,
 ) -> None:
     """Find the first patch of a series, or the first commit of a range, that breaks a test."""
     from patchbed import suites
@@ -72,16 +79,19 @@ def bisect(
     from patchbed.run.suite import AnySuite
     from patchbed.suites.command import Command
     from patchbed.suites.guest_tests.suite import GuestTests
+    from patchbed.suites.kunit.suite import KUnit
     from patchbed.suites.selftests import names
-    from patchbed.suites.selftests.suite import BPF, Selftests
+    from patchbed.suites.selftests.suite import Selftests
     from patchbed.workflows.bisect import plan, search
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     flags |= given(refresh=refresh)
     wanted, paths = build_settings(c, **flags, series=series), existing(copy)
-    if sum(map(bool, (k, selftest, suite, cmd))) != 1 or ((paths or compile or module) and not cmd):
+    stray = ((paths or compile or module) and not cmd) or (kunitconfig and not kunit)
+    if sum(map(bool, (k, selftest, kunit, suite, cmd))) != 1 or stray:
         raise BadInput(
             "say what to judge by: one of -k EXPR, --selftest NAME, --suite NAME, "
+            "--kunit GLOB with any --kunitconfig, "
             "or --cmd CMD with any --copy, --compile and --module"
         )
     if (not wanted.source or ref or good_patch) if good else (bad or not series):
@@ -101,7 +111,9 @@ def bisect(
 
         judged_by: AnySuite
         if selftest:
-            judged_by = Selftests(builder, BPF, names.parse(selftest))
+            judged_by = Selftests(builder, collection, names.parse(selftest))
+        elif kunit:
+            judged_by = KUnit(kunit, kunitconfig or ())
         elif cmd:
             judged_by = Command(cmd, copy=paths, skip_status=search.CANNOT_TELL, fresh_guest=True)
             if compile or module:

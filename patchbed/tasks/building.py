@@ -1,12 +1,14 @@
 """The task that chooses the kernel."""
 
 import time
+from json import dumps
+from pathlib import Path
 from typing import Any
 
 from invoke.context import Context
 
 from patchbed.errors import BadInput
-from patchbed.tasks.base import build_settings, given, task, workspace
+from patchbed.tasks.base import build_settings, existing, given, task, workspace
 from patchbed.tasks.output import ShownProgress, say
 
 TREE_FLAGS = {
@@ -16,7 +18,7 @@ TREE_FLAGS = {
     "ref": "the branch, tag or commit of --source, or of the checkout that you are in",
 }
 KERNEL_FLAGS = {
-    "arch": "x86_64 or arm64 (default: the host's)",
+    "arch": "x86_64, arm64 or riscv64 (default: the host's)",
     "profile": "a fragment under kernel-config/profiles/, by name, or none",
     "config": "CONFIG_X=y, a fragment, a .config or a defconfig's name; may be repeated. Or none",
     "make": "a variable for make, such as CC=gcc-14 or W=1; may be repeated. Or none",
@@ -25,7 +27,8 @@ KERNEL_FLAGS = {
 
 
 @task(
-    repeatable=["config", "make"],
+    repeatable=["config", "make", "kernel"],
+    kernel="build nothing, and select this: an object tree, an image, or each .deb of a kernel",
     series="series under patches/, as A,B, or none (default: the edited, or the shipped ones)",
     llvm="build with clang and lld",
     **TREE_FLAGS,
@@ -44,11 +47,34 @@ def build(
     ref: str = "",
     sandbox: bool | None = None,
     refresh: bool | None = None,
+    kernel: list[str] | None = None,
 ) -> None:
     """Apply series, configure and build a kernel. The other tasks then use it."""
+    if kernel:
+        if any((base, arch, series, profile, config, make, llvm, source, ref, sandbox, refresh)):
+            raise BadInput("--kernel takes a kernel as it is, so leave out build's other flags")
+        _select_prebuilt(c, [path.resolve() for path in existing(kernel)])
+        return
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     bare = not (base or source or ref or series)
     select(c, bare=bare, **flags, **given(series=series, llvm=llvm, refresh=refresh))
+
+
+@task(output="where to write it (default: the top of your tree, or else the current folder)")
+def compile_commands(c: Context, output: str = "") -> None:
+    """Write a compile_commands.json of the selected kernel, for clangd."""
+    from patchbed.build import compile_commands, selection
+    from patchbed.tasks.running import builder_for
+
+    kernel = selection.selected_build(workspace(c), needed_by="compile-commands")
+    folders = kernel.tree.user_folders
+    path = Path(output or (folders[0] if folders else ".")).expanduser()
+    path = path / compile_commands.NAME if path.is_dir() else path
+    if not path.parent.is_dir():
+        raise BadInput(f"there is no folder {path.parent}")
+    top, commands = compile_commands.of(kernel, builder_for(c, kernel))
+    path.write_text(dumps(commands, indent=1) + "\n")
+    say(f"wrote {path}, for {len(commands)} files of {top}")
 
 
 def tree_flags(base: str, source: str, ref: str) -> dict[str, Any]:
@@ -86,3 +112,10 @@ def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
         wanted, settings = build_settings(c, **flags), build_settings(c)
         kernel = request.select(workspace(c), wanted, progress, bare=bare, settings=settings)
     say(f"built {kernel} in {time.monotonic() - started:.1f} s")
+
+
+def _select_prebuilt(c: Context, paths: list[Path]) -> None:
+    from patchbed.build import request
+
+    with ShownProgress() as progress:
+        say(f"selected {request.select_prebuilt(workspace(c), paths, progress)}")

@@ -31,7 +31,7 @@ def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: boo
     from patchbed.build.builder import Builder
 
     place = workspace(c)
-    kernel, machine = selection.selected(place), Machine(place.vm)
+    kernel, machine = selection.selected_build(place, needed_by="gdb"), Machine(place.vm)
     doctor.require([program := doctor.gdb(kernel.toolchain.arch)])
     with ShownProgress() as progress:
         builder = Builder.of(kernel, build_settings(c), place.build / "build.log", progress)

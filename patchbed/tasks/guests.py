@@ -15,7 +15,7 @@ from invoke.exceptions import Exit
 
 from patchbed import process
 from patchbed.build import fragments, selection
-from patchbed.build.kernel import Build
+from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput
 from patchbed.guest import boot_flags, disks
 from patchbed.guest.console import Console
@@ -24,7 +24,8 @@ from patchbed.settings import SIZE
 from patchbed.tasks import running
 from patchbed.tasks.base import existing, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, REPEAT
+from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, COMPARE, LEAKS, REPEAT
+from patchbed.tasks.testing import run_suite
 from patchbed.workspace import PROGRAM
 
 if TYPE_CHECKING:
@@ -49,6 +50,9 @@ PIPE_OR_FILE = stat.S_IFIFO, stat.S_IFREG
     disk="an empty disk of a size such as 1G, or an image that stays as it is; may be repeated",
     disk_rw="an image that the guest may change; may be repeated",
     packages="more Debian packages for the guest's root, as A,B",
+    bpftool="give the guest the bpftool of its kernel's tree",
+    numa="how many NUMA nodes share the CPUs and the memory (default: 1)",
+    dump="save the memory of a guest that crashes or hangs, for drgn",
     allow_report=ALLOW_REPORT,
 )
 def boot(
@@ -65,6 +69,9 @@ def boot(
     disk_rw: list[str] | None = None,
     packages: list[str] | None = None,
     allow_report: list[str] | None = None,
+    bpftool: bool | None = None,
+    numa: str = "",
+    dump: bool | None = None,
 ) -> None:
     """Start the guest in the background, or keep the one that runs this very kernel."""
     from patchbed.guest.boot import why_no_pmu
@@ -72,15 +79,16 @@ def boot(
     flags: dict[str, Any] = given(pmu=pmu.lower(), network=network, allow_report=allow_report)
     flags |= given(append=append, qemu_args=qemu_args, disk=disk, packages=packages)
     flags |= given(cpus=cpus and whole_number("--cpus", cpus), memory=memory and _mib(memory))
+    flags |= given(numa=numa and whole_number("--numa", numa), bpftool=bpftool, dump=dump)
     for name, paths in given(share=share, share_rw=share_rw, disk_rw=disk_rw).items():
         flags[name] = [str(path.absolute()) for path in existing(paths)]
     kernel = selection.selected(workspace(c))
     vm = running.with_flags(vm_settings(c), **flags)
     flags |= {name: getattr(vm, name) for name in flags.keys() & {"disk", "packages"}}
     _mention_unused_cpus(kernel, vm.cpus)
-    runner = running.runner_for(c, vm)
+    runner = running.runner_for(c, running.with_bpftool(c, kernel, vm))
     report = runner.boot(kernel)
-    boot_flags.save(workspace(c), flags, kernel.arch, kernel.tree)
+    boot_flags.save(workspace(c), flags, kernel)
     if (state := runner.machine.state()) and state.pmu == "none":
         say(f"no PMU: {why_no_pmu(kernel, runner.settings, state)}")
     running.conclude_quietly(report)
@@ -92,6 +100,9 @@ def boot(
     fetch="a file or folder to bring back into the current folder; may be repeated",
     timeout="seconds after which the guest counts as hung (default: 600)",
     repeat=REPEAT,
+    compare=COMPARE,
+    leaks=LEAKS,
+    json="print one JSON object, with the command's output in it",
     allow_report=ALLOW_REPORT,
     **COMMAND_FLAGS,
 )
@@ -105,6 +116,9 @@ def run(
     timeout: str = "",
     repeat: str = "",
     allow_report: list[str] | None = None,
+    compare: bool = False,
+    leaks: bool | None = None,
+    json: bool = False,
 ) -> None:
     """Run a command as root in the guest, and pass on its output and status."""
     if command in ("--help", "-h"):  # Invoke takes it for the command.
@@ -114,15 +128,23 @@ def run(
 
     stdin = _input() if stat.S_IFMT(os.fstat(0).st_mode) in PIPE_OR_FILE else None
     times = whole_number("--repeat", repeat) if repeat else None
-    stdin = list(stdin) if stdin and times else stdin  # Each run gets all of it.
-    suite = Command(command, *outputs(), stdin, existing(copy), fetch or [])
+    stdin = list(stdin) if stdin and (times or compare) else stdin  # Each run gets all of it.
+    suite = Command(command, stdin=stdin, copy=existing(copy), fetch=fetch or [])
+    if not (json or compare):
+        suite.stdout, suite.stderr = outputs()
+    # A guest that earlier commands have left may hold an older build of the module.
+    suite.fresh_guest = bool(module or compare)
     seconds = whole_number("--timeout", timeout) if timeout else None
-    kernel = selection.selected(workspace(c))
-    vm = running.guest_settings(c, kernel, run_timeout=seconds, allow_report=allow_report)
-    runner = running.runner_for(c, vm, workspace(c).results if times else None)
+    kernel = selection.selected(place := workspace(c))
+    flags = {"run_timeout": seconds, "allow_report": allow_report, "leaks": leaks}
+    results = place.results if times or json or compare else None
+    runner = running.runner_for(c, running.guest_settings(c, kernel, **flags), results)
     if compile or module:
-        suite.build = running.user_code(running.builder_for(c, kernel, runner), compile, module)
-    if times:
+        builder = running.builder_for(c, Build.of(kernel, needed_by="--compile or --module"))
+        suite.build = running.user_code(builder, compile, module)
+    if json or compare:
+        run_suite(c, suite, kernel, runner, compare=compare, repeat=repeat, json=json)
+    elif times:
         from patchbed.workflows.repeat import repeated
 
         result = repeated(runner, suite, kernel, times)
@@ -196,9 +218,11 @@ def _mib(text: str) -> int:
     return disks.bytes_in(size) >> 20 if size else whole_number("--memory", text)
 
 
-def _mention_unused_cpus(kernel: Build, cpus: int) -> None:
+def _mention_unused_cpus(kernel: Kernel, cpus: int) -> None:
     from patchbed.run import provenance
 
+    if not isinstance(kernel, Build):
+        return
     if cpus > (most := int(fragments.values(kernel.dot_config).get("NR_CPUS", cpus))):
         again = provenance.command(kernel, "--config", f"CONFIG_NR_CPUS={cpus}")
         say(f"this kernel uses only {most} of the {cpus} CPUs. For all of them: {again}")

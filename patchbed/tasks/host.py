@@ -7,6 +7,7 @@ from invoke.context import Context
 
 from patchbed import arch, sandbox
 from patchbed.build import selection
+from patchbed.build.kernel import Build
 from patchbed.errors import HostError
 from patchbed.guest import host
 from patchbed.guest.machine import Machine
@@ -60,16 +61,17 @@ def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
 def status(c: Context, json: bool = False) -> None:
     """Show the selected kernel and the state of the guest."""
     kernel, state = selection.last_built(workspace(c)), Machine(workspace(c).vm).state()
+    tree = kernel.tree if isinstance(kernel, Build) else None
     values = {
-        "base": kernel and kernel.base,
-        "version": kernel and (kernel.tree.version or None),
-        "base_asked": kernel and (kernel.tree.asked or None),
-        "base_pinned": kernel and (kernel.tree.pinned or None),
+        "base": tree and tree.base,
+        "version": tree and (tree.version or None),
+        "base_asked": tree and (tree.asked or None),
+        "base_pinned": tree and (tree.pinned or None),
         "arch": kernel and kernel.arch,
-        "series": list(kernel.series) if kernel else [],
+        "series": list(tree.series) if tree else [],
         "source": kernel and kernel.origin,
         "release": kernel and kernel.release,
-        "build_id": kernel and kernel.build_id,
+        "build_id": kernel and (kernel.build_id or None),
         "kernel": kernel and str(kernel.image),
         "running": state is not None,
         "running_kernel": state and state.kernel,

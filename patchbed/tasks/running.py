@@ -1,5 +1,6 @@
 """What the tasks that run a guest share: their runner, and how they show a report and exit."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,11 +20,15 @@ if TYPE_CHECKING:
     from patchbed.build.builder import Builder
     from patchbed.run.report import Case, Report
     from patchbed.run.runner import Runner
+    from patchbed.run.suite import AnySuite, Prepared
     from patchbed.run.verdict import Verdict
 
 ALLOW_REPORT = "accept the kernel reports that match this regular expression; may be repeated"
 COMPARE = "also run them without the series, and say what it changed"
 REPEAT = "run it this many times, say how often it failed, and keep the first failure's results"
+LEAKS = "end with kmemleak, and report what two scans both find"
+BUILD = "build a kernel with the options that the tests need, if the selected one lacks any"
+JSON = "print one JSON object"
 COMMAND_FLAGS = {
     "copy": "a file or folder to put into the command's folder; may be repeated",
     "compile": "a C file to build for the guest, into the command's folder; may be repeated",
@@ -31,11 +36,21 @@ COMMAND_FLAGS = {
 }
 
 
-def guest_settings(c: Context, kernel: Build, **flags: Any) -> VmSettings:
+def guest_settings(c: Context, kernel: Kernel, **flags: Any) -> VmSettings:
     """The settings, then the flags of the last `boot`, then this task's own."""
-    return with_flags(
-        boot_flags.apply(workspace(c), vm_settings(c), kernel.arch, kernel.tree), **flags
-    )
+    vm = boot_flags.apply(workspace(c), vm_settings(c), kernel.arch, kernel.untrusted_series)
+    return with_bpftool(c, kernel, with_flags(vm, **flags))
+
+
+def with_bpftool(c: Context, kernel: Kernel, vm: VmSettings) -> VmSettings:
+    if not vm.bpftool:
+        return vm
+    from patchbed.suites.selftests import bpf_tools
+    from patchbed.suites.selftests.builder import SelftestBuilder
+
+    build = Build.of(kernel, needed_by="--bpftool")
+    program = bpf_tools.bpftool(SelftestBuilder.beside(builder_for(c, build), build))
+    return dataclasses.replace(vm, programs=[*vm.programs, str(program)])
 
 
 def with_flags(vm: VmSettings, **flags: Any) -> VmSettings:
@@ -50,17 +65,28 @@ def runner_for(c: Context, vm: VmSettings, results: Path | None = None, **option
     return Runner(workspace(c).build, vm, results, ShownProgress(), **options)
 
 
-def builder_for(c: Context, kernel: Build, runner: "Runner") -> "Builder":
+def builder_for(c: Context, kernel: Build) -> "Builder":
     """One that builds as the kernel was built."""
     from patchbed.build.builder import Builder
 
     log = workspace(c).build / "build.log"
-    return Builder.of(kernel, build_settings(c), log, runner.progress)
+    return Builder.of(kernel, build_settings(c), log, ShownProgress())
+
+
+def kernel_for(c: Context, suite: "AnySuite", selected: Kernel) -> Kernel:
+    """The selected kernel, or another of its tree if that lacks options which the suite needs."""
+    if not (suite.config and isinstance(selected, Build)):
+        return selected
+    from patchbed.build import fitting
+
+    with ShownProgress() as progress:
+        builder = dataclasses.replace(builder_for(c, selected), progress=progress)
+        return fitting.kernel_with(builder, selected, suite.config)
 
 
 def user_code(
     builder: "Builder", programs: list[str] | None, modules: list[str] | None
-) -> Callable[[Kernel], list[Path]]:
+) -> "Callable[[Kernel], Prepared]":
     """What builds the files of --compile and --module for a kernel."""
     from patchbed.suites.user_code import UserCode
 

@@ -1,4 +1,4 @@
-"""The task that runs the tree's own selftests."""
+"""The tasks that run the tree's own tests."""
 
 from invoke.context import Context
 
@@ -6,7 +6,9 @@ from patchbed.build import selection
 from patchbed.errors import BadInput
 from patchbed.tasks import running, testing
 from patchbed.tasks.base import task, whole_number, workspace
-from patchbed.tasks.running import ALLOW_REPORT, COMPARE, REPEAT
+from patchbed.tasks.running import ALLOW_REPORT, BUILD, COMPARE, JSON, LEAKS, REPEAT
+
+KUNITCONFIG = "a .kunitconfig or its folder, here or in the tree; may be repeated"
 
 
 @task(
@@ -18,8 +20,10 @@ from patchbed.tasks.running import ALLOW_REPORT, COMPARE, REPEAT
     repeat=REPEAT,
     guests="how many guests share the tests (default: 1)",
     resume="keep the results of the last run of these tests on this kernel",
+    build=BUILD,
+    leaks=LEAKS,
     allow_report=ALLOW_REPORT,
-    json="print one JSON object",
+    json=JSON,
 )
 def selftests(
     c: Context,
@@ -32,6 +36,8 @@ def selftests(
     resume: bool = False,
     allow_report: list[str] | None = None,
     json: bool = False,
+    build: bool = True,
+    leaks: bool | None = None,
 ) -> None:
     """Build some of the tree's own selftests, and run them in a fresh guest."""
     from patchbed.suites.selftests import names
@@ -47,17 +53,53 @@ def selftests(
             "only a single run can be resumed. Leave out --resume, or --compare and --repeat."
         )
 
-    kernel = selection.selected(place)
-    vm = running.guest_settings(c, kernel, allow_report=allow_report)
+    kernel = selection.selected_build(place, needed_by="selftests")
+    vm = running.guest_settings(c, kernel, allow_report=allow_report, leaks=leaks)
     count = whole_number("--guests", guests)
     runner = running.runner_for(c, vm, place.results / "selftests", guests=count)
-    builder = running.builder_for(c, kernel, runner)
+    builder = running.builder_for(c, kernel)
     if named or all:
         suite = Selftests(builder, collection, named or None)
     else:
         suite = Selftests.by_default(builder, collection, place)
-    journal = None if compare or repeat else runner.journal(suite, kernel, resume=resume)
     (place.build / "selftests.log").write_text("")
+    suite.check(kernel)  # before the minutes that another kernel may take
+    suite.config = suite.config if build else ()
+    fitted = running.kernel_for(c, suite, kernel)
+    journal = None if compare or repeat else runner.journal(suite, fitted, resume=resume)
     testing.run_suite(
-        c, suite, kernel, runner, compare=compare, repeat=repeat, json=json, journal=journal
+        c, suite, fitted, runner, compare=compare, repeat=repeat, json=json, journal=journal
     )
+
+
+@task(
+    repeatable=["kunitconfig", "allow_report"],
+    only="a glob for the suites, or SUITE.CASE with a glob for each",
+    kunitconfig=KUNITCONFIG,
+    compare=COMPARE,
+    repeat=REPEAT,
+    build=BUILD,
+    leaks=LEAKS,
+    allow_report=ALLOW_REPORT,
+    json=JSON,
+)
+def kunit(
+    c: Context,
+    only: str = "",
+    kunitconfig: list[str] | None = None,
+    compare: bool = False,
+    repeat: str = "",
+    build: bool = True,
+    leaks: bool | None = None,
+    allow_report: list[str] | None = None,
+    json: bool = False,
+) -> None:
+    """Run the tree's KUnit tests, and report each case."""
+    from patchbed.suites.kunit.suite import KUnit
+
+    place, suite = workspace(c), KUnit(only, kunitconfig or ())
+    suite.config = suite.config if build else ()
+    kernel = selection.selected_build(place, needed_by="kunit")
+    vm = running.guest_settings(c, kernel, allow_report=allow_report, leaks=leaks)
+    runner = running.runner_for(c, vm, place.results / "kunit")
+    testing.run_suite(c, suite, kernel, runner, compare=compare, repeat=repeat, json=json)

@@ -9,8 +9,9 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import process
+from patchbed.arch import find as find_arch
 from patchbed.build import selection
-from patchbed.build.kernel import Build
+from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
 from patchbed.guest.machine import Machine
@@ -18,7 +19,7 @@ from patchbed.tasks import running
 from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import select
 from patchbed.tasks.output import say, table
-from patchbed.tasks.running import ALLOW_REPORT, COMPARE, REPEAT
+from patchbed.tasks.running import ALLOW_REPORT, COMPARE, JSON, LEAKS, REPEAT
 
 if TYPE_CHECKING:
     from patchbed.run.journal import Journal
@@ -37,8 +38,9 @@ SUITE = "run this suite in place of the guest tests, such as smoke"
     suite=SUITE,
     compare=COMPARE,
     repeat=REPEAT,
+    leaks=LEAKS,
     allow_report=ALLOW_REPORT,
-    json="print one JSON object",
+    json=JSON,
 )
 def test(
     c: Context,
@@ -50,6 +52,7 @@ def test(
     repeat: str = "",
     allow_report: list[str] | None = None,
     json: bool = False,
+    leaks: bool | None = None,
 ) -> None:
     """Run the guest tests in a fresh guest."""
     from patchbed import suites
@@ -66,7 +69,7 @@ def test(
     if exitfirst and compare:
         raise BadInput("--compare needs all the tests to run, so leave out --exitfirst")
     chosen = suites.find(suite) if suite else GuestTests(workspace(c), arguments, json or compare)
-    kernel, runner = _selected(c, allow_report)
+    kernel, runner = _selected(c, allow_report=allow_report, leaks=leaks)
     runner = dataclasses.replace(runner, guests=runner.settings.guests, exitfirst=exitfirst)
     run_suite(c, chosen, kernel, runner, compare=compare, repeat=repeat, json=json)
 
@@ -82,7 +85,7 @@ def stress(c: Context, records: str = "1000000", allow_report: list[str] | None 
 
     place, count = workspace(c), whole_number("--records", records)
     suite = GuestTests(place, [str(place.find("tests/stress")), "-rP", f"--records={count}"])
-    run_suite(c, suite, *_selected(c, allow_report))
+    run_suite(c, suite, *_selected(c, allow_report=allow_report))
 
 
 @task(long="also run the slow system tests, and the guest tests on the unpatched kernel")
@@ -100,11 +103,17 @@ def check(c: Context, long: bool = False) -> None:
 
 
 @task(
-    repeatable=["base"],
+    repeatable=["base", "arch"],
+    arch="an architecture; may be repeated (default: x86_64 and arm64)",
     base="a base, named as for build; may be repeated (default: those that the series have)",
     llvm="build with clang and lld",
 )
-def matrix(c: Context, base: list[str] | None = None, llvm: bool | None = None) -> None:
+def matrix(
+    c: Context,
+    base: list[str] | None = None,
+    llvm: bool | None = None,
+    arch: list[str] | None = None,
+) -> None:
     """Build and test every base on every architecture, and print one table."""
     from patchbed.suites.guest_tests.suite import GuestTests
     from patchbed.workflows import matrix
@@ -112,7 +121,8 @@ def matrix(c: Context, base: list[str] | None = None, llvm: bool | None = None) 
     place = workspace(c)
     runner = running.runner_for(c, running.with_flags(vm_settings(c)), place.build / "matrix")
     wanted = build_settings(c, **given(llvm=llvm))
-    cells = list(matrix.run(place, wanted, runner, GuestTests(place), base or ()))
+    arches = [find_arch(name).name for name in arch or ()]
+    cells = list(matrix.run(place, wanted, runner, GuestTests(place), base or (), arches))
 
     words = "passed", "failed", "skipped"
     rows: list[tuple[object, ...]] = [("base", "arch", *words, "seconds", "verdict")]
@@ -129,7 +139,7 @@ def matrix(c: Context, base: list[str] | None = None, llvm: bool | None = None) 
 def run_suite(
     c: Context,
     suite: "AnySuite",
-    kernel: Build,
+    kernel: Kernel,
     runner: "Runner",
     *,
     compare: bool = False,
@@ -142,18 +152,21 @@ def run_suite(
 
     if compare and repeat:
         raise BadInput("--compare reruns what differs by itself. Leave out --repeat or --compare.")
+    times = whole_number("--repeat", repeat) if repeat else 1
+    kernel = running.kernel_for(c, suite, kernel)
     comparison, result, more = None, None, {}
     if not (compare or json):
         runner = dataclasses.replace(runner, on_case=running.show_case)
     if compare:
         from patchbed.workflows.compare import with_base
 
-        comparison = with_base(runner, suite, kernel, running.builder_for(c, kernel, runner))
+        build = Build.of(kernel, needed_by="--compare")
+        comparison = with_base(runner, suite, build, running.builder_for(c, build))
         report, result = comparison.after, verdict.of_comparison(comparison)
     elif repeat:
         from patchbed.workflows.repeat import repeated
 
-        runs = repeated(runner, suite, kernel, whole_number("--repeat", repeat))
+        runs = repeated(runner, suite, kernel, times)
         report, result = runs.report, runs.verdict
         more = {"runs": runs.runs, "failed_runs": list(runs.failures)}
     else:
@@ -165,17 +178,18 @@ def run_suite(
         for line in terminal.changes(comparison):
             print(printable(line), flush=True)
     running.show_kernel_side(report)
-    _suggest_options(report, kernel)
+    if isinstance(kernel, Build):
+        _suggest_options(report, kernel)
     running.conclude(result or verdict.of(report), runner.results)
 
 
-def _selected(c: Context, allow_report: list[str] | None) -> "tuple[Build, Runner]":
+def _selected(c: Context, **flags: Any) -> "tuple[Kernel, Runner]":
     from patchbed.run import results
 
     place = workspace(c)
     results.clear(place.results)  # They are stale even if there is no kernel to test.
     kernel = selection.selected(place)
-    vm = running.guest_settings(c, kernel, allow_report=allow_report)
+    vm = running.guest_settings(c, kernel, **flags)
     return kernel, running.runner_for(c, vm, place.results)
 
 

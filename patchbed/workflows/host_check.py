@@ -6,6 +6,7 @@ from pathlib import Path
 
 from patchbed import arch, doctor, packages
 from patchbed.build import selection
+from patchbed.build.kernel import Build
 from patchbed.build.request import bases
 from patchbed.build.tree_tools import Demands, Tool
 from patchbed.doctor import Need
@@ -41,7 +42,7 @@ class HostCheck:
         """The tools that will not do for the tree in use, each with the reason."""
         folder = Path(self.settings.source).expanduser()
         kernel = selection.last_built(self.workspace)
-        if kernel and kernel.tree.repo.git_dir.exists():
+        if isinstance(kernel, Build) and kernel.tree.repo.git_dir.exists():
             demands, confined = Demands.of(kernel.tree), kernel.confined
         elif self.settings.source and folder.is_dir():
             demands, confined = Demands.of_folder(folder), self.settings.sandbox_all

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from patchbed.arch import ARCHES
 from patchbed.build import request
 from patchbed.errors import Error
 from patchbed.guest import boot_flags
@@ -16,6 +15,8 @@ from patchbed.run.suite import AnySuite
 from patchbed.run.verdict import Verdict
 from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace
+
+USUAL_ARCHES = "x86_64", "arm64"
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,18 @@ def run(
     runner: Runner,
     suite: AnySuite,
     bases: Sequence[str] = (),
+    arches: Sequence[str] = (),
 ) -> Iterator[Cell]:
     """Without `bases`, take those that some series has patches for."""
     for base in bases or request.bases(workspace):
-        for arch in ARCHES:
+        for arch in arches or USUAL_ARCHES:
             started, report = time.monotonic(), None
             choice = dataclasses.replace(wanted, base=base, arch=arch, source="", ref="")
             try:
                 kernel = request.select(workspace, choice, runner.progress)
-                settings = boot_flags.apply(workspace, runner.settings, arch, kernel.tree)
+                settings = boot_flags.apply(
+                    workspace, runner.settings, arch, kernel.untrusted_series
+                )
                 cell = dataclasses.replace(runner.labelled(f"{base}-{arch}"), settings=settings)
                 report = cell.run(suite, kernel)
                 result = verdict.of(report)

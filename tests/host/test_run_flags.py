@@ -53,6 +53,8 @@ def test_json_counts_the_runs_of_a_suite(bed):
         (["boot", "--qemu-args", '"'], "cannot split qemu_args"),
         (["boot", "--disk", "12"], "neither a file nor a size"),
         (["boot", "--memory", "lots"], "--memory must be"),
+        (["boot", "--numa", "0"], "--numa must be"),
+        (["watch", "--do", "kunit", "-k", "x"], "Put them inside --do"),
         (["boot", "--packages", "a;b"], "cannot be the name of a Debian package"),
     ],
 )
@@ -68,3 +70,13 @@ def test_words_after_two_dashes_stay_as_they_are(box, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["invoke", *words])
 
     assert box.invoke(*words).out == "[a  b][$HOME][--help][--][']"
+
+
+def test_a_command_can_be_compared_and_reported_as_json(box):
+    build_with(box, "during:warn")
+
+    outcome = box.invoke("run", "--compare", "--json", "echo hello; workload")
+
+    report = json.loads(outcome.out)
+    assert (outcome.status, report["tests"][0]["log"]) == (1, "hello\n")
+    assert report["comparison"][0]["change"] == "broken by the series"

@@ -48,3 +48,14 @@ def test_a_module_is_built_and_judged(user, broken, status, shown):
 
     assert shown.format(folder=folder) in result.stdout + result.stderr
     assert sorted(path.name for path in folder.iterdir()) == ["Makefile", "mine.c"]
+
+
+@pytest.mark.long
+def test_a_modules_stack_has_its_files_and_lines(user):
+    (folder := user.root / "traced").mkdir()
+    (folder / "mine.c").write_text(MODULE.replace("BROKEN", "1"))
+    (folder / "Kbuild").write_text("obj-m += mine.o\n")
+
+    result = user.invoke("run", "--module", "traced", "insmod mine.ko", status=1)
+
+    assert f"[mine] ({folder}/mine.c:2)" in result.stderr

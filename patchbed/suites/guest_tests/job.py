@@ -26,8 +26,9 @@ class Job:
     @classmethod
     def of_workspace(cls, workspace: Workspace) -> "Job":
         """For plain `pytest`, which no task has started."""
-        kernel = selection.selected(workspace)
-        vm = boot_flags.apply(workspace, settings.load_vm(workspace.root), kernel.arch, kernel.tree)
+        kernel = selection.selected_build(workspace, needed_by="a guest test")
+        vm = settings.load_vm(workspace.root)
+        vm = boot_flags.apply(workspace, vm, kernel.arch, kernel.untrusted_series)
         return cls(kernel, vm, workspace.build, workspace.results)
 
     def save(self) -> dict[str, Any]:

@@ -12,10 +12,12 @@ from pathlib import Path
 from patchbed import files, process
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput, CheckFailed, HostError
+from patchbed.run.judge import Judge
 from patchbed.run.report import Report
 from patchbed.run.results import PYTEST_LOG
 from patchbed.run.runner import Runner
-from patchbed.run.suite import ExternalSuite
+from patchbed.run.suite import Choice, ExternalSuite
+from patchbed.settings import VmSettings
 from patchbed.suites.guest_tests.job import FINDINGS, JOB, Findings, Job
 from patchbed.workspace import Workspace
 
@@ -30,10 +32,14 @@ class GuestTests(ExternalSuite):
     quiet: bool = False  # If so, pytest's output goes to pytest.log among the results.
     name: str = "pytest"
 
-    def run_all(self, runner: Runner, kernel: Kernel, only: Sequence[str] | None) -> Report:
-        build = Build.of(kernel, needed_by="a guest test")
-        wanted = None if only is None else list(only)
-        job = Job(build, runner.settings, runner.state, runner.results, wanted)
+    def guest_settings(self, kernel: Kernel, settings: VmSettings) -> VmSettings:
+        Build.of(kernel, needed_by="a guest test")
+        return settings
+
+    def run_all(self, runner: Runner, booted: Judge, choice: Choice) -> Report:
+        kernel = Build.of(booted.kernel, needed_by="a guest test")
+        wanted = None if choice.only is None else list(choice.only)
+        job = Job(kernel, runner.settings, runner.state, runner.results, wanted)
         log = runner.results / PYTEST_LOG if self.quiet and runner.results else None
 
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:

@@ -18,6 +18,7 @@ from patchbed.build.remote import LOCAL_ONLY
 from patchbed.build.sysroot import Sysroot
 from patchbed.progress import Progress
 from patchbed.source.tree import Tree
+from patchbed.suites.selftests import treefiles
 from patchbed.toolchain import version
 
 RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
@@ -58,14 +59,7 @@ class SelftestBuilder:
         return self.export(file for file in files if "/Kconfig" in f"/{file}")
 
     def export(self, paths: Iterable[str]) -> Path:
-        """A folder with those of the paths that the tree has. It is cached: do not change it."""
-        repo = self.tree.repo
-        entries = repo.entries(self.tree.id, paths)
-
-        def fill(entry: Path) -> None:
-            repo.extract(self.tree.id, list(entries), entry)
-
-        return cache.entry("selftest-sources", cache.digest(entries), fill, self.progress)
+        return treefiles.export(self.tree, paths, self.progress)
 
     def made(self, what: str, key: object, make: Callable[[Path, Path], None]) -> Path:
         """A cache entry that make(scratch, entry) fills. Untrusted trees share theirs with none."""

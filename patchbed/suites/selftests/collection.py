@@ -18,6 +18,11 @@ class SelftestCollection(ABC):
     @abstractmethod
     def tests(self) -> Collection[str]: ...
 
+    @property
+    def packages(self) -> Sequence[str]:
+        """Those of Debian's that it needs, beyond what every guest has."""
+        return ()
+
     @abstractmethod
     def build(self, tests: Collection[str]) -> Prepared: ...
 

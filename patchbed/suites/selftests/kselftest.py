@@ -1,25 +1,22 @@
 """The collections other than BPF, installed and run as the tree's own Makefile and runner do."""
 
-import json
 import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from patchbed import sandbox
 from patchbed.errors import BadInput
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared
 from patchbed.settings import VmSettings
-from patchbed.suites.selftests import objects, transcript, treefiles
+from patchbed.suites import ktap
+from patchbed.suites.selftests import objects, packages, transcript, treefiles
 from patchbed.suites.selftests.builder import SELFTESTS, SHARED, SelftestBuilder
 from patchbed.suites.selftests.collection import SelftestCollection
 
 # A collection may use any other's files. The networking ones also use the netlink specs.
 SOURCES = (*SHARED, SELFTESTS, "scripts/subarch.include", "tools/net", "Documentation/netlink")
-KUNIT = "tools/testing/kunit"
 RUNNER, LIST = "run_kselftest.sh", "kselftest-list.txt"
 DEFAULT_TIMEOUT = re.compile(r"\bkselftest_default_timeout=(\d+)")
 
@@ -29,8 +26,6 @@ RESULT = re.compile(r"^(not ok|ok) \d+ selftests: [^#\n]*(?:# *(.*))?$", re.MULT
 
 # ksft_test_result_skip() prints "ok 3 # SKIP why", and KUnit's parser needs a name there.
 UNNAMED = re.compile(r"^( *(?:not )?ok (\d+))(?: +(?=#)| *$)", re.MULTILINE)
-# That parser also makes up an ERROR for each result that it misses. The exit status judges those.
-OUTCOMES = {"PASS": Outcome.PASSED, "SKIP": Outcome.SKIPPED, "FAIL": Outcome.FAILED}
 
 
 class Kselftest(SelftestCollection):
@@ -71,6 +66,11 @@ class Kselftest(SelftestCollection):
             return self._with_subtests(test, Outcome.FAILED, log)
         return self._with_subtests(test, Outcome.SKIPPED if directive else Outcome.PASSED, log)
 
+    @property
+    def packages(self) -> list[str]:
+        files = (path for path in self._installed.rglob("*") if path.is_file())
+        return packages.called_by(files)
+
     def source(self, test: str) -> str:
         paths = self._folder / test, self._folder / f"{test}.c"
         return "".join(treefiles.text(self._sources, path) for path in paths)
@@ -89,8 +89,10 @@ class Kselftest(SelftestCollection):
         )
         outcomes = {subtest.outcome for subtest in subtests}
         if outcomes and own in (Outcome.PASSED, transcript.overall(outcomes)):
-            return Case(test, transcript.overall(outcomes), log=log, subtests=subtests)
-        return Case(test, own, transcript.reason(own, log), log, subtests)
+            case = Case(test, transcript.overall(outcomes), log=log, subtests=subtests)
+        else:
+            case = Case(test, own, transcript.reason(own, log), log, subtests)
+        return packages.with_missing_program(case)
 
     def _install(self) -> Path:
         builder = self._builder
@@ -126,19 +128,10 @@ class Kselftest(SelftestCollection):
         return "".join(re.findall(r"(?m)^libraries:(.*)", printed)).split()
 
     def _parse_ktap(self, log: str) -> Iterator[tuple[str, Outcome]]:
-        """With the tree's own parser. It prints a summary too, and exits 1 if a test failed."""
-        if not re.search(r"^K?TAP version", log, re.MULTILINE):
-            return
-        parse = "python3 -B kunit.py parse --json=/dev/fd/3 3>&1 >/dev/null | cat"
-        report = sandbox.run_script(
-            ["sh", "-c", parse],
-            cwd=self._builder.export([KUNIT]) / KUNIT,
-            confined=self._builder.kernel.confined,
-            stdin=_with_names(log).encode(),
-        )
-        if not report:
-            raise BadInput(f"the tree's {KUNIT}/kunit.py cannot read what its tests print")
-        yield from _flattened(json.loads(report))
+        """The parser also tells of each result that it misses. The exit status judges those."""
+        if re.search(r"^K?TAP version", log, re.MULTILINE):
+            results = ktap.parse(self._builder.kernel, _with_names(log))
+            yield from (("/".join(one.path), one.outcome) for one in results if one.outcome)
 
 
 class Ftrace(Kselftest):
@@ -160,14 +153,6 @@ class Ftrace(Kselftest):
 
     def source(self, test: str) -> str:
         return super().source(f"test.d/{test}.tc")
-
-
-def _flattened(group: dict[str, Any], above: str = "") -> Iterator[tuple[str, Outcome]]:
-    for case in group["test_cases"]:
-        if outcome := OUTCOMES.get(case["status"]):
-            yield above + case["name"].strip(), outcome
-    for inner in group["sub_groups"]:
-        yield from _flattened(inner, f"{above}{inner['name']}/")
 
 
 def _reason_and_log(name: str, outcome: Outcome, log: str) -> tuple[str, str]:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from patchbed import cache, sandbox
 from patchbed.build.builder import build_id
+from patchbed.build.kbuild import OUTSIDE_MODULES
 from patchbed.errors import HostError
 from patchbed.suites.selftests import treefiles
 from patchbed.suites.selftests.builder import RECIPE, SelftestBuilder
 from patchbed.workspace import PROGRAM
 
-PLACE = "selftest-modules"  # in the object tree, the one folder that a sandbox can write to
-# How a compiler names that folder. Since Linux 6.13 it runs there, and names none.
-IN_PLACE = re.compile(rf"\S*\b{PLACE}/|^(?=[\w/-]+\.[chS]:)", re.MULTILINE)
+# How a compiler names a module's folder. Since Linux 6.13 it runs there, and names none.
+IN_PLACE = re.compile(rf"\S*\b{OUTSIDE_MODULES}/|^(?=[\w/-]+\.[chS]:)", re.MULTILINE)
 
 
 def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
@@ -31,11 +31,11 @@ def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
                     f"building {kernel} again gave another build ID, so no module would match it. "
                     f"Delete {kernel.path}, and run `{PROGRAM} build` for it again."
                 )
-            folder = kbuild.file(PLACE)
+            folder = kbuild.file(OUTSIDE_MODULES)
             shutil.rmtree(folder, ignore_errors=True)
             treefiles.copy(source, folder)
-            kbuild.make(f"M={kbuild.objects / PLACE}", "modules")
-            for module in kbuild.file(PLACE).rglob("*.ko"):
+            kbuild.make(f"M={kbuild.objects / OUTSIDE_MODULES}", "modules")
+            for module in kbuild.file(OUTSIDE_MODULES).rglob("*.ko"):
                 treefiles.keep(folder, module, entry / module.name)
 
     key = cache.digest(RECIPE, kernel.path.name, kernel.build_id, source.name)
@@ -49,4 +49,5 @@ def headers(shop: SelftestBuilder) -> Path:
             kbuild.make("headers")
             treefiles.keep(kbuild.file("."), kbuild.file("usr/include"), entry)
 
-    return cache.entry("selftests", shop.builder.key(shop.tree, "headers"), fill, shop.progress)
+    key = shop.builder.key_for_any_config(shop.tree, "headers")
+    return cache.entry("selftests", key, fill, shop.progress)

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from patchbed import files
 from patchbed.build.builder import Builder
+from patchbed.build.config_files import ConfigFile
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import unknown
 from patchbed.run.report import Case, Outcome
@@ -48,6 +49,10 @@ class Selftests(Suite):
         self.name = collection
         self._builder, self._wanted, self._strict = builder, wanted, strict
         self._trees: dict[Kernel, _InTree] = {}
+        if collection != BPF:  # That one's config is a profile, and most of its tests do without.
+            machine = builder.toolchain.arch.machine
+            paths = (f"{SELFTESTS}/{collection}/config{end}" for end in ("", f".{machine}"))
+            self.config = [ConfigFile(path, required=False) for path in paths]
 
     @classmethod
     def by_default(cls, builder: Builder, collection: str, workspace: Workspace) -> "Selftests":
@@ -72,6 +77,10 @@ class Selftests(Suite):
     def tests(self, kernel: Kernel) -> list[str]:
         exists = kernel in self._trees or self.name in _collections(kernel)
         return list(self._in_tree(kernel).chosen) if exists else []
+
+    def guest_settings(self, kernel: Kernel, settings: VmSettings) -> VmSettings:
+        more = self._in_tree(kernel).collection.packages if self.tests(kernel) else ()
+        return replace(settings, packages=sorted({*settings.packages, *more}))
 
     def prepare(self, kernel: Kernel, tests: Sequence[str]) -> Prepared:
         return self._in_tree(kernel).collection.build(tests)

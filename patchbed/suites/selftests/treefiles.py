@@ -1,10 +1,22 @@
 """Copying and reading a tree's files, without following its links to the host's."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from patchbed import sandbox
+from patchbed import cache, sandbox
+from patchbed.progress import SILENT, Progress
+from patchbed.source.tree import Tree
+
+
+def export(tree: Tree, paths: Iterable[str], progress: Progress = SILENT) -> Path:
+    """A folder with those of the paths that the tree has. It is cached: do not change it."""
+    entries = tree.repo.entries(tree.id, paths)
+
+    def fill(entry: Path) -> None:
+        tree.repo.extract(tree.id, list(entries), entry)
+
+    return cache.entry("selftest-sources", cache.digest(entries), fill, progress)
 
 
 def copy(source: Path, scratch: Path, *, without: Callable[[Path], bool] | None = None) -> None:

@@ -40,7 +40,9 @@ def guest_settings(
 ) -> VmSettings:
     """With the last `boot`'s flags. But confined code gets neither the network nor a share."""
     tree = history.tree_at(history.bad)
-    settings = boot_flags.apply(workspace, settings, builder.toolchain.arch.name, tree)
+    settings = boot_flags.apply(
+        workspace, settings, builder.toolchain.arch.name, tree.untrusted_series
+    )
     return settings.isolated() if builder.confines(tree) else settings
 
 

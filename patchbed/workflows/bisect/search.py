@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from patchbed import cache
+from patchbed.build import fitting
 from patchbed.build.builder import Builder
 from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput, CheckFailed
@@ -48,6 +49,7 @@ def run(
     skip_unbootable: bool = False,
 ) -> Found:
     steps: list[Step] = []
+    builder = fitting.builder_with(builder, suite.config)
 
     with bisection.start(history.git_dir, history.good, history.bad) as search:
 

@@ -62,7 +62,9 @@ def review(
 
     # Whoever wrote the series, its kernel reaches neither the network nor the reviewer's files.
     arch = builder.toolchain.arch.name
-    settings = boot_flags.apply(Workspace(workspace.root), runner.settings, arch, steps[-1].after)
+    settings = boot_flags.apply(
+        Workspace(workspace.root), runner.settings, arch, steps[-1].after.untrusted_series
+    )
     runner = dataclasses.replace(runner, settings=settings.isolated())
     tests = GuestTests(workspace, [f"--series={series.name}"], quiet=True)
     try:

@@ -1,0 +1,5 @@
+"""The KUnit tests of a kernel's tree."""
+
+from patchbed.suites.kunit.suite import KUnit
+
+SUITE = KUnit()

@@ -1,0 +1,65 @@
+"""Dividing a console among KUnit's suites. tests/system runs them, with a real tree's parser."""
+
+import pytest
+
+from patchbed.suites.kunit import console
+
+
+def stamped(text):
+    return "".join(f"[    1.234567] {line}\n" for line in text.strip("\n").split("\n"))
+
+
+def test_each_suite_gets_its_lines_and_one_that_was_cut_short_has_no_result():
+    log = stamped("""
+Run of the boot
+KTAP version 1
+1..4
+    KTAP version 1
+    # Subtest: first one
+        # Subtest: with_parameters
+        not ok 1 a
+    not ok 1 with_parameters
+not ok 1 first one
+    # no_cases: failed to initialize (-19)
+not ok 2 no_cases
+    # Subtest: skipped
+ok 3 skipped # SKIP
+    # Subtest: last
+BUG: kernel NULL pointer dereference, address: 0
+""")
+
+    sections = console.sections(log)
+
+    ends = [(section.name, section.failed) for section in sections]
+    assert ends == [("first one", True), ("no_cases", True), ("skipped", False), ("last", None)]
+    assert ["BUG" in section.text for section in sections] == [False, False, False, True]
+
+
+def test_the_list_outlasts_another_message():
+    log = stamped("""
+before.it
+KTAP version 1
+my suite.a
+input: a mouse on port.0
+list.b
+Freeing memory, as of 7.3
+""")
+
+    names = console.listed(log)
+
+    assert (names[0], names[-1]) == (("my suite", "a"), ("list", "b"))
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--only", "a,b"], "takes one glob"),
+        (["--only", "a init=/bin/sh"], "takes one glob"),
+        (["--kunitconfig", "lib/nothing"], "lib/nothing/.kunitconfig: there is no such file"),
+        (["--no-build"], "needs CONFIG_KUNIT=y"),
+    ],
+)
+def test_bad_input_is_refused(box, words, cause):
+    box.build()
+
+    assert cause in box.refuses("kunit", *words)

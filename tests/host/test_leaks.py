@@ -1,0 +1,24 @@
+from patchbed.guest import leaks
+
+
+def leak(address, function):
+    return (
+        f"unreferenced object {address} (size 64):\n"
+        '  comm "insmod", pid 71, jiffies 4294\n'
+        "  backtrace (crc 0):\n"
+        "    __kmalloc_cache_noprof+0x10/0x40\n"
+        f"    {function}+0x1c/0x30 [mine]\n"
+    )
+
+
+def test_only_what_both_scans_find_is_reported_once_for_each_place():
+    lasting = leak("0xa0", "start") + leak("0xb0", "start") + leak("0xc0", "probe")
+
+    reports = leaks.in_both(lasting + leak("0xd0", "early"), leak("0xe0", "late") + lasting)
+
+    assert [report.headline for report in reports] == [
+        "kmemleak: memory that start allocated has leaked",
+        "kmemleak: memory that probe allocated has leaked",
+    ]
+    assert "objects from this place: 2" in reports[0].text
+    assert reports[0].signature != reports[1].signature
