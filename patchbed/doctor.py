@@ -120,6 +120,7 @@ MMDEBSTRAP = Need("mmdebstrap", "mmdebstrap")
 DEBIAN_KEYRING = Need(
     "/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring", "debian-keyring"
 )
+SHELLCHECK = Need("shellcheck", "shellcheck", "ShellCheck")
 DISTCC = Need("distcc", "distcc")
 BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review page.
 
@@ -128,7 +129,7 @@ def for_everything(bases: Iterable[str]) -> list[Need]:
     """What all architectures, compilers and tasks need. On Debian 12, also its kernel sources."""
     needs = [need for arch in ARCHES.values() for need in to_build(Toolchain(arch)) + to_boot(arch)]
     needs += [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, PAHOLE, SPARSE]
-    needs += [*to_build_selftests(), *map(gdb, ARCHES.values())]
+    needs += [*to_build_selftests(), SHELLCHECK, *map(gdb, ARCHES.values())]
     if _is_debian_12():
         packaged = [f"linux-source-{base}" for base in bases if base in ("6.1", "6.12")]
         needs += [Need(f"/usr/src/{package}.tar.xz", package) for package in packaged]

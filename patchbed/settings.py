@@ -25,6 +25,7 @@ class BuildSettings:
     series: str = ""  # Empty: the default series on a base, and none on any other source.
     profile: str = ""
     config: list[str] = field(default_factory=list)
+    reach: list[str] = field(default_factory=list)  # FILE or FILE:LINE, to be compiled
     make: list[str] = field(default_factory=list)  # variables, each as NAME=value
     llvm: bool = False
     sandbox: bool = True  # for imported series

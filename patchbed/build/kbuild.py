@@ -18,7 +18,7 @@ TYPICAL_OBJECTS = 1300
 # Where modules from outside the tree are built: in the object tree, which a sandbox can write to.
 OUTSIDE_MODULES = "selftest-modules"
 
-# The folder of patchbed-cc and patchbed-pahole. It goes on PATH, because kbuild rebuilds an object
+# The folder of patchbed-cc and the like. It goes on PATH, because kbuild rebuilds an object
 # whose command has changed, and a full path would differ between two installations of patchbed.
 BIN = Path(__file__).with_name("bin")
 

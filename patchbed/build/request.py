@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from patchbed import arch, cache, doctor
-from patchbed.build import fragments, prebuilt, selection
+from patchbed.build import fragments, prebuilt, reach, selection
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build, Prebuilt
 from patchbed.build.remote import RemoteCompilers
@@ -98,6 +98,8 @@ def _build(
     tree = dataclasses.replace(tree, user_folders=folders)
 
     doctor.require(doctor.to_build(builder.toolchain))
+    if wanted.reach:
+        builder = reach.builder_with(builder, reach.parse(wanted.reach, tree), tree, start=tree)
     exactly = dataclasses.replace(wanted, base=tree.pinned)
     flags = (*_tree_flags(exactly), *_kernel_flags(wanted, settings))
     return dataclasses.replace(builder.build(tree), flags=flags)
@@ -149,7 +151,7 @@ def _kernel_flags(wanted: BuildSettings, settings: BuildSettings) -> list[str]:
         flags += ["--arch", wanted.arch]
     if wanted.profile or settings.profile:
         flags += ["--profile", wanted.profile or "none"]
-    for name in ("config", "make"):
+    for name in ("config", "make", "reach"):
         items, usual = getattr(wanted, name), getattr(settings, name)
         for item in items if items[: len(usual)] == usual else ["none", *items]:
             flags += [f"--{name}", item]

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -175,6 +175,13 @@ class Repo:
     def list_files(self, tree: str, *, recursive: bool = True) -> list[str]:
         options = ["-r"] if recursive else []
         return self.git("ls-tree", "-z", "--name-only", *options, tree).split("\0")[:-1]
+
+    def files_with(self, tree: str, text: str, glob: str) -> list[str]:
+        """Those of the files that match a glob which hold a text."""
+        with suppress(process.CommandFailed):  # There is none.
+            rows = self.git("grep", "-lzF", "-e", text, tree, "--", f":(glob){glob}")
+            return [row.removeprefix(f"{tree}:") for row in rows.split("\0")[:-1]]
+        return []
 
     def entries(self, tree: str, paths: Iterable[str]) -> dict[str, str]:
         """Those of the paths that the tree has, each with its mode and the id of its content."""

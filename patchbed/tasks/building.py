@@ -27,7 +27,8 @@ KERNEL_FLAGS = {
 
 
 @task(
-    repeatable=["config", "make", "kernel"],
+    repeatable=["config", "make", "kernel", "reach"],
+    reach="turn on what compiles FILE or FILE:LINE of the tree; may be repeated. Or none",
     kernel="build nothing, and select this: an object tree, an image, or each .deb of a kernel",
     series="series under patches/, as A,B, or none (default: the edited, or the shipped ones)",
     llvm="build with clang and lld",
@@ -48,14 +49,16 @@ def build(
     sandbox: bool | None = None,
     refresh: bool | None = None,
     kernel: list[str] | None = None,
+    reach: list[str] | None = None,
 ) -> None:
     """Apply series, configure and build a kernel. The other tasks then use it."""
     if kernel:
-        if any((base, arch, series, profile, config, make, llvm, source, ref, sandbox, refresh)):
+        if any((base, arch, series, profile, config, make, llvm, source, ref, sandbox, reach)):
             raise BadInput("--kernel takes a kernel as it is, so leave out build's other flags")
         _select_prebuilt(c, [path.resolve() for path in existing(kernel)])
         return
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
+    flags["reach"] = _extended(build_settings(c).reach, reach)
     bare = not (base or source or ref or series)
     select(c, bare=bare, **flags, **given(series=series, llvm=llvm, refresh=refresh))
 
@@ -98,10 +101,14 @@ def kernel_flags(
     if profile.lower() == "none":
         flags["profile"] = ""
     for name, items in {"config": config, "make": make}.items():
-        flags[name] = getattr(build_settings(c), name)
-        for item in items or []:
-            flags[name] = [] if item.lower() == "none" else [*flags[name], item]
+        flags[name] = _extended(getattr(build_settings(c), name), items)
     return flags
+
+
+def _extended(setting: list[str], items: list[str] | None) -> list[str]:
+    for item in items or []:
+        setting = [] if item.lower() == "none" else [*setting, item]
+    return setting
 
 
 def select(c: Context, *, bare: bool = False, **flags: Any) -> None:

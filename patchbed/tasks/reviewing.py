@@ -6,6 +6,7 @@ import shutil
 from invoke.context import Context
 
 from patchbed import cache
+from patchbed.arch import find as find_arch
 from patchbed.errors import CheckFailed
 from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
@@ -62,6 +63,10 @@ def review(
     with ShownProgress() as progress, cache.locked(place.build, progress):
         one = subject.find(place, progress, name=series, mail=mail, msgid=msgid)
         below = series_base.find(place, one, wanted, progress, declared=base_commit)
+        own = subject.architecture(one, below.tree.base)
+        if own and not arch and own != find_arch(wanted.arch).name:
+            progress.say(f"building for {own}, whose files the series changes")
+            wanted = dataclasses.replace(wanted, arch=own)
         builder = request.builder_for(place, wanted, below.stack, progress)
         shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
         runner = Runner(place.build, vm, folder, progress)

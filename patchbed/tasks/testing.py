@@ -92,6 +92,7 @@ def stress(c: Context, records: str = "1000000", allow_report: list[str] | None 
 def check(c: Context, long: bool = False) -> None:
     """Run patchbed's own tests: on the host, in the guest, and of its commands on real kernels."""
     shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": [], "make": []}
+    shipped["reach"] = []
     try:
         _pytest(c, "tests/host", "--numprocesses=auto")
         for series in ["none", ""] if long else [""]:

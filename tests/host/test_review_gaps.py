@@ -3,9 +3,10 @@
 import pytest
 from reviews import checks, having, reply, review
 
-from patchbed.workflows.review.conditionals import code_lines, evaluate
+from patchbed.build.conditionals import code_lines, evaluate
 
 MAIN, HEADER, MAKEFILE = "kernel/main.c", "kernel/answer.h", "kernel/Makefile"
+NO_MODULES = "--config", "CONFIG_MODULES=n"
 STUBS = "#ifdef CONFIG_PRINTK\nint say(void);\n#else\nstatic inline int say(void) { %s }\n#endif\n"
 
 
@@ -25,17 +26,17 @@ def having_too(box, files):
 
 
 @pytest.mark.parametrize("file", [MAIN, HEADER, "kernel/entry.S"])
-def test_lines_under_an_option_that_is_off_are_a_gap_until_it_is_on(box, file):
+def test_lines_under_an_option_are_a_gap_only_if_the_user_turns_it_off(box, file):
     having_too(box, {MAKEFILE: "obj-y += entry.o\n", "kernel/entry.S": ".text\n"})
     change = file, "", "#define A 1\n#ifdef CONFIG_MODULES\n#define B \\\n\t2\n/* Why. */\n#endif\n"
 
-    check = build_check(box, change, status=1)
+    check = build_check(box, change, flags=NO_MODULES, status=1)
 
     assert (check["status"], check["at_fault"], places(check)) == ("not run", "series", [(file, 3)])
     assert check["findings"][0]["text"] == "lines 3-4 not compiled: this needs CONFIG_MODULES=y"
     assert check["advice"] == "Add --config CONFIG_MODULES=y"
     assert "--config" not in reply(box)
-    assert build_check(box, change, flags=check["advice"].split()[1:], status=0)["findings"] == []
+    assert build_check(box, change, status=0)["findings"] == []
 
 
 def test_every_kind_of_file_that_nothing_compiles_is_a_gap(box):
@@ -44,7 +45,7 @@ def test_every_kind_of_file_that_nothing_compiles_is_a_gap(box):
     files += ["kernel/odd name.c", "kernel/-x.c", "samples/a.c", "scripts/a.c", "tools/perf/a.c"]
     changes = [(file, "", "\nno code at all\n") for file in files]
 
-    check = build_check(box, (HEADER, "1", "2"), *changes, status=1)
+    check = build_check(box, (HEADER, "1", "2"), *changes, flags=NO_MODULES, status=1)
 
     assert sorted(places(check)) == sorted((file, 2) for file in files)
     assert "--config CONFIG_MODULES=y --config CONFIG_FPROBE=y" in check["advice"]
@@ -89,7 +90,7 @@ def test_an_object_that_another_config_left_behind_does_not_count(box):
     box.series("mine", ["Add", change])
     box.build("--series", "mine", "--config", "CONFIG_MODULES=y")
 
-    assert places(build_check(box, change, status=1)) == [("kernel/a.h", 1)]
+    assert places(build_check(box, change, flags=NO_MODULES, status=1)) == [("kernel/a.h", 1)]
 
 
 def test_a_later_patch_may_wire_a_file_in(box):
@@ -102,7 +103,7 @@ def test_a_later_patch_may_wire_a_file_in(box):
         ["Build both", (MAKEFILE, "", "obj-y += a.o b.o\n")],
     )
 
-    result = review(box, status=1)
+    result = review(box, "--series", "mine", *NO_MODULES, status=1)
 
     assert having(result, "not run") == [(2, "build")]
     check = checks(result["patches"][1])["build"]
@@ -112,7 +113,7 @@ def test_a_later_patch_may_wire_a_file_in(box):
     )
 
 
-def test_the_option_that_a_series_adds_can_be_given(box):
+def test_the_option_that_a_series_adds_is_turned_on(box):
     box.series(
         "mine",
         ["Add a file", ("kernel/a.c", "", "static int a;\n")],
@@ -123,9 +124,7 @@ def test_the_option_that_a_series_adds_can_be_given(box):
         ],
     )
 
-    advice = checks(review(box, status=1)["patches"][0])["build"]["advice"]
-
-    assert advice == "Add --config CONFIG_A=y"
+    review(box, status=0)
     review(box, "--series", "mine", "--config", "CONFIG_A=y", status=0)
     assert "TYPO" in box.refuses("review", "--series", "mine", "--config", "CONFIG_TYPO=y")
 

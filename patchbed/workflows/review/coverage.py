@@ -12,13 +12,13 @@ from pathlib import Path
 
 from patchbed import sandbox
 from patchbed.build.builder import Builder
+from patchbed.build.conditionals import code_lines
 from patchbed.build.kernel import Build
 from patchbed.guest import boot
 from patchbed.run import comparison
 from patchbed.run.report import Case, Report
 from patchbed.run.runner import Runner
 from patchbed.run.suite import AnySuite
-from patchbed.workflows.review.conditionals import code_lines
 from patchbed.workflows.review.model import Check, Finding, Status
 from patchbed.workflows.review.step import AddedLine, Step
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from patchbed.build import fragments
+from patchbed.build.conditionals import Branch, code_lines, without_comments
 from patchbed.build.kbuild import Kbuild
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.workflows.review import cmd_files
 from patchbed.workflows.review.cmd_files import Target
-from patchbed.workflows.review.conditionals import Branch, code_lines, without_comments
 from patchbed.workflows.review.step import Step
 
 CODE = (".c", ".h", ".S", ".cc", ".cpp", ".rs", ".dts", ".dtsi", ".dtso")

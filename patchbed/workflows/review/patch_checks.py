@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from patchbed.build.builder import Builder
 from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput, Error, HostError
+from patchbed.source.history import History
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
-from patchbed.workflows.review import compiling, style, uapi
+from patchbed.workflows.review import compiling, file_checks, fixes, style, uapi, wiring
 from patchbed.workflows.review.model import Check, Culprit
 from patchbed.workflows.review.step import Step
 from patchbed.workflows.review.subject import needs_sign_off
 
 
-def check(steps: Sequence[Step], series: Series, builder: Builder, *, total: int) -> Culprit | None:
+def check(
+    steps: Sequence[Step], series: Series, builder: Builder, history: History | None, *, total: int
+) -> Culprit | None:
     """Add the checks to each step's review. `total` counts the patches that did not apply, too.
 
     If the last step did not build, return who is at fault.
@@ -50,7 +53,14 @@ def check(steps: Sequence[Step], series: Series, builder: Builder, *, total: int
     for step, result in results.items():
         built = compiling.judge(step, result, base_builds)
         confined = builder.confines(step.after)
-        step.review.checks += [*built, *uapi.check(step, base=base, confined=confined)]
+        step.review.checks += [
+            *built,
+            *uapi.check(step, base=base, confined=confined),
+            *fixes.check(step.review.message, history),
+            *file_checks.kernel_doc(step, base=base, confined=confined),
+            *file_checks.shellcheck(step, confined=confined),
+            *wiring.check(step, final=steps[-1].after),
+        ]
     return built[0].at_fault if isinstance(results[steps[-1]], Error) else None
 
 

@@ -1,17 +1,21 @@
 """The order of a review. Each check that cannot be made says why."""
 
+import contextlib
 import dataclasses
+from collections.abc import Sequence
 
 from patchbed import doctor, sandbox
+from patchbed.build import reach
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.build.make import BuildFailed
 from patchbed.build.series_base import SeriesBase
-from patchbed.errors import HostError
+from patchbed.errors import Error, HostError
 from patchbed.guest import boot_flags
 from patchbed.run.runner import Runner
 from patchbed.source import commits, patch
 from patchbed.source.apply import labelled
+from patchbed.source.history import History
 from patchbed.source.patch import Conflict
 from patchbed.source.tree import Tree
 from patchbed.suites.guest_tests.suite import GuestTests
@@ -25,11 +29,12 @@ from patchbed.workflows.review import (
     versions,
 )
 from patchbed.workflows.review.model import Check, Culprit, Finding, PatchReview, Review, Status
-from patchbed.workflows.review.step import Step
+from patchbed.workflows.review.step import Step, added_lines, whole
 from patchbed.workflows.review.testing import GuestChecks
 from patchbed.workspace import Workspace
 
 APPLIES, BASE = "applies", "base"
+SOURCES = ".c", ".h", ".S"
 
 
 def review(
@@ -48,9 +53,11 @@ def review(
 
     result, steps = _apply(below, builder)
     complete = len(steps) == len(result.patches)
+    builder = _reaching(steps, builder) if steps else builder
     # The base need not have the options that were asked for: the series may add them.
     base_kernel = _build_base(result, base, builder.with_optional()) if steps else None
-    unbuilt = patch_checks.check(steps, series, builder, total=len(result.patches))
+    history = History.of(below.source, below.ref)
+    unbuilt = patch_checks.check(steps, series, builder, history, total=len(result.patches))
     if complete and series.previous:
         versions.compare(result, series.previous, steps, progress)
 
@@ -72,6 +79,19 @@ def review(
     finally:
         runner.stop()
     return result
+
+
+def _reaching(steps: Sequence[Step], builder: Builder) -> Builder:
+    """With the options that compile the added code. A tree that is broken fails a later check."""
+    base, final = steps[0].before, steps[-1].after
+    with contextlib.suppress(Error):
+        # Also the files that only lose lines, which can break a build as well.
+        places: dict[str, list[int]] = {file: [] for file in whole(steps).files(*SOURCES)}
+        for added in added_lines(steps, SOURCES):
+            places[added.file].append(added.line)
+        if places:
+            return reach.builder_with(builder, places, final, start=base)
+    return builder
 
 
 def _build_base(result: Review, base: Tree, builder: Builder) -> Build | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchbed.source import commits
 from patchbed.source.tree import Tree
@@ -43,10 +43,14 @@ class AddedLine:
     own_line: int
 
 
-def added_lines(steps: Sequence[Step]) -> Iterator[AddedLine]:
+def whole(steps: Sequence[Step]) -> Step:
+    """All of them, as if they were one patch."""
+    return replace(steps[-1], before=steps[0].before)
+
+
+def added_lines(steps: Sequence[Step], kinds: Sequence[str] = (".c", ".h")) -> Iterator[AddedLine]:
     last, by_commit = steps[-1], {step.commit: step for step in steps}
-    whole = Step(last.review, last.commit, steps[0].before, last.after)
-    for file in whole.files(".c", ".h"):
+    for file in whole(steps).files(*kinds):
         for found in commits.blame(last.after.repo, last.commit, file):
             if step := by_commit.get(found.commit):
                 yield AddedLine(file, found.line, step, found.original_file, found.original_line)

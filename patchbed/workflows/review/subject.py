@@ -4,9 +4,10 @@ import dataclasses
 import re
 import shutil
 
+from patchbed.arch import ARCHES
 from patchbed.errors import BadInput, unknown
 from patchbed.progress import Progress
-from patchbed.source import prerequisites, series, worktree
+from patchbed.source import patch, prerequisites, series, worktree
 from patchbed.source.series import Series
 from patchbed.workspace import Workspace
 
@@ -25,6 +26,14 @@ def find(place: Workspace, progress: Progress, *, name: str, mail: str, msgid: s
         if tree.exists() and (work := tree.unexported()):
             progress.say(f"reviewing what patches/ has, though {tree.path} has {work}")
     return available[name]
+
+
+def architecture(one: Series, base: str) -> str | None:
+    """The one of ours under whose arch/ folder it changes files, if there is just one."""
+    texts = (patch.content(path) for path in one.patches(base))
+    folders = {name for text in texts for name in re.findall(rb"(?m)^\+\+\+ \w+/arch/(\w+)/", text)}
+    ours = [arch.name for arch in ARCHES.values() if arch.srcarch.encode() in folders]
+    return ours[0] if len(ours) == 1 else None
 
 
 def needs_sign_off(one: Series, base: str) -> bool:

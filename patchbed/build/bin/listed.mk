@@ -1,0 +1,13 @@
+# Print what a folder's Makefile lists under one config, as scripts/Makefile.build would read it.
+# The config comes first, on standard input. Nothing is built.
+srctree := .
+src := $(FOLDER)
+obj := $(FOLDER)
+include $(firstword $(wildcard $(src)/Kbuild $(src)/Makefile))
+
+goals := $(obj-y) $(lib-y) $(if $(filter .,$(src)),$(core-y) $(drivers-y) $(libs-y))
+$(info listed: $(goals) $(foreach o,$(filter %.o,$(goals)),$($(o:.o=-y)) $($(o:.o=-objs))))
+$(info read: $(MAKEFILE_LIST))
+
+.DEFAULT_GOAL := nothing
+nothing: ;

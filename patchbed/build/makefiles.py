@@ -1,0 +1,123 @@
+"""Which options a tree's Makefiles need in order to build a file in.
+
+make itself reads them, since they can compute their lists in any way. Each is tried with all the
+options that it mentions on, and then with fewer and fewer.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from patchbed import sandbox
+from patchbed.arch import Arch
+from patchbed.build.kbuild import BIN
+from patchbed.process import CommandFailed
+
+TOP = PurePosixPath(".")
+OPTION = re.compile(r"\bCONFIG_(\w+)")
+# An architecture adds folders in a Makefile that only the top one can read whole.
+ARCH_FOLDERS = re.compile(r"^(?:core|drivers|libs)-\S+\s*[+:]=.*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Makefiles:
+    source: Path
+    arch: Arch
+    config: Mapping[str, str]
+    possible: Callable[[str], bool]  # whether Kconfig can be brought to turn an option on
+    confined: bool
+
+    def options_for(self, file: str) -> list[str] | None:
+        """Those that are not on yet, outermost first. None if no way was found."""
+        return self._way_to(PurePosixPath(file).with_suffix(".o"))
+
+    def _way_to(self, goal: PurePosixPath) -> list[str] | None:
+        if goal == TOP:
+            return []
+        for folder in self._candidates(goal):
+            own = self._to_list(folder, goal)
+            if own is not None and (above := self._way_to(folder)) is not None:
+                return list(dict.fromkeys([*above, *own]))
+        return None
+
+    def _candidates(self, goal: PurePosixPath) -> Iterator[PurePosixPath]:
+        """The folders above it. If one has no Makefile, a folder in it may build its siblings."""
+        for folder in goal.parents:
+            if self._has_makefile(folder):
+                yield folder
+            elif goal.suffix == ".o" and (self.source / folder).is_dir():
+                inner = (folder / path.name for path in sorted((self.source / folder).iterdir()))
+                yield from (f for f in inner if f not in goal.parents and self._has_makefile(f))
+
+    def _has_makefile(self, folder: PurePosixPath) -> bool:
+        return any((self.source / folder / name).is_file() for name in ("Kbuild", "Makefile"))
+
+    def _to_list(self, folder: PurePosixPath, goal: PurePosixPath) -> list[str] | None:
+        def enough(options: Sequence[str]) -> bool:
+            return goal in self._read(folder, options)[0]
+
+        listed, mentioned = self._read(folder, [])
+        if goal in listed:
+            return []
+        options: list[str] = []
+        while more := [name for name in mentioned if name not in options]:
+            options += more  # These may bring in further Makefiles.
+            mentioned = self._read(folder, options)[1]
+        while enough(options):
+            needed = _fewest(enough, [], options)
+            if not (impossible := [name for name in needed if not self.possible(name)]):
+                return needed
+            options = [name for name in options if name not in impossible]
+        return None
+
+    def _read(
+        self, folder: PurePosixPath, options: Sequence[str]
+    ) -> tuple[set[PurePosixPath], list[str]]:
+        """With more options on: what it lists, and those it mentions that the config lacks."""
+        on = [*(name for name, value in self.config.items() if value == "y"), *options]
+        preamble = [*(f"CONFIG_{name} := y" for name in on), *self._arch_folders(folder)]
+        printed = ""
+        with contextlib.suppress(CommandFailed):  # It is only a part of another Makefile.
+            printed = sandbox.run_script(
+                [
+                    *("make", "--silent", "--no-builtin-rules", "-f-", f"-f{BIN / 'listed.mk'}"),
+                    *(f"FOLDER={folder}", f"SRCARCH={self.arch.srcarch}", "BITS=64"),
+                ],
+                cwd=self.source,
+                confined=self.confined,
+                stdin="".join(f"{line}\n" for line in preamble).encode(),
+                read=[BIN],
+            )
+        listed, files = (
+            " ".join(re.findall(f"(?m)^{w}: (.*)", printed)) for w in ("listed", "read")
+        )
+        text = "".join([*map(self._text, files.split()), *self._arch_folders(folder)])
+        mentioned = (name for name in OPTION.findall(text) if self.config.get(name) != "y")
+        paths = {PurePosixPath(os.path.normpath(folder / name)) for name in listed.split()}
+        return paths, list(dict.fromkeys(mentioned))
+
+    def _arch_folders(self, folder: PurePosixPath) -> list[str]:
+        own = f"arch/{self.arch.srcarch}/Makefile"
+        return ARCH_FOLDERS.findall(self._text(own)) if folder == TOP else []
+
+    def _text(self, name: str) -> str:
+        readable = sandbox.is_inside(self.source, name) and (self.source / name).is_file()
+        return (self.source / name).read_text(errors="replace") if readable else ""
+
+
+def _fewest(
+    enough: Callable[[Sequence[str]], bool], given: list[str], options: list[str]
+) -> list[str]:
+    """Those of the options that are needed beside the given ones, which alone are not enough."""
+    if len(options) == 1:
+        return options
+    first, second = options[: len(options) // 2], options[len(options) // 2 :]
+    if enough([*given, *first]):
+        return _fewest(enough, given, first)
+    later = _fewest(enough, [*given, *first], second)
+    return (
+        later if enough([*given, *later]) else [*_fewest(enough, [*given, *later], first), *later]
+    )
