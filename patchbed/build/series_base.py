@@ -11,6 +11,7 @@ from patchbed.settings import BuildSettings
 from patchbed.source import patch, series
 from patchbed.source.apply import apply
 from patchbed.source.bases import names
+from patchbed.source.history import History
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.workspace import Workspace
@@ -27,9 +28,18 @@ class SeriesBase:
 
 
 def find(
-    workspace: Workspace, one: Series, wanted: BuildSettings, progress: Progress, *, declared: bool
+    workspace: Workspace,
+    one: Series,
+    wanted: BuildSettings,
+    progress: Progress,
+    *,
+    declared: bool,
+    guess: bool = False,
 ) -> SeriesBase:
-    """With `declared`, prefer the series' base-commit, if the source has it."""
+    """With `declared`, prefer the series' base-commit, if the source has it.
+
+    With `guess`, the next best is a commit that has the very files which the patches change.
+    """
     available = series.available(workspace) | {one.name: one}
     stack = series.select(available, [one.name])
     release = None if wanted.source else request.base_tree(workspace, wanted, progress)
@@ -41,6 +51,12 @@ def find(
         if not base:
             lacking = wanted.source or f"the tarball of {wanted.base}"
             remark = f"not on its base-commit {commit[:12]}, which {lacking} does not have"
+        progress.say(f"taking {one.name} {remark}")
+    history = History.of(wanted.source, wanted.ref) if guess and not (base or stack[1:]) else None
+    if history and (guessed := history.base_of(map(patch.content, one.patches(version)))):
+        base = _at(workspace, guessed, wanted, progress)
+    if history and base:
+        remark = f"on {base.commit[:12]}, which has the files that its diffs were made from"
         progress.say(f"taking {one.name} {remark}")
     base = base or release or request.base_tree(workspace, wanted, progress)
 

@@ -1,11 +1,25 @@
 """Asking a user's clone about its commits."""
 
 import contextlib
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
+from patchbed.source import origin
 from patchbed.source.repo import ask
+
+MOST_CANDIDATES = 100  # for a base: of the branches, and of the changes to its files
+MOST_COMMITS = 500  # in a range
+OLD_BLOB = re.compile(rb"^diff --git a/(\S+) .*\n(?:[a-z].*\n)*?index ([0-9a-f]{7,})\.\.", re.M)
+# Whatever the user's own format.* and diff.* say.
+PLAIN_PATCHES = (
+    *("--no-cover-letter", "--no-signature", "--no-signoff", "--no-attach", "--no-notes"),
+    *("--no-base", "--no-from", "--no-relative", "--no-ext-diff", "--no-textconv", "--binary"),
+    *("--src-prefix=a/", "--dst-prefix=b/", "--unified=3", "--suffix=.patch", "--quiet"),
+)
 
 
 @dataclass(frozen=True)
@@ -14,13 +28,10 @@ class History:
     tip: str
 
     @classmethod
-    def of(cls, source: str, commit: str) -> "History | None":
-        """None for a tarball, a URL or a plain folder. Without a commit, the tip is HEAD."""
-        return (
-            cls(Path(source), commit or "HEAD")
-            if source and Path(source, ".git").exists()
-            else None
-        )
+    def of(cls, source: str, ref: str) -> "History | None":
+        """None for a tarball, a URL or a plain folder. Without a ref, the tip is HEAD."""
+        clone = Path(source).expanduser()
+        return cls(clone, ref or "HEAD") if source and (clone / ".git").exists() else None
 
     @property
     def shallow(self) -> bool:
@@ -35,6 +46,51 @@ class History:
 
     def has_ancestor(self, commit: str) -> bool:
         with contextlib.suppress(CommandFailed):
-            ask(self.clone, "merge-base", "--is-ancestor", commit, self.tip)
+            ask(self.clone, "merge-base", "--is-ancestor", "--end-of-options", commit, self.tip)
             return True
         return False
+
+    def base_of(self, mails: Iterable[bytes]) -> str | None:
+        """A commit with the files that the patches' `index` lines name, unless the tip is one."""
+        blobs: dict[str, str] = {}
+        for name, blob in (pair for mail in mails for pair in OLD_BLOB.findall(mail)):
+            blobs.setdefault(name.decode(errors="surrogateescape"), blob.decode())
+        blobs = {name: blob for name, blob in blobs.items() if blob.strip("0")}
+        with contextlib.suppress(CommandFailed, BadInput):  # The search has reached the root.
+            if blobs and not self._has(self.tip, blobs):
+                return next((one for one in self._candidates(blobs) if self._has(one, blobs)), None)
+        return None
+
+    def export(self, commits: str, folder: Path) -> str:
+        """Write the patches of a range A..B into a folder. Return the commit that they are on."""
+        first, dots, last = commits.partition("..")
+        if not (dots and first) or last.startswith("."):
+            raise BadInput(f"--range takes A..B, such as origin/master..HEAD, not {commits!r}")
+        span = "..".join(origin.resolve(self.clone, ref) for ref in (first, last or "HEAD"))
+        listing = ask(self.clone, "rev-list", "--parents", f"-{MOST_COMMITS + 1}", span)
+        rows = [line.split() for line in listing.splitlines()]
+        if not 0 < len(rows) <= MOST_COMMITS:
+            raise BadInput(f"{commits} must have from 1 to {MOST_COMMITS} commits")
+        if odd := next((row[0] for row in rows if len(row) != 2), None):
+            raise BadInput(f"{commits} has {odd[:12]}, a merge or a root, which is no patch")
+        ask(self.clone, "format-patch", *PLAIN_PATCHES, f"--output-directory={folder}", span)
+        return rows[-1][1]
+
+    def _candidates(self, files: Iterable[str]) -> list[str]:
+        """The tips of the branches, and then the last commit before each change to the files."""
+        newest = "--sort=-committerdate", f"--count={MOST_CANDIDATES}", "--format=%(objectname)"
+        tips = ask(self.clone, "for-each-ref", *newest, "refs/heads", "refs/remotes").split()
+        options = "--first-parent", f"-{MOST_CANDIDATES}", "--no-show-signature", "--format=%H^"
+        changes = ask(self.clone, "log", *options, "--end-of-options", self.tip, *_paths(files))
+        return [*tips, *changes.split()]
+
+    def _has(self, commit: str, blobs: Mapping[str, str]) -> bool:
+        listing = ask(
+            self.clone, "ls-tree", "-z", origin.resolve(self.clone, commit), *_paths(blobs)
+        )
+        found = {name: id for id, name in re.findall(r"blob (\w+)\t([^\0]+)", listing)}
+        return all(found.get(name, "").startswith(blob) for name, blob in blobs.items())
+
+
+def _paths(files: Iterable[str]) -> list[str]:
+    return ["--", *(f":(literal){name}" for name in files)]

@@ -7,7 +7,7 @@ from invoke.context import Context
 
 from patchbed import cache
 from patchbed.arch import find as find_arch
-from patchbed.errors import CheckFailed
+from patchbed.errors import BadInput, CheckFailed
 from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
@@ -19,7 +19,8 @@ from patchbed.tasks.running import ALLOW_REPORT, with_flags
     series="a series under patches/. With --mail or --msgid: the one that it is a version of",
     mail="mail, a pull request or a diff, as for import",
     msgid="a message id or lore URL, as for import",
-    base_commit="review on the series' base-commit if --source has it (default), or on --ref",
+    range="your own commits, as A..B",
+    base_commit="review on the commit of --source that the series is for (default), or on --ref",
     mutate="plant faults in the added lines, and list those that no test notices",
     budget="seconds after which --mutate begins no further fault (default: 600)",
     allow_report=ALLOW_REPORT,
@@ -46,6 +47,7 @@ def review(
     budget: str = "600",
     allow_report: list[str] | None = None,
     json: bool = False,
+    range: str = "",
 ) -> None:
     """Check each patch of a series, and whether its tests prove anything."""
     from patchbed.build import request, series_base
@@ -53,6 +55,8 @@ def review(
     from patchbed.source.repo import user_identity
     from patchbed.workflows.review import report, run, subject
 
+    if range and (series or mail or msgid or base or ref):
+        raise BadInput("--range names both the series and its base, so give no other")
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     flags |= given(refresh=refresh)
     wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
@@ -61,8 +65,13 @@ def review(
     folder = workspace(c).results / "review"
 
     with ShownProgress() as progress, cache.locked(place.build, progress):
-        one = subject.find(place, progress, name=series, mail=mail, msgid=msgid)
-        below = series_base.find(place, one, wanted, progress, declared=base_commit)
+        if range:
+            one, start = subject.of_range(place, wanted, range)
+            wanted = dataclasses.replace(wanted, ref=start)
+        else:
+            one = subject.find(place, progress, name=series, mail=mail, msgid=msgid)
+        own_base = base_commit and not range
+        below = series_base.find(place, one, wanted, progress, declared=own_base, guess=own_base)
         own = subject.architecture(one, below.tree.base)
         if own and not arch and own != find_arch(wanted.arch).name:
             progress.say(f"building for {own}, whose files the series changes")

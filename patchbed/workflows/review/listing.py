@@ -9,6 +9,8 @@ from unidiff.patch import PatchSet
 from patchbed.workflows.review.model import Check, Finding, PatchReview
 
 Note = tuple[Check, Finding]
+SIGNS = {"hunk": "", "added": "+", "removed": "-", "context": " "}
+QUOTED_BEFORE = 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,15 @@ class Row:
 class Listing:
     files: dict[str, list[Row]]
     elsewhere: list[Note]  # the findings that are not on a line of the diff
+
+    def quoted(self, finding: Finding) -> list[str]:
+        """Its line of the diff and those just before, as a reply quotes them."""
+        rows = self.files.get(finding.file, [])
+        for index, row in enumerate(rows):
+            if row.number == finding.line:
+                shown = rows[max(0, index - QUOTED_BEFORE) : index + 1]
+                return [f"> {SIGNS[one.kind]}{one.text}".rstrip() for one in shown]
+        return []
 
 
 def of(patch: PatchReview) -> Listing:

@@ -10,7 +10,7 @@ from patchbed.build.series_base import SeriesBase
 from patchbed.files import printable
 from patchbed.render import render
 from patchbed.workflows.review import listing, privacy
-from patchbed.workflows.review.model import BaseTree, Review, Status
+from patchbed.workflows.review.model import BaseTree, Finding, Review, Status
 
 
 def describe_base(base: SeriesBase) -> BaseTree:
@@ -31,9 +31,17 @@ def write(
     folder.mkdir(parents=True, exist_ok=True)
     listings = [listing.of(patch) for patch in review.patches]
     public = privacy.Filter([folder, *local], source)
+
+    def quoted(about: str, finding: Finding) -> list[str]:
+        number = about.partition("/")[0]
+        return listings[int(number) - 1].quoted(finding) if number.isdigit() else []
+
     for name, text in (
         ("review.json", as_json(review)),
-        ("reply.txt", _render("reply.txt", review, reviewer=reviewer, public=public)),
+        (
+            "reply.txt",
+            _render("reply.txt", review, reviewer=reviewer, public=public, quoted=quoted),
+        ),
         ("index.html", _render("index.html", review, listings=listings)),
     ):
         (folder / name).write_text(text, encoding="utf-8")

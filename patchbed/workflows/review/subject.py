@@ -7,9 +7,13 @@ import shutil
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput, unknown
 from patchbed.progress import Progress
+from patchbed.settings import BuildSettings
 from patchbed.source import patch, prerequisites, series, worktree
+from patchbed.source.history import History
 from patchbed.source.series import Series
 from patchbed.workspace import Workspace
+
+RANGE = "range"  # the name of a series that --range gives
 
 
 def find(place: Workspace, progress: Progress, *, name: str, mail: str, msgid: str) -> Series:
@@ -17,7 +21,9 @@ def find(place: Workspace, progress: Progress, *, name: str, mail: str, msgid: s
     if mail or msgid:
         return _from_mail(place, name, mail, msgid, progress)
     if not name:
-        raise BadInput("say what to review, with --series NAME, --mail PATH or --msgid ID")
+        raise BadInput(
+            "say what to review, with --series NAME, --mail PATH, --msgid ID or --range A..B"
+        )
     available = series.available(place)
     if name not in available:
         raise unknown("series", name, available)
@@ -26,6 +32,15 @@ def find(place: Workspace, progress: Progress, *, name: str, mail: str, msgid: s
         if tree.exists() and (work := tree.unexported()):
             progress.say(f"reviewing what patches/ has, though {tree.path} has {work}")
     return available[name]
+
+
+def of_range(place: Workspace, wanted: BuildSettings, commits: str) -> tuple[Series, str]:
+    """The user's own commits as a series, and the commit that it is on."""
+    if not (history := History.of(wanted.source, "")):
+        raise BadInput("--range needs a git clone: run it in one, or give --source")
+    shutil.rmtree(folder := place.build / "mail" / RANGE, ignore_errors=True)
+    base = history.export(commits, folder.absolute())
+    return Series(folder), base
 
 
 def architecture(one: Series, base: str) -> str | None:

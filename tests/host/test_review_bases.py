@@ -1,0 +1,61 @@
+"""What a review takes for the series, its base and its architecture."""
+
+import pytest
+from reviews import reply, review
+
+from patchbed.source.series import Series
+from patchbed.workflows.review import subject
+
+HEADER = "kernel/answer.h"
+
+
+def change(box, file, old, new):
+    box.replace(box.linux / file, old, new)
+    box.commit()
+    return box.git("rev-parse", "HEAD").strip()
+
+
+def test_without_a_base_commit_it_takes_the_last_one_that_has_the_diffs_files(box):
+    box.commit()
+    box.series("mine", ["Two", (HEADER, "1", "2")])
+    last = change(box, "kernel/main.c", "", "\n")
+    change(box, HEADER, "1", "7")
+    words = "--series", "mine", "--source", box.linux
+
+    assert review(box, *words, status=0)["base_tree"]["commit"] == last
+    assert review(box, *words, "--no-base-commit", status=1)["verdict"] == "failed"
+
+
+def test_a_range_is_reviewed_on_its_own_base_whatever_the_users_git_settings(box):
+    base = change(box, HEADER, "", "\n")
+    for setting in ("diff.noprefix", "format.coverLetter", "format.useAutoBase"):
+        box.git("config", setting, "true")
+    change(box, HEADER, "1", "2")
+    change(box, "kernel/main.c", "", "int broken = ;\n")
+
+    result = review(box, "--source", box.linux, "--range", f"{base}..", status=1)
+
+    builds = [check for one in result["patches"] for check in one["checks"]]
+    assert [check["status"] for check in builds if check["name"] == "build"] == ["passed", "failed"]
+    assert result["base_tree"]["commit"] == base
+    assert "> +int broken = ;\n\n  kernel/main.c:1: " in reply(box)
+
+
+@pytest.mark.parametrize(
+    ("commits", "cause"),
+    [("HEAD", "takes A..B"), ("HEAD..HEAD", "from 1 to"), ("nope..", "has no commit 'nope'")],
+)
+def test_a_bad_range_is_refused(box, commits, cause):
+    box.commit()
+
+    assert cause in box.refuses("review", "--source", box.linux, "--range", commits)
+
+
+@pytest.mark.parametrize(
+    ("folders", "chosen"),
+    [(["riscv", "mips"], "riscv64"), (["arm64", "x86"], None), (["mips"], None)],
+)
+def test_the_paths_choose_the_architecture(box, folders, chosen):
+    path = box.series("mine", ["Add", *((f"arch/{name}/a.c", "", "int a;\n") for name in folders)])
+
+    assert subject.architecture(Series(path), "6.12") == chosen
