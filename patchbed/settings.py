@@ -79,9 +79,8 @@ class VmSettings:
     def isolated(self) -> "VmSettings":
         """These settings, for a guest that may reach neither the network nor the host's files."""
         empty = list(filter(SIZE.fullmatch, self.disk))
-        return dataclasses.replace(
-            self, network=False, share=[], share_rw=[], disk=empty, disk_rw=[], qemu_args=""
-        )
+        files: dict[str, Any] = {name: [] for name in ("share", "share_rw", "disk_rw", "programs")}
+        return dataclasses.replace(self, network=False, disk=empty, qemu_args="", **files)
 
 
 SECTIONS = {"build": BuildSettings, "vm": VmSettings}

@@ -1,4 +1,4 @@
-"""Which options a tree's Makefiles need in order to build a file in.
+"""Which options a tree's Makefiles need in order to compile a file. A module stays one.
 
 make itself reads them, since they can compute their lists in any way. Each is tried with all the
 options that it mentions on, and then with fewer and fewer.
@@ -77,8 +77,9 @@ class Makefiles:
         self, folder: PurePosixPath, options: Sequence[str]
     ) -> tuple[set[PurePosixPath], list[str]]:
         """With more options on: what it lists, and those it mentions that the config lacks."""
-        on = [*(name for name, value in self.config.items() if value == "y"), *options]
-        preamble = [*(f"CONFIG_{name} := y" for name in on), *self._arch_folders(folder)]
+        on = {name: value for name, value in self.config.items() if value in ("y", "m")}
+        values = on | dict.fromkeys(options, "y")
+        preamble = [*(f"CONFIG_{k} := {v}" for k, v in values.items()), *self._arch_folders(folder)]
         printed = ""
         with contextlib.suppress(CommandFailed):  # It is only a part of another Makefile.
             printed = sandbox.run_script(
@@ -95,7 +96,7 @@ class Makefiles:
             " ".join(re.findall(f"(?m)^{w}: (.*)", printed)) for w in ("listed", "read")
         )
         text = "".join([*map(self._text, files.split()), *self._arch_folders(folder)])
-        mentioned = (name for name in OPTION.findall(text) if self.config.get(name) != "y")
+        mentioned = (name for name in OPTION.findall(text) if name not in on)
         paths = {PurePosixPath(os.path.normpath(folder / name)) for name in listed.split()}
         return paths, list(dict.fromkeys(mentioned))
 

@@ -86,8 +86,8 @@ def _of_packages(packages: Iterable[Path], root: Path) -> _Parts:
             process.run(["dpkg-deb", "--extract", package, root])
         except process.CommandFailed as failure:
             raise BadInput(f"cannot unpack {package}: {failure.stderr.strip()}") from None
-    for link in [path for path in root.rglob("*") if path.is_symlink()]:
-        link.unlink()  # It could lead to the host's files.
+        for link in [path for path in root.rglob("*") if path.is_symlink()]:
+            link.unlink()  # It could lead us, or the next package, to the host's files.
     places = "boot/vmlinu[xz]-*", *(f"{under}/*/vmlinuz*" for under in MODULE_FOLDERS)
     if not (image := next((path for place in places for path in root.glob(place)), None)):
         raise BadInput(

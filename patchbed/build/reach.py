@@ -1,13 +1,12 @@
 """Turning on the options that compile some files, and some of their lines."""
 
 import functools
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from patchbed import cache
+from patchbed import cache, files
 from patchbed.build import conditionals, dependencies, fragments
 from patchbed.build.builder import Builder
 from patchbed.build.fragments import Option
@@ -16,7 +15,7 @@ from patchbed.build.makefiles import Makefiles
 from patchbed.errors import BadInput
 from patchbed.source.tree import Tree
 
-RECIPE = 1  # Raise it when the same lines should give other options.
+RECIPE = 2  # Raise it when the same lines should give other options.
 Places = Mapping[str, Sequence[int]]  # lines, by file
 PLAIN_PATH = re.compile(r"\w[\w./+,-]*")  # make would take any other for something else.
 
@@ -36,34 +35,40 @@ def parse(texts: Iterable[str], tree: Tree) -> Places:
     return places
 
 
-def builder_with(builder: Builder, places: Places, tree: Tree, *, start: Tree) -> Builder:
-    """Only what is not on in the config of `start`. An option that the user named keeps its value.
+def builder_with(
+    builder: Builder, places: Places, tree: Tree, *, start: Tree, required: bool = False
+) -> Builder:
+    """With the options that the config of `start` lacks. One that the user named keeps its value.
 
-    Kconfig may still refuse these, and the build then goes on.
+    Unless they are `required`, the build goes on without the places that cannot be reached.
     """
 
     def fill(entry: Path) -> None:
         with builder.with_optional().configured_tree(start) as kbuild:
             config = fragments.values(kbuild.file(".config"))
             builder.check_out(tree)
-            found = dict(_options(builder, places, tree, config))
-        (entry / "options").write_text(json.dumps(found))
+            files.save(entry / "options", dict(_options(builder, places, tree, config)))
 
     key = builder.key(tree, "reach", RECIPE, start.id, sorted(places.items()))
-    found = json.loads((cache.entry("checks", key, fill, builder.progress) / "options").read_text())
-    named = {option.name for option in builder.config.extra if not option.shipped}
-    options = [
-        Option(name, "y", at, required=False) for name, at in found.items() if name not in named
-    ]
-    for option in options:
-        builder.progress.say(f"added {option}, for {option.origin}")
+    found = files.load(cache.entry("checks", key, fill, builder.progress) / "options")
+    named = {option.name: option for option in builder.config.extra if not option.shipped}
+    options = []
+    for place, names in found.items():
+        if required and names is None:
+            raise BadInput(f"no {builder.toolchain.arch.name} config was found to compile {place}")
+        for name in names or ():
+            if name not in named:
+                options.append(Option(name, "y", place, required=required))
+                builder.progress.say(f"adding {options[-1]}, for {place}")
+            elif required and named[name].value == "n":
+                raise BadInput(f"{place} needs CONFIG_{name}, which {named[name].origin} turns off")
     return replace(builder, config=replace(builder.config, extra=(*builder.config.extra, *options)))
 
 
 def _options(
     builder: Builder, places: Places, tree: Tree, config: dict[str, str]
-) -> Iterator[tuple[str, str]]:
-    """Each with the place that needs it. The tree is checked out."""
+) -> Iterator[tuple[str, list[str] | None]]:
+    """What each place needs beyond those before it, or None for no way. The tree is checked out."""
     source, arch = tree.repo.checkout, builder.toolchain.arch
     kconfig = functools.cache(lambda: Kconfig(source, arch))
 
@@ -73,19 +78,20 @@ def _options(
 
     makefiles = Makefiles(source, arch, config, possible, builder.confines(tree))
     for file, lines in places.items():
-        if not PLAIN_PATH.fullmatch(file):
-            continue
         ways = map(makefiles.options_for, _sources(tree, file))
-        for name in next((way for way in ways if way is not None), []):
-            config[name] = "y"
-            yield name, file
+        names = next((way for way in ways if way is not None), None)
+        if names is not None or not file.endswith(".h"):  # Any file may include a header.
+            config |= dict.fromkeys(names or (), "y")
+            yield file, names
         code = conditionals.code_lines(file, tree.repo.read(tree.id, file))
         for branch, line in {code.get(line): line for line in reversed(lines)}.items():
-            changes = branch.config_changes(config) if branch else ()
-            usable = (c for c in changes if "n" not in c.values() and all(map(possible, c)))
-            for name in next(usable, {}):
-                config[name] = "y"
-                yield name, f"{file}:{line}"
+            if branch and branch.ruled_out_by(config):
+                changes = branch.config_changes(config)
+                usable = (
+                    list(c) for c in changes if "n" not in c.values() and all(map(possible, c))
+                )
+                config |= dict.fromkeys((names := next(usable, None)) or (), "y")
+                yield f"{file}:{line}", names
 
 
 def _sources(tree: Tree, file: str) -> Iterator[str]:

@@ -99,7 +99,8 @@ def _build(
 
     doctor.require(doctor.to_build(builder.toolchain))
     if wanted.reach:
-        builder = reach.builder_with(builder, reach.parse(wanted.reach, tree), tree, start=tree)
+        places = reach.parse(wanted.reach, tree)
+        builder = reach.builder_with(builder, places, tree, start=tree, required=True)
     exactly = dataclasses.replace(wanted, base=tree.pinned)
     flags = (*_tree_flags(exactly), *_kernel_flags(wanted, settings))
     return dataclasses.replace(builder.build(tree), flags=flags)

@@ -12,6 +12,7 @@ SECONDS = 600
 
 def take(machine: Machine, kernel: Kernel) -> str:
     """Return a line that says how to open it, or why there is none."""
+    machine.dump.unlink(missing_ok=True)
     try:
         with monitor.connected(machine, SECONDS) as ask:
             ask("dump-guest-memory", paging=False, protocol=f"file:{machine.dump.name}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from patchbed import cache, process
+from patchbed import cache, process, sandbox
 from patchbed.build.kernel import Kernel
 from patchbed.render import render
 
@@ -38,8 +38,9 @@ def _in_order(folder: Path) -> list[Path]:
     """Each after those that it depends on, which modules.dep lists from the last to the first."""
     listing = folder / "modules.dep"
     order = []
-    for line in listing.read_text().splitlines() if listing.exists() else ():
+    for line in listing.read_text(errors="replace").splitlines() if listing.exists() else ():
         module, _, needed = line.partition(":")
         if Path(module).name.partition(".")[0].replace("-", "_") in DRIVERS:
             order += [*reversed(needed.split()), module]
-    return [folder / name for name in dict.fromkeys(order)]
+    # An untrusted tree may have written that list.
+    return [sandbox.inside(folder, name) for name in dict.fromkeys(order)]

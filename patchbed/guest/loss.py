@@ -1,5 +1,7 @@
 """The error for a guest that has crashed or hung."""
 
+from pathlib import Path
+
 from patchbed.build import symbols
 from patchbed.build.kernel import Kernel
 from patchbed.errors import GuestLost
@@ -18,13 +20,14 @@ class Loss(GuestLost):
         super().__init__(f"{cause}\n{details}")
         self.crashed = crashed  # If not, it hung.
         self.reports = reports  # those that nobody had read yet
+        self.dump: Path | None = None  # of its memory
 
 
 def give_up(machine: Machine, state: State, kernel: Kernel, console: Console, cause: str) -> Loss:
     """End a guest that no longer answers, and describe what happened to it."""
     running = machine.state()
-    ours = running and running.group == state.group
-    note = f"\n{dump.take(machine, kernel)}" if state.dump and ours else ""
+    dumping = bool(state.dump and running and running.group == state.group)
+    note = f"\n{dump.take(machine, kernel)}" if dumping else ""
     exited = not machine.stop(only=state)
     reports = kernel_log.scan(console.unread())
     if panic := next((report for report in reports if report.is_panic), None):
@@ -32,4 +35,6 @@ def give_up(machine: Machine, state: State, kernel: Kernel, console: Console, ca
     end = kernel_log.ending(Console(machine.console).unread())
     shown = symbols.annotate(end, kernel) if end.strip() else "(empty)"
     details = f"The end of the console:\n{shown}\nConsole log: {machine.console}{note}"
-    return Loss(cause, details, crashed=exited or bool(panic), reports=reports)
+    loss = Loss(cause, details, crashed=exited or bool(panic), reports=reports)
+    loss.dump = machine.dump if dumping and machine.dump.exists() else None
+    return loss

@@ -55,7 +55,7 @@ class Machine:
 
     @property
     def dump(self) -> Path:
-        """The memory of the last guest, if it was lost and the settings asked for that."""
+        """The memory of the last guest that was lost while the settings asked for that."""
         return self.folder / "vmcore"
 
     @property
@@ -134,8 +134,6 @@ class Machine:
             port = probe.getsockname()[1]
         (self.folder / "state.json").unlink(missing_ok=True)
         (self.folder / MONITOR).unlink(missing_ok=True)
-        if settings.dump:
-            self.dump.unlink(missing_ok=True)
         self.log.write_text("")
         self.history.begin()
         line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]

@@ -140,6 +140,7 @@ class Judge:
         try:
             guest = boot.attach(machine, self.kernel, self.settings)
         except Loss as loss:
+            self._save_dump(loss)
             self._account_for(machine, evidence.of_loss(name, loss, allow), used)
             return False
         self._adopt(guest, checkpoint if used else Checkpoint())
@@ -151,9 +152,9 @@ class Judge:
     def _start(self, machine: Machine) -> None:
         try:
             guest = boot.start(machine, self.kernel, self.settings, self._progress)
-        except Loss:
+        except Loss as loss:
             self._save_console(machine, from_start=True)
-            self._save_dump(machine)
+            self._save_dump(loss)
             raise
         self._adopt(guest, Checkpoint())
         # Tests run even after a report at boot, since every fresh guest would repeat it.
@@ -200,7 +201,7 @@ class Judge:
             leaked = leaks.find(guest) if late and self.settings.leaks else []
             log, flags = guest.read_log()
         except Loss as loss:
-            self._save_dump(guest.machine)
+            self._save_dump(loss)
             return evidence.of_loss(name, loss, allow)
         finally:
             self._save_console(guest.machine)
@@ -234,12 +235,12 @@ class Judge:
                 console.seek(self._saved)
                 self._saved += copy.write(console.read())
 
-    def _save_dump(self, machine: Machine) -> None:
+    def _save_dump(self, loss: Loss) -> None:
         """The results keep the first."""
-        if self._results and self.settings.dump:
+        if self._results and loss.dump:
             self._results.mkdir(parents=True, exist_ok=True)
-            with contextlib.suppress(FileExistsError, FileNotFoundError):
-                (self._results / DUMP).hardlink_to(machine.dump)
+            with contextlib.suppress(FileExistsError):
+                (self._results / DUMP).hardlink_to(loss.dump)
 
 
 def _slot(number: int) -> str:

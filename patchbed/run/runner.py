@@ -12,7 +12,7 @@ from pathlib import Path
 from patchbed import cache
 from patchbed.build import symbols
 from patchbed.build.kernel import Kernel
-from patchbed.errors import Error, GuestLost
+from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.guest.machine import Machine
 from patchbed.progress import SILENT, Progress
 from patchbed.run import guest_options, junit, parallel, provenance, results
@@ -85,7 +85,10 @@ class Runner:
 
     def journal(self, suite: Suite, kernel: Kernel, *, resume: bool) -> Journal:
         """With `resume`, it begins with the cases of the last such run on this kernel."""
-        key = cache.digest(kernel.path.name, suite.choice, self.settings.allow_report)
+        if resume and self.settings.leaks:
+            raise BadInput("--leaks must see every test run, so leave out --resume")
+        settings = self.settings.allow_report, self.settings.packages
+        key = cache.digest(kernel.path.name, suite.choice, settings)
         return Journal(self.state / f"selftests/{key}.jsonl", resume=resume)
 
     def labelled(self, label: str) -> "Runner":

@@ -9,11 +9,15 @@ from pathlib import Path
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
 from patchbed.source import origin
+from patchbed.source.patch import FILE_HEADER
 from patchbed.source.repo import ask
 
+LINUX_ROOT = "1da177e4c3f41524e886b7f1b8a0c1fc7321cac2"  # Linux 2.6.12-rc2, the first commit
 MOST_CANDIDATES = 100  # for a base: of the branches, and of the changes to its files
 MOST_COMMITS = 500  # in a range
-OLD_BLOB = re.compile(rb"^diff --git a/(\S+) .*\n(?:[a-z].*\n)*?index ([0-9a-f]{7,})\.\.", re.M)
+OLD_BLOB = re.compile(
+    rb"^diff --git a/(\S+) .*\n(?:(?!diff )[a-z].*\n)*?index ([0-9a-f]{7,})\.\.", re.M
+)
 # Whatever the user's own format.* and diff.* say.
 PLAIN_PATCHES = (
     *("--no-cover-letter", "--no-signature", "--no-signoff", "--no-attach", "--no-notes"),
@@ -34,8 +38,9 @@ class History:
         return cls(clone, ref or "HEAD") if source and (clone / ".git").exists() else None
 
     @property
-    def shallow(self) -> bool:
-        return ask(self.clone, "rev-parse", "--is-shallow-repository").strip() == "true"
+    def whole(self) -> bool:
+        """Not if the clone is shallow, or was made from a tarball."""
+        return self.subject(LINUX_ROOT) is not None
 
     def subject(self, commit: str) -> str | None:
         """None if there is no such commit, or several."""
@@ -74,6 +79,9 @@ class History:
         if odd := next((row[0] for row in rows if len(row) != 2), None):
             raise BadInput(f"{commits} has {odd[:12]}, a merge or a root, which is no patch")
         ask(self.clone, "format-patch", *PLAIN_PATCHES, f"--output-directory={folder}", span)
+        for file in folder.iterdir():
+            if not FILE_HEADER.search(file.read_bytes()):  # such as the cover letter of `b4 prep`
+                file.unlink()
         return rows[-1][1]
 
     def _candidates(self, files: Iterable[str]) -> list[str]:

@@ -124,6 +124,8 @@ def run(
     if command in ("--help", "-h"):  # Invoke takes it for the command.
         print(process.run([sys.executable, "-m", "patchbed", "--help", "run"]), end="")
         return
+    if compare and fetch:
+        raise BadInput("with --compare, each kernel would fetch over the other. Leave out --fetch.")
     from patchbed.suites.command import Command
 
     stdin = _input() if stat.S_IFMT(os.fstat(0).st_mode) in PIPE_OR_FILE else None

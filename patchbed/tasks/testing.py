@@ -153,6 +153,8 @@ def run_suite(
 
     if compare and repeat:
         raise BadInput("--compare reruns what differs by itself. Leave out --repeat or --compare.")
+    if compare and runner.settings.bpftool:
+        raise BadInput("--compare would give the base the series' bpftool. Run boot --no-bpftool")
     times = whole_number("--repeat", repeat) if repeat else 1
     kernel = running.kernel_for(c, suite, kernel)
     comparison, result, more = None, None, {}

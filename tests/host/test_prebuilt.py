@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from patchbed.build.kernel import Kernel
+from patchbed.errors import BadInput
+from patchbed.guest import initramfs
+
 RELEASE = "7.0.0-mine"
 BZIMAGE = (bytes(0x202) + b"HdrS" + bytes(8) + struct.pack("<H", 0x100)).ljust(0x300, b"\0")
 BZIMAGE += f"{RELEASE} (me@here) #1".encode()
@@ -120,3 +124,11 @@ def test_commands_run_on_it_and_a_suite_says_what_it_lacks(box):
     assert reproduce["build"].endswith(f"--kernel '{box.root}/vmlinuz'")
     for task in (["test"], ["selftests"], ["kunit"], ["gdb"], ["run", "--compare", "true"]):
         assert "needs the kernel's source and vmlinux" in box.refuses(*task)
+
+
+def test_an_initramfs_takes_no_file_from_outside_the_modules(tmp_path):
+    (folder := tmp_path / f"root/lib/modules/{RELEASE}").mkdir(parents=True)
+    (folder / "modules.dep").write_text(f"kernel/overlay.ko: {tmp_path}/secret\n")
+
+    with pytest.raises(BadInput, match="secret is not a file within"):
+        initramfs.of(Kernel(tmp_path, RELEASE, "", "x86_64"), tmp_path)

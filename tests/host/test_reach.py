@@ -35,6 +35,7 @@ endif
         ("net/core.c", ["BIG"]),
         ("net/sub/part.c", ["BIG", "GUARD", "PART"]),
         ("net/twice.S", ["ANY"]),
+        ("net/other.c", []),
         ("net/never.c", None),
         ("net/unlisted.c", None),
         ("arch/x86/pci/bus_64.c", ["PCI"]),
@@ -46,7 +47,8 @@ def test_makefiles_are_read_as_make_reads_them(tmp_path, file, options):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
 
-    makefiles = Makefiles(tmp_path, ARCHES["x86_64"], {"NET": "y"}, "ARM_ONLY".__ne__, False)
+    config = {"NET": "y", "OTHER": "m"}
+    makefiles = Makefiles(tmp_path, ARCHES["x86_64"], config, "ARM_ONLY".__ne__, False)
 
     assert makefiles.options_for(file) == options
 
@@ -78,6 +80,15 @@ def test_build_reaches_a_file_or_a_line(optional, place, granted):
 @pytest.mark.parametrize("place", ["kernel/b.c", "Makefile", "../a.c", "/etc/a.c", "kernel/a.c:x"])
 def test_only_a_source_file_of_the_tree_is_taken(optional, place):
     assert "--reach takes" in optional.refuses("build", "--reach", place)
+
+
+def test_build_refuses_what_it_cannot_reach(optional):
+    optional.replace(optional.linux / "kernel/unlisted.c", "", "int c;\n")
+    optional.release("6.12")
+    off = "--config", "CONFIG_B=n"
+
+    assert "no x86_64 config" in optional.refuses("build", "--reach", "kernel/unlisted.c")
+    assert "needs CONFIG_B" in optional.refuses("build", "--reach", "kernel/a.c:3", *off)
 
 
 def test_a_review_finds_an_error_that_the_default_config_hides(optional):

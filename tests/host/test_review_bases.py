@@ -3,6 +3,7 @@
 import pytest
 from reviews import reply, review
 
+from patchbed.source.history import OLD_BLOB
 from patchbed.source.series import Series
 from patchbed.workflows.review import subject
 
@@ -30,6 +31,7 @@ def test_a_range_is_reviewed_on_its_own_base_whatever_the_users_git_settings(box
     base = change(box, HEADER, "", "\n")
     for setting in ("diff.noprefix", "format.coverLetter", "format.useAutoBase"):
         box.git("config", setting, "true")
+    box.git("commit", "--allow-empty", "-m", "A cover letter")
     change(box, HEADER, "1", "2")
     change(box, "kernel/main.c", "", "int broken = ;\n")
 
@@ -59,3 +61,9 @@ def test_the_paths_choose_the_architecture(box, folders, chosen):
     path = box.series("mine", ["Add", *((f"arch/{name}/a.c", "", "int a;\n") for name in folders)])
 
     assert subject.architecture(Series(path), "6.12") == chosen
+
+
+def test_a_change_of_mode_does_not_take_the_next_files_blob():
+    diff = b"diff --git a/a b/a\nold mode 100644\ndiff --git a/b b/b\nindex 1234567..89abcde\n"
+
+    assert OLD_BLOB.findall(diff) == [(b"b", b"1234567")]

@@ -20,7 +20,7 @@ def found(box, name, *changes, status=0):
     return check["status"], [(one["file"], one["line"]) for one in check["findings"]]
 
 
-def test_a_fixes_tag_must_name_an_ancestor_by_its_subject(box):
+def test_a_fixes_tag_must_name_an_ancestor_by_its_subject(box, monkeypatch):
     box.commit()
     good = box.git("rev-parse", "--short=12", "HEAD").strip()
     aside = box.git("commit-tree", "-m", "aside", "HEAD^{tree}").strip()[:12]
@@ -32,13 +32,19 @@ def test_a_fixes_tag_must_name_an_ancestor_by_its_subject(box):
 
     assert problems(f'fixes: {good.upper()}\n ("change")') == ("passed", "")
     assert problems(f'Fixes: {good} ("other")') == ("failed", f'the subject of {good} is "change"')
-    assert "not an ancestor" in problems(f'Fixes: {aside} ("aside")')[1]
-    assert "no commit" in problems('Fixes: 0123456789ab ("change")')[1]
+    absent = f'Fixes: {aside} ("aside")', 'Fixes: 0123456789ab ("change")'
+    assert [problems(tag)[0] for tag in absent] == ["warned", "warned"]
+    monkeypatch.setattr("patchbed.source.history.LINUX_ROOT", good)
+    assert [problems(tag) for tag in absent] == [
+        ("failed", f"{aside} is not an ancestor of the base"),
+        ("failed", "the tree has no commit 0123456789ab"),
+    ]
 
 
 def test_a_wrong_fixes_tag_fails_a_review_but_not_on_a_tarball(box):
     box.commit()
-    box.series("mine", ['Mend\n\nFixes: 0123456789ab ("a")', ("kernel/answer.h", "1", "2")])
+    head = box.git("rev-parse", "HEAD")[:12]
+    box.series("mine", [f'Mend\n\nFixes: {head} ("other")', ("kernel/answer.h", "1", "2")])
 
     in_clone = review(box, "--series", "mine", "--source", box.linux, status=1)
 

@@ -53,6 +53,7 @@ def test_json_counts_the_runs_of_a_suite(bed):
         (["boot", "--qemu-args", '"'], "cannot split qemu_args"),
         (["boot", "--disk", "12"], "neither a file nor a size"),
         (["boot", "--memory", "lots"], "--memory must be"),
+        (["run", "--compare", "--fetch", "a", "true"], "Leave out --fetch"),
         (["boot", "--numa", "0"], "--numa must be"),
         (["watch", "--do", "kunit", "-k", "x"], "Put them inside --do"),
         (["boot", "--packages", "a;b"], "cannot be the name of a Debian package"),

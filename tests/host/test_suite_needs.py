@@ -112,3 +112,9 @@ def test_a_test_that_lacks_a_program_does_not_pass(line):
 
     assert (alone.outcome, "it calls tshark" in alone.reason) == (Outcome.SKIPPED, True)
     assert [str(leaf.outcome) for leaf in mixed.leaves] == ["skipped", "failed", "failed"]
+
+
+def test_a_resumed_run_cannot_vouch_for_leaks(bed):
+    bed.build()
+
+    assert "leave out --resume" in bed.refuses(*DEMO, "--leaks", "--resume")

@@ -106,7 +106,7 @@ def test_trouble_between_two_runs_fails_the_second(buggy, kind):
 def test_selftests(buggy, test, kind):
     arguments = "selftests", "--collection", "buggy", "--only", test
 
-    outcome = buggy.invoke(*arguments, status=KINDS[kind][0], hang_timeout=8)
+    outcome = buggy.invoke(*arguments, status=KINDS[kind][0], timeout=900, hang_timeout=8)
 
     assert re.search(KINDS[kind][1], outcome.stdout + outcome.stderr)
 

@@ -5,8 +5,9 @@ src := $(FOLDER)
 obj := $(FOLDER)
 include $(firstword $(wildcard $(src)/Kbuild $(src)/Makefile))
 
-goals := $(obj-y) $(lib-y) $(if $(filter .,$(src)),$(core-y) $(drivers-y) $(libs-y))
-$(info listed: $(goals) $(foreach o,$(filter %.o,$(goals)),$($(o:.o=-y)) $($(o:.o=-objs))))
+goals := $(obj-y) $(obj-m) $(lib-y) $(if $(filter .,$(src)),$(core-y) $(drivers-y) $(libs-y))
+parts := $(foreach o,$(filter %.o,$(goals)),$($(o:.o=-y)) $($(o:.o=-m)) $($(o:.o=-objs)))
+$(info listed: $(goals) $(parts))
 $(info read: $(MAKEFILE_LIST))
 
 .DEFAULT_GOAL := nothing

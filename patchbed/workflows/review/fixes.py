@@ -13,21 +13,17 @@ def check(message: str, history: History | None) -> list[Check]:
     """There is no check without history. checkpatch judges the tag's form."""
     if not history or not (tags := TAG.findall(message)):
         return []
-    problems = (_problem(commit.lower(), rest, history) for commit, rest in tags)
-    if not (findings := tuple(map(Finding, filter(None, problems)))):
+    wrong, absent = [], []
+    for commit, rest in ((commit.lower(), " ".join(rest.split())) for commit, rest in tags):
+        if (subject := history.subject(commit)) is None:
+            absent.append(Finding(f"the tree has no commit {commit}"))
+        elif " ".join(subject.split()) not in rest:
+            wrong.append(Finding(f'the subject of {commit} is "{subject}"'))
+        elif not history.has_ancestor(commit):
+            absent.append(Finding(f"{commit} is not an ancestor of the base"))
+    if not (findings := (*wrong, *absent)):
         return [Check(NAME, Status.PASSED, "each tag names an ancestor, by its subject")]
-    if history.shallow:
-        return [Check(NAME, Status.WARNED, "the clone is shallow, and may lack them", findings)]
-    return [
-        Check(NAME, Status.FAILED, counted(len(findings), "wrong tag"), findings, Culprit.SERIES)
-    ]
-
-
-def _problem(commit: str, rest: str, history: History) -> str | None:
-    if (subject := history.subject(commit)) is None:
-        return f"the tree has no commit {commit}"
-    if not history.has_ancestor(commit):
-        return f"{commit} is not an ancestor of the base"
-    if " ".join(subject.split()) not in " ".join(rest.split()):
-        return f'the subject of {commit} is "{subject}"'
-    return None
+    if not (wrong or history.whole):
+        return [Check(NAME, Status.WARNED, "the clone has only part of the history", findings)]
+    reason = counted(len(findings), "wrong tag")
+    return [Check(NAME, Status.FAILED, reason, findings, Culprit.SERIES)]
