@@ -83,6 +83,8 @@ def _suite(
         own = Case(name, Outcome.FAILED, "some of its results are missing", log)
     elif True in ends and not any(case.outcome.bad for case in subtests):
         own = Case(name, Outcome.FAILED, "the suite's own result is not ok", log)
+    elif not subtests and outcomes == {Outcome.SKIPPED}:
+        own = Case(name, Outcome.SKIPPED, "the whole suite is skipped", log)
     else:
         own = Case(name, overall({outcome for outcome in outcomes if outcome}), log=log)
 
