@@ -49,8 +49,10 @@ def annotate_outside(text: str, kernel: Kernel, modules: Mapping[Path, Path]) ->
         return text
 
     def in_folder(module: Path, name: str) -> str:
-        own = modules[module] / name.removeprefix(f"{OUTSIDE_MODULES}/")
-        return str(own) if own.is_file() else name
+        """addr2line may give that folder twice. The kernel's headers have their full paths."""
+        _, ours, rest = name.rpartition(f"{OUTSIDE_MODULES}/")
+        in_tree = name.removeprefix(f"{kernel.tree.repo.checkout}/")
+        return str(modules[module] / rest) if ours else in_tree
 
     return _annotated(text, kernel, _by_name(modules), in_folder)
 
