@@ -40,6 +40,7 @@ class Archive:
         options = [
             *("--variant=extract", "--mode=chrootless", "--skip=check/chrootless"),
             f"--keyring={self.keyring}",
+            *(f"--aptopt={line}" for line in _hosts_setting("Acquire::Check-Valid-Until")),
             f"--include={','.join(packages)}",
             *([f"--architectures={arch.debian}"] if arch else []),
             *(f"--extract-hook={_extract_alone(package)}" for package in alone),
@@ -49,6 +50,11 @@ class Archive:
         for name in IN_USR:  # Packages put their files in /usr, and count on these links.
             if (root / "usr" / name).exists() and not (root / name).exists():
                 (root / name).symlink_to(f"usr/{name}")
+
+
+def _hosts_setting(name: str) -> list[str]:
+    """mmdebstrap ignores the host's apt.conf, which may say that its mirror is a snapshot."""
+    return process.run(["apt-config", "dump", name]).splitlines()
 
 
 def _extract_alone(package: str) -> str:
