@@ -126,7 +126,7 @@ class Debian(Server):
         return deb
 
 
-def write_suite(archive, suite, stanzas, signer, signed_by="archive"):
+def write_suite(archive, suite, stanzas, signer, signed_by="archive", headers=""):
     """Add packages to a suite's index."""
     folder, name = archive / "dists" / suite, "main/binary-amd64/Packages"
     (index := folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -134,7 +134,7 @@ def write_suite(archive, suite, stanzas, signer, signed_by="archive"):
         file.write(stanzas)
     release = folder / "Release"
     release.write_text(
-        f"Suite: {suite}\nDate: Thu, 01 Jan 2015 00:00:00 UTC\nComponents: main\n"
+        f"Suite: {suite}\nDate: Thu, 01 Jan 2015 00:00:00 UTC\nComponents: main\n{headers}"
         f"Architectures: amd64\nSHA256:\n {sha256(index)} {index.stat().st_size} {name}\n"
     )
     if signed_by:

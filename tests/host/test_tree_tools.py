@@ -41,14 +41,14 @@ def publish(tmp_path, monkeypatch, signer):
     loader = next(Path("/usr/lib").glob(f"{os.uname().machine}-linux-gnu/ld-linux-*"))
     libc = {path.relative_to("/"): path for path in (loader, loader.with_name("libc.so.6"))}
 
-    def add(suite, name, text):
+    def add(suite, name, text, **release):
         folder = tmp_path / "debian" / suite
         folder.mkdir(parents=True)
         source = f'#include <stdio.h>\nint main(void) {{ puts("{text}"); }}'
         subprocess.run(["gcc", "-xc", "-", "-o", folder / "a"], input=source.encode(), check=True)
         index = package(folder, name, {f"usr/bin/{name}": folder / "a"}, "Depends: libc6\n")
         index += package(folder, "libc6", libc)
-        archives.write_suite(tmp_path / "debian", suite, index, signer)
+        archives.write_suite(tmp_path / "debian", suite, index, signer, **release)
 
     return add
 
@@ -100,6 +100,19 @@ def test_the_next_suite_is_tried_and_then_the_user_is_told(box, publish):
     assert outcome.status == 3
     assert "needs pahole 8.7" in outcome.err
     assert "Debian has none that is new enough" in outcome.err
+
+
+def test_an_expired_archive_is_taken_only_where_the_hosts_apt_takes_it(box, publish, monkeypatch):
+    publish("trixie", "pahole", "v8.5", headers="Valid-Until: Fri, 02 Jan 2015 00:00:00 UTC\n")
+    ask_for_pahole(box, "8.5")
+
+    def build(check):
+        text = f'Dir::Etc::parts "/dev/null"; Acquire::Check-Valid-Until "{check}";\n'
+        monkeypatch.setenv("APT_CONFIG", str(box.write("apt.conf", text)))
+        return box.invoke("build")
+
+    assert "is expired" in build("true").err
+    assert build("false").status == 0
 
 
 def test_an_archive_out_of_reach_is_the_hosts_fault(box, publish):

@@ -34,6 +34,7 @@ def check(step: Step, builder: Builder, *, base: Tree, signed: bool) -> list[Che
         return []
     confined = builder.confines(step.after)
     options = ["--strict", "--terse", "--showfile", *([] if signed else ["--no-signoff"])]
+    options += ["--ignore=UNKNOWN_COMMIT_ID"]  # It sees no history here. fixes.py does.
 
     def fill(entry: Path) -> None:
         mail = os.fsencode(commits.as_mail(repo, step.commit))
