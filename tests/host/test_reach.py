@@ -66,7 +66,7 @@ def optional(box):
 @pytest.mark.parametrize(
     ("place", "granted"),
     [
-        ("kernel/main.c", set()),
+        ("kernel/answer.h", set()),
         ("./kernel/a.h", {"FPROBE", "MODULES"}),
         ("kernel/a.c:3", {"FPROBE", "MODULES", "B"}),
     ],

@@ -33,7 +33,7 @@ def test_run_help_is_help(box):
     ("arguments", "cause"),
     [
         ("build --base 5.99", "unknown base '5.99': no archive has it"),
-        ("build --arch mips", "unknown architecture 'mips'. Known: arm64, x86_64"),
+        ("build --arch mips", "unknown architecture 'mips'. Known: arm64, riscv64, x86_64"),
         ("build --series nope", "unknown series 'nope'"),
         ("build --profile nope", "unknown profile 'nope'"),
         ("build --ref main", "--ref needs --source"),
