@@ -14,6 +14,12 @@ from patchbed.errors import BadInput
 from patchbed.toolchain import Toolchain
 
 NAME = "compile_commands.json"
+# Of what clang makes of flags and a config that are gcc's.
+QUIET = (
+    "-Wno-unknown-warning-option",
+    "-Wno-ignored-optimization-argument",
+    "-Wno-duplicate-decl-specifier",
+)
 REFUSED = re.compile(r"error: (?:unknown argument:?|unsupported option|unknown target ABI) '(.*?)'")
 
 
@@ -48,12 +54,7 @@ def of(kernel: Build, builder: Builder) -> tuple[Path, list[dict[str, Any]]]:
             {
                 "directory": str(kbuild.objects),
                 "file": file if generated else str(top / Path(file).relative_to(kbuild.source)),
-                "arguments": [
-                    clang,
-                    target,
-                    "-Wno-unknown-warning-option",
-                    *map(in_users_tree, kept),
-                ],
+                "arguments": [clang, target, *map(in_users_tree, kept), *QUIET],
             }
         )
     return top, commands
