@@ -21,6 +21,7 @@ class Arch:
     tcg_cpu: str
     tcg_has_pmu: bool
     clock_settime: int = 112  # the system call, which most architectures number alike
+    finds_last_disk_first: bool = False  # That is how QEMU's board lists them.
 
     @property
     def triple(self) -> str:
@@ -62,6 +63,7 @@ ARCHES = {
             virtio_bus="device",
             tcg_cpu="cortex-a57",
             tcg_has_pmu=True,
+            finds_last_disk_first=True,
         ),
         Arch(
             name="riscv64",

@@ -4,6 +4,8 @@ The files come from git and not from the checkout, which another build may switc
 """
 
 import functools
+import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -104,6 +106,8 @@ class SelftestBuilder:
             "CCACHE_NOHASHDIR": "1",
             "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
         }
+        if not self.kernel.confined:  # Our own Python has the modules that the tree's ynl imports.
+            shared["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         make = Make(
             "selftests",
             cwd=sandbox.inside(scratch, folder),

@@ -15,8 +15,11 @@ from patchbed.suites.selftests import objects, packages, transcript, treefiles
 from patchbed.suites.selftests.builder import SELFTESTS, SHARED, SelftestBuilder
 from patchbed.suites.selftests.collection import SelftestCollection
 
-# A collection may use any other's files. The networking ones also use the netlink specs.
-SOURCES = (*SHARED, SELFTESTS, "scripts/subarch.include", "tools/net", "Documentation/netlink")
+# A collection may use any other's files. The networking ones also build libbpf and ynl.
+SOURCES = (
+    *(*SHARED, SELFTESTS, "scripts/subarch.include"),
+    *("scripts/bpf_doc.py", "tools/net", "Documentation/netlink"),
+)
 RUNNER, LIST = "run_kselftest.sh", "kselftest-list.txt"
 DEFAULT_TIMEOUT = re.compile(r"\bkselftest_default_timeout=(\d+)")
 
