@@ -36,6 +36,8 @@ def patched(base):
         *((name, "", "DEBUG_INFO_BTF") for name in arch.ARCHES),
         ("x86_64", "debug", "KASAN"),
         ("x86_64", "selftests", "BPF_LSM"),
+        pytest.param("x86_64", "net", "NET_SCH_NETEM", marks=pytest.mark.long),
+        pytest.param("x86_64", "mm", "ACPI_NUMA", marks=pytest.mark.long),
     ],
 )
 def test_it_applies_and_configures(base, patched, name, profile, option):

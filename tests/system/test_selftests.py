@@ -61,3 +61,15 @@ def test_a_run_outlives_a_hang_a_panic_and_an_interruption(rough):
         ("reads", "passed"),
     ]
     assert tests[0]["log"].split() == log.split()[1:]  # A second run would have another UUID.
+
+
+@pytest.mark.long
+def test_the_net_collection_builds_and_its_guest_has_what_it_calls(other_user):
+    other_user.invoke("build", "--base", "7.3", timeout=3600)
+    command = "selftests", "--collection", "net", "--no-build", "--only", "reuseport_bpf"
+
+    result = other_user.invoke(*command, status=1, timeout=1800)
+
+    assert "reuseport_bpf may need CONFIG_IPV6=y" in result.stderr
+    report = (other_user.root / "build/results/selftests/reproduce.json").read_text()
+    assert {"jq", "socat", "tcpdump"} <= {*json.loads(report)["guest"]["packages"]}

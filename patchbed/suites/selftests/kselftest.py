@@ -17,8 +17,9 @@ from patchbed.suites.selftests.collection import SelftestCollection
 
 # A collection may use any other's files. The networking ones also build libbpf and ynl.
 SOURCES = (
-    *(*SHARED, SELFTESTS, "scripts/subarch.include"),
-    *("scripts/bpf_doc.py", "tools/net", "Documentation/netlink"),
+    *(*SHARED, SELFTESTS, "scripts/subarch.include", "mm/gup_test.h"),
+    *("scripts/bpf_doc.py", "include/uapi", "tools/net", "Documentation/netlink"),
+    "MAINTAINERS",  # ynl finds the top of the tree by it, and without it would search for ever.
 )
 RUNNER, LIST = "run_kselftest.sh", "kselftest-list.txt"
 DEFAULT_TIMEOUT = re.compile(r"\bkselftest_default_timeout=(\d+)")

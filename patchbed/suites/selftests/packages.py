@@ -40,6 +40,7 @@ PROGRAMS = {
     "socat": "socat",
     "tcpdump": "tcpdump",
     "traceroute": "traceroute traceroute6",
+    "udev": "udevadm",
     "uuid-runtime": "uuidgen",
     "xfsprogs": "mkfs.xfs",
 }
