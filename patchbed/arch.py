@@ -17,11 +17,10 @@ class Arch:
     qemu_package: str  # Debian's
     console: str
     early_console: str
-    virtio_bus: str  # the suffix of QEMU's virtio devices
+    virtio_bus: str  # the suffix of QEMU's virtio devices, as virtme-ng has it for the root
     tcg_cpu: str
     tcg_has_pmu: bool
     clock_settime: int = 112  # the system call, which most architectures number alike
-    finds_last_disk_first: bool = False  # That is how QEMU's board lists them.
 
     @property
     def triple(self) -> str:
@@ -63,7 +62,6 @@ ARCHES = {
             virtio_bus="device",
             tcg_cpu="cortex-a57",
             tcg_has_pmu=True,
-            finds_last_disk_first=True,
         ),
         Arch(
             name="riscv64",
@@ -75,7 +73,7 @@ ARCHES = {
             qemu_package="qemu-system-misc",
             console="ttyS0",
             early_console="earlycon=uart8250,mmio,0x10000000",
-            virtio_bus="device",
+            virtio_bus="pci",
             tcg_cpu="rv64",
             tcg_has_pmu=False,
         ),

@@ -50,7 +50,7 @@ def of(settings: VmSettings) -> list[Disk]:
 def devices(arch: Arch, settings: VmSettings) -> list[str]:
     """What the kernel calls the root, the payload, and then each further disk."""
     names = [f"vd{chr(ord('a') + number)}" for number in range(2 + len(of(settings)))]
-    return names[::-1] if arch.finds_last_disk_first else names
+    return names[::-1] if arch.virtio_bus == "device" else names  # It finds MMIO's last first.
 
 
 def bytes_in(size: re.Match[str]) -> int:
