@@ -74,7 +74,7 @@ ARCHES = {
             console="ttyS0",
             early_console="earlycon=uart8250,mmio,0x10000000",
             virtio_bus="pci",
-            tcg_cpu="rv64",
+            tcg_cpu="rv64,sstc=false",  # With it, timers stop for Linux 7.3 under QEMU 7.2.
             tcg_has_pmu=False,
         ),
     )

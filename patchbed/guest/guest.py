@@ -197,7 +197,9 @@ class Guest:
     def wait(self, milliseconds: int) -> None:
         """Let time pass by the guest's own clock, so that its timers have fired by the end."""
         if milliseconds:
-            self.execute(f"busybox usleep {milliseconds * 1000}", _discard, _discard)
+            seconds = milliseconds / 1000 + self.settings.hang_timeout  # Its timers may be dead.
+            with self.ssh.deadline(seconds, "a sleep in the guest"):
+                self.execute(f"busybox usleep {milliseconds * 1000}", _discard, _discard)
 
     def _kill(self, folder: str) -> None:
         """End the command that stream() started in a folder, without waiting long for that."""
