@@ -140,8 +140,8 @@ class Builder:
         repo, toolchain = tree.repo, self.toolchain
         name = "-".join(filter(None, [OBJECTS, toolchain.arch.name, toolchain.name]))
         layers = Layers.of(self.config, tree, toolchain.arch)
-        kinds = {self.config.profile: True, "whole": layers.whole, "suite": self.config.for_suite}
-        objects = repo.checkout / "-".join([name, *(k for k, it in kinds.items() if k and it)])
+        kinds = "whole" if layers.whole else "", "suite" if self.config.for_suite else ""
+        objects = repo.checkout / "-".join(filter(None, [name, self.config.profile, *kinds]))
         if self.confines(tree):
             sandbox.require()
         tools = (tree_tools.pahole(tree, self.debian, self.progress),)

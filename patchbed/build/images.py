@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed.arch import ARCHES, Arch
+from patchbed.build.config_files import GZIP
 from patchbed.errors import BadInput
 
 MAX_BYTES = 512 << 20
-GZIP = b"\x1f\x8b"
 X86_VERSION = 0x20E  # in the setup header: where the version string is, less 0x200
 ZBOOT = struct.Struct("<4x4sII8x4s")  # EFI's wrapper: its magic, the payload's place, its packer
 BANNER = re.compile(rb"Linux version (\d\S*) \(")

@@ -17,7 +17,8 @@ from patchbed.source.tree import Tree
 
 RECIPE = 2  # Raise it when the same lines should give other options.
 Places = Mapping[str, Sequence[int]]  # lines, by file
-PLAIN_PATH = re.compile(r"\w[\w./+,-]*")  # make would take any other for something else.
+# make would take any other name for an option, a variable or several targets.
+PLAIN_PATH = re.compile(r"\w[\w./+,-]*")
 
 
 def parse(texts: Iterable[str], tree: Tree) -> Places:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.build.kernel import Kernel
-from patchbed.render import render
 
 # Those of the guest's own modules that it needs before it has a modprobe, or that nothing asks for.
 DRIVERS = "virtio_pci", "virtio_mmio", "virtio_blk", "squashfs", "overlay", "virtio_net"
@@ -15,6 +14,8 @@ def of(kernel: Kernel, root: Path) -> Path | None:
     folder = kernel.modules / "lib/modules" / kernel.release
     if not (modules := _in_order(folder)):
         return None
+    from patchbed.render import render  # Every task imports this module, and Jinja is slow.
+
     init = render("initramfs.sh.j2", modules=[path.name for path in modules])
 
     def fill(entry: Path) -> None:

@@ -1,9 +1,9 @@
 """One patch that has applied, with the trees before and after it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from patchbed.build.reach import PLAIN_PATH
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.workflows.review.model import PatchReview
@@ -25,8 +25,7 @@ class Step:
         return [
             name
             for name in names
-            # make would take any other name for an option, a variable or several targets.
-            if re.fullmatch(r"\w[\w./+,-]*", name)
+            if PLAIN_PATH.fullmatch(name)
             and name.endswith(suffixes)
             and not name.startswith(NOT_THE_KERNEL)
         ]
