@@ -12,8 +12,8 @@ from patchbed.source.tree import Tree
 from patchbed.workspace import is_kernel_tree
 
 MAX_BYTES = 16 << 20
-HEADER = re.compile(r"^# Linux/(\w+) .*Kernel Configuration", re.MULTILINE)
-GENERATED = re.compile(r"^# Automatically generated (file; DO NOT EDIT|make config)", re.MULTILINE)
+HEADER = re.compile(r"^#\sLinux/(\w+)\s.*Kernel\sConfiguration", re.MULTILINE)
+GENERATED = re.compile(r"^#\sAutomatically\sgenerated\s(file;|make\sconfig)", re.MULTILINE)
 IN_TREES = re.compile(r"(arch/\w+|kernel)/configs/.*|tools/testing/.*|.*\.kunitconfig")
 GZIP = b"\x1f\x8b"
 

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from patchbed import cache
 from patchbed.build import dependencies, fragments, refusals
@@ -21,33 +21,40 @@ ONLY_CODE = re.compile(r"(?!scripts/).*\.[chS]")
 
 
 def configure(kbuild: Kbuild, layers: Layers, tree: Tree) -> None:
-    """Work out the config in a trial file. Replace .config only if that is good, and differs.
+    """Work out the config in a trial file. Replace .config only if that is good, and differs."""
 
-    Kconfig takes seconds, so its last answer is reused if only code has changed.
-    """
-
-    def fingerprint() -> str:
-        paths = map(kbuild.file, ("trial", NOTES))
-        answer = [path.exists() and path.read_bytes() for path in paths]
-        return cache.digest(repr(layers), kbuild.toolchain.variables, answer)
-
-    note = f"configured{kbuild.name}"
-    earlier, _, then = (tree.repo.recall(note) or "").partition(" ")
-    if then != fingerprint() or not _only_code_differs(tree, earlier):
-        notes = _Trial(kbuild, layers).run()
+    def work_out() -> None:
+        notes = _Trial(kbuild, layers, tree).run()
         kbuild.file(NOTES).write_bytes(os.fsencode(_lines(notes)))
-    tree.repo.remember(note, f"{tree.id} {fingerprint()}")
+
+    _unless_known(kbuild, tree, repr(layers), ["trial", NOTES], work_out)
     # Only now, since make may have put links in their place.
     trial, current = kbuild.file("trial"), kbuild.file(".config")
     if not current.exists() or current.read_bytes() != trial.read_bytes():
         current.write_bytes(trial.read_bytes())
 
 
+def _unless_known(
+    kbuild: Kbuild, tree: Tree, question: str, answer: Sequence[str], ask: Callable[[], None]
+) -> None:
+    """Kconfig takes seconds, so the files of its last answer stay if only code has changed."""
+
+    def fingerprint() -> str:
+        texts = [path.exists() and path.read_bytes() for path in map(kbuild.file, answer)]
+        return cache.digest(question, kbuild.toolchain.variables, texts)
+
+    note = f"{answer[0]}{kbuild.name}"
+    earlier, _, then = (tree.repo.recall(note) or "").partition(" ")
+    if then != fingerprint() or not _only_code_differs(tree, earlier):
+        ask()
+    tree.repo.remember(note, f"{tree.id} {fingerprint()}")
+
+
 class _Trial:
     """Asks Kconfig, adds what the refused options depend on, and asks again."""
 
-    def __init__(self, kbuild: Kbuild, layers: Layers) -> None:
-        self._kbuild, self._layers = kbuild, layers
+    def __init__(self, kbuild: Kbuild, layers: Layers, tree: Tree) -> None:
+        self._kbuild, self._layers, self._tree = kbuild, layers, tree
         self._added: dict[str, Option] = {}
         self._at_first: Mapping[str, str] = {}
         self._final: Mapping[str, str] = {}
@@ -55,14 +62,25 @@ class _Trial:
     def run(self) -> list[str]:
         """Return the notes, or raise BadInput if a required option cannot be had."""
         kbuild, layers = self._kbuild, self._layers
-        kbuild.file("wanted").write_bytes(os.fsencode(_lines([layers.preamble, *layers.first])))
-        self._ask(f"KCONFIG_ALLCONFIG={kbuild.objects / 'wanted'}", layers.start)
-        self._at_first, start = self._final, kbuild.file("trial").read_bytes()
+        wanted = _lines([layers.preamble, *layers.first])
+
+        def ask_for_the_first() -> None:
+            kbuild.file("wanted").write_bytes(os.fsencode(wanted))
+            files = (
+                f"KCONFIG_ALLCONFIG={kbuild.objects}/wanted",
+                f"KCONFIG_CONFIG={kbuild.objects}/first",
+            )
+            kbuild.make(*files, layers.start)
+
+        _unless_known(kbuild, self._tree, layers.start + wanted, ["first"], ask_for_the_first)
+        kbuild.file("trial").write_bytes(start := kbuild.file("first").read_bytes())
+        self._at_first = self._final = fragments.values(kbuild.file("trial"))
 
         def ask_for_the_rest() -> None:
             if rest := _lines([*layers.later, *self._added.values()]):
                 kbuild.file("trial").write_bytes(start + os.fsencode(rest))
-                self._ask("olddefconfig")
+                kbuild.make(f"KCONFIG_CONFIG={kbuild.objects}/trial", "olddefconfig")
+                self._final = fragments.values(kbuild.file("trial"))
 
         ask_for_the_rest()
         for _ in range(ROUNDS):
@@ -74,10 +92,6 @@ class _Trial:
     @functools.cached_property
     def _kconfig(self) -> Kconfig:
         return Kconfig(self._kbuild.source, self._kbuild.toolchain.arch)
-
-    def _ask(self, *arguments: str) -> None:
-        self._kbuild.make(f"KCONFIG_CONFIG={self._kbuild.objects / 'trial'}", *arguments)
-        self._final = fragments.values(self._kbuild.file("trial"))
 
     def _refused(self) -> list[Option]:
         """A tree may have renamed or dropped a shipped option. The boot shows if that matters."""

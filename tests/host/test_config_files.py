@@ -27,8 +27,13 @@ def not_granted(outcome):
 
 @pytest.mark.parametrize(
     "content",
-    [WHOLE, "\ufeff" + WHOLE.replace("\n", "\r\n"), gzip.compress(WHOLE.encode())],
-    ids=["plain", "windows", "gzipped"],
+    [
+        WHOLE,
+        "\ufeff" + WHOLE.replace("\n", "\r\n"),
+        gzip.compress(WHOLE.encode()),
+        WHOLE.replace(" ", "\xa0"),
+    ],
+    ids=["plain", "windows", "gzipped", "from a web page"],
 )
 def test_a_whole_config_replaces_ours_but_for_what_the_guest_needs(box, content):
     box.write("kernel-config/x86_64.config", "CONFIG_MODULES=y\n")
