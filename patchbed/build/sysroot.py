@@ -69,7 +69,8 @@ class Sysroot:
         """For the Makefiles under a kernel's tools/."""
         binutils = Toolchain(self.arch)
         return [
-            f"ARCH={self.arch.srcarch}",
+            # They differ in what they call the host's, and silently build less under another name.
+            *([] if self.arch.native else [f"ARCH={self.arch.srcarch}"]),
             f"CC=ccache {' '.join(self.gcc)}",
             f"CLANG=ccache {' '.join(self.clang)}",
             *(f"{name.upper()}={binutils.binutil(name)}" for name in ("ar", "ld", "objcopy")),

@@ -118,3 +118,22 @@ def test_a_resumed_run_cannot_vouch_for_leaks(bed):
     bed.build()
 
     assert "leave out --resume" in bed.refuses(*DEMO, "--leaks", "--resume")
+
+
+def test_a_collection_gets_the_kernels_headers_that_it_includes(bed):
+    demo = bed.linux / "tools/testing/selftests/demo"
+    bed.replace(demo / "a.c", "", '#include <lib/a.h>\n#include "../../../../kernel/answer.h"\n')
+    bed.replace(bed.linux / "lib/a.h", "", "int a;\n")
+    bed.replace(demo / "Makefile", "install:\n", "install:\n\tgcc -I../../../.. -c a.c\n")
+    bed.release("6.12")
+
+    assert bed.invoke("build", *DEMO).status == 0
+
+
+def test_a_test_that_plans_no_case_does_not_pass(bed):
+    bed.replace(bed.linux / "tools/testing/selftests/demo/second", "true", "echo 1..0")
+    bed.release("6.12")
+
+    tests = json.loads(bed.invoke("build", *DEMO, "--json").out)["tests"]
+
+    assert [test["outcome"] for test in tests] == ["passed", "skipped"]

@@ -73,3 +73,17 @@ def test_the_net_collection_builds_and_its_guest_has_what_it_calls(other_user):
     assert "reuseport_bpf may need CONFIG_IPV6=y" in result.stderr
     report = (other_user.root / "build/results/selftests/reproduce.json").read_text()
     assert {"jq", "socat", "tcpdump"} <= {*json.loads(report)["guest"]["packages"]}
+
+
+@pytest.mark.long
+def test_the_mm_collection_has_all_its_programs_and_may_give_its_plan_last(other_user):
+    other_user.invoke("build", "--base", "7.3", timeout=3600)
+    only = "ksft_hugevm.sh,ksft_madv_populate.sh"
+    command = "selftests", "--collection", "mm", "--no-build", "--only", only, "--json"
+
+    tests = json.loads(other_user.invoke(*command, timeout=1800).stdout)["tests"]
+
+    assert [[one["name"].partition("/")[2] for one in test["subtests"]] for test in tests] == [
+        ["va_high_addr_switch.sh"],
+        ["madv_populate"],
+    ]

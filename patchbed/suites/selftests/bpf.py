@@ -82,7 +82,6 @@ class Bpf(SelftestCollection):
         return self._sources.code(test)
 
     def made_of(self, files: Collection[str]) -> list[str]:
-        """The tests that any of these files of the tree goes into."""
         paths = {self._sources.root / file for file in files}
         return [test for test in self.tests if paths.intersection(self._sources.files(test))]
 

@@ -2,11 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
 
 from patchbed.run.report import Case
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared
 from patchbed.settings import VmSettings
+from patchbed.source.tree import Tree
+from patchbed.suites.selftests.builder import SELFTESTS
+
+BPF = "bpf"
+
+
+def collection_of(tree: Tree, file: str) -> str | None:
+    """The innermost one that a file of the tree is in."""
+    path = PurePosixPath(file)
+    if not path.is_relative_to(SELFTESTS):
+        return None
+    folders = list(map(str, path.relative_to(SELFTESTS).parents))[:-1]
+    if BPF in folders:
+        return BPF
+    makefiles = {name: f"{SELFTESTS}/{name}/Makefile" for name in folders}
+    return next((n for n in folders if "lib.mk" in tree.repo.read(tree.id, makefiles[n])), None)
 
 
 class SelftestCollection(ABC):
@@ -22,6 +39,10 @@ class SelftestCollection(ABC):
     def packages(self) -> Sequence[str]:
         """Those of Debian's that it needs, beyond what every guest has."""
         return ()
+
+    @abstractmethod
+    def made_of(self, files: Collection[str]) -> list[str]:
+        """The tests that any of these files of the tree goes into."""
 
     @abstractmethod
     def build(self, tests: Collection[str]) -> Prepared: ...

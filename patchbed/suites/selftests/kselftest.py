@@ -1,5 +1,6 @@
 """The collections other than BPF, installed and run as the tree's own Makefile and runner do."""
 
+import os
 import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
@@ -17,16 +18,19 @@ from patchbed.suites.selftests.collection import SelftestCollection
 
 # A collection may use any other's files. The networking ones also build libbpf and ynl.
 SOURCES = (
-    *(*SHARED, SELFTESTS, "scripts/subarch.include", "mm/gup_test.h"),
+    *(*SHARED, SELFTESTS, "scripts/subarch.include", "samples/check-exec"),
     *("scripts/bpf_doc.py", "include/uapi", "tools/net", "Documentation/netlink"),
     "MAINTAINERS",  # ynl finds the top of the tree by it, and without it would search for ever.
 )
 RUNNER, LIST = "run_kselftest.sh", "kselftest-list.txt"
+INCLUDE = re.compile(r'#\s*include\s*[<"]([\w./-]+/[\w.-]+)[>"]')
+MOST_USERS = 3  # of a helper
 DEFAULT_TIMEOUT = re.compile(r"\bkselftest_default_timeout=(\d+)")
 
 # What kselftest/runner.sh prints around a test's own lines, each of which it begins with "# ".
 HEADER = re.compile(r"^# selftests: .*\n", re.MULTILINE)
 RESULT = re.compile(r"^(not ok|ok) \d+ selftests: [^#\n]*(?:# *(.*))?$", re.MULTILINE)
+EMPTY_PLAN = re.compile(r"^1\.\.0\b", re.MULTILINE)
 
 # ksft_test_result_skip() prints "ok 3 # SKIP why", and KUnit's parser needs a name there.
 UNNAMED = re.compile(r"^( *(?:not )?ok (\d+))(?: +(?=#)| *$)", re.MULTILINE)
@@ -37,7 +41,7 @@ class Kselftest(SelftestCollection):
 
     def __init__(self, builder: SelftestBuilder, name: str) -> None:
         self._builder, self._name = builder, name
-        self._sources = builder.export(SOURCES)
+        self._sources = builder.export([*SOURCES, *_borrowed(builder.export(SOURCES), name)])
         self._folder = self._sources / SELFTESTS / name
         self._installed = self._install() / "files"
 
@@ -46,6 +50,17 @@ class Kselftest(SelftestCollection):
         return [
             line.partition(":")[2] for line in (self._installed / LIST).read_text().splitlines()
         ]
+
+    def made_of(self, files: Collection[str]) -> list[str]:
+        """For a helper or a header, that is a few of the tests that name it."""
+        found, tests = [], self.tests
+        for path in (self._sources / file for file in files):
+            if own := [test for test in tests if path in self._paths(test)]:
+                found += own
+            elif path.suffix in (".c", ".h", ".sh", ".py"):
+                name = re.compile(rf"\b{re.escape(path.name.removesuffix('.c'))}\b")
+                found += [test for test in tests if name.search(self.source(test))][:MOST_USERS]
+        return list(dict.fromkeys(found))
 
     def build(self, tests: Collection[str]) -> Prepared:
         return Prepared({path.name: path for path in self._installed.iterdir()})
@@ -76,8 +91,10 @@ class Kselftest(SelftestCollection):
         return packages.called_by(files)
 
     def source(self, test: str) -> str:
-        paths = self._folder / test, self._folder / f"{test}.c"
-        return "".join(treefiles.text(self._sources, path) for path in paths)
+        return "".join(treefiles.text(self._sources, path) for path in self._paths(test))
+
+    def _paths(self, test: str) -> list[Path]:
+        return [self._folder / test, self._folder / f"{test}.c"]
 
     def _own_timeout(self) -> int:
         """From the collection's `settings` file, or else the runner's default. 0 means none."""
@@ -91,6 +108,8 @@ class Kselftest(SelftestCollection):
             Case(f"{test}/{name}", outcome, *_reason_and_log(name, outcome, log))
             for name, outcome in self._parse_ktap(log)
         )
+        if own is Outcome.PASSED and not subtests and EMPTY_PLAN.search(log):
+            return Case(test, Outcome.SKIPPED, "its plan has no case", log)
         outcomes = {subtest.outcome for subtest in subtests}
         if outcomes and own in (Outcome.PASSED, transcript.overall(outcomes)):
             case = Case(test, transcript.overall(outcomes), log=log, subtests=subtests)
@@ -120,7 +139,7 @@ class Kselftest(SelftestCollection):
             listed = (line for line in printed.splitlines() if line.startswith(f"{self._name}:"))
             (entry / "files" / LIST).write_text("".join(f"{line}\n" for line in listed))
 
-        key = [RUNNER, self._name, self._sources.name, headers]
+        key = [RUNNER, self._name, self._sources.name, headers, builder.sysroot.make_variables()]
         return builder.made(f"the {self._name} selftests", key, make)
 
     def _libraries(self, scratch: Path) -> list[str]:
@@ -135,7 +154,10 @@ class Kselftest(SelftestCollection):
         """The parser also tells of each result that it misses. The exit status judges those."""
         if re.search(r"^K?TAP version", log, re.MULTILINE):
             results = ktap.parse(self._builder.kernel, _with_names(log))
-            yield from (("/".join(one.path), one.outcome) for one in results if one.outcome)
+            named = (
+                one for one in results if one.path[-1]
+            )  # It makes one up for a plan at the end.
+            yield from (("/".join(one.path), one.outcome) for one in named if one.outcome)
 
 
 class Ftrace(Kselftest):
@@ -155,8 +177,19 @@ class Ftrace(Kselftest):
         own = Outcome.FAILED if output.status else Outcome.PASSED
         return self._with_subtests(test, own, output.text)
 
-    def source(self, test: str) -> str:
-        return super().source(f"test.d/{test}.tc")
+    def _paths(self, test: str) -> list[Path]:
+        return [self._folder / f"test.d/{test}.tc"]
+
+
+def _borrowed(sources: Path, collection: str) -> set[str]:
+    """The kernel's own headers that it may include, such as mm/gup_test.h."""
+    names = {
+        os.path.normpath(place / name)
+        for path in (sources / SELFTESTS / collection).rglob("*.[ch]")
+        for name in INCLUDE.findall(treefiles.text(sources, path))
+        for place in (Path(), path.parent.relative_to(sources))
+    }
+    return {name for name in names if not name.startswith(("tools/", "include/uapi/", ".", "/"))}
 
 
 def _reason_and_log(name: str, outcome: Outcome, log: str) -> tuple[str, str]:

@@ -38,7 +38,9 @@ def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
             for module in kbuild.file(OUTSIDE_MODULES).rglob("*.ko"):
                 treefiles.keep(folder, module, entry / module.name)
 
-    key = cache.digest(RECIPE, kernel.path.name, kernel.build_id, source.name)
+    key = builder.key_for_any_config(
+        shop.tree, RECIPE, kernel.path.name, kernel.build_id, source.name
+    )
     return cache.entry("selftests", key, fill, shop.progress)
 
 

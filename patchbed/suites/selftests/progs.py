@@ -67,7 +67,7 @@ def build(shop: SelftestBuilder, sources: Sources, needs: Needs) -> Path:
             (entry / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(bpf_tools.bpftool(shop), entry / name)
 
-    key = shop.kernel.path.name, [sorted(names) for names in vars(needs).values()]
+    key = shop.kernel.path.name, shop.tree.id, [sorted(names) for names in vars(needs).values()]
     return shop.made("test_progs", key, make)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from patchbed import files
+from patchbed.arch import Arch
 from patchbed.build.builder import Builder
 from patchbed.build.config_files import ConfigFile
 from patchbed.build.kernel import Build, Kernel
@@ -16,12 +17,16 @@ from patchbed.settings import VmSettings
 from patchbed.suites.selftests import names, options
 from patchbed.suites.selftests.bpf import Bpf
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
-from patchbed.suites.selftests.collection import SelftestCollection
+from patchbed.suites.selftests.collection import BPF, SelftestCollection
 from patchbed.suites.selftests.kselftest import Ftrace, Kselftest
 from patchbed.suites.selftests.names import DENIED, Selection
 from patchbed.workspace import Workspace
 
-BPF = "bpf"
+
+def config_of(collection: str, arch: Arch) -> list[ConfigFile]:
+    """BPF's is a profile, and most of its tests do without."""
+    paths = (f"{SELFTESTS}/{collection}/config{end}" for end in ("", f".{arch.machine}"))
+    return [ConfigFile(path, required=False) for path in paths if collection != BPF]
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,7 @@ class Selftests(Suite):
         self.name = collection
         self._builder, self._wanted, self._strict = builder, wanted, strict
         self._trees: dict[Kernel, _InTree] = {}
-        if collection != BPF:  # That one's config is a profile, and most of its tests do without.
-            machine = builder.toolchain.arch.machine
-            paths = (f"{SELFTESTS}/{collection}/config{end}" for end in ("", f".{machine}"))
-            self.config = [ConfigFile(path, required=False) for path in paths]
+        self.config = config_of(collection, builder.toolchain.arch)
 
     @classmethod
     def by_default(cls, builder: Builder, collection: str, workspace: Workspace) -> "Selftests":
@@ -77,6 +79,11 @@ class Selftests(Suite):
     def tests(self, kernel: Kernel) -> list[str]:
         exists = kernel in self._trees or self.name in _collections(kernel)
         return list(self._in_tree(kernel).chosen) if exists else []
+
+    def made_of(self, kernel: Kernel, files: Sequence[str]) -> list[str]:
+        """The collection's tests that any of these files of the tree goes into."""
+        exists = self.name in _collections(kernel)
+        return self._in_tree(kernel).collection.made_of(files) if exists else []
 
     def guest_settings(self, kernel: Kernel, settings: VmSettings) -> VmSettings:
         more = self._in_tree(kernel).collection.packages if self.tests(kernel) else ()

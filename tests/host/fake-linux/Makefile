@@ -34,6 +34,9 @@ $(O)/kernel/%.o: kernel/%.S $(wildcard kernel/*.h) $(O)/.config
 
 prepare: ;
 
+headers:
+	@mkdir -p $(O)/usr/include
+
 kernel/%.o: $(O)/kernel/%.o
 	@$(if $(C),echo '  CHECK   ../kernel/$*.c' && cd $(O) && sparse $(options) ../kernel/$*.c,true)
 
