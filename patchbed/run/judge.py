@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -39,6 +39,7 @@ class Judge:
         progress: Progress = SILENT,
         number: int = 0,
         fresh_guest: bool = True,
+        on_finish: Callable[["Guest"], object] = lambda _: None,
     ) -> None:
         """`number` tells apart judges that share a run. 0 has the guest in `state`/vm."""
         self.kernel, self.settings = kernel, settings
@@ -47,7 +48,7 @@ class Judge:
         self.machine = Machine(state / _slot(number) / "vm")  # of the latest guest
         self._state, self._progress, self._number = state, progress, number
         self._results = results and results / _slot(number)
-        self._fresh_guest = fresh_guest
+        self._fresh_guest, self._on_finish = fresh_guest, on_finish
         self._checkpoint = Checkpoint()  # of the current guest
         self._saved = 0  # how much of its console is among the results
         self._spoiled = False  # whether it must not run another test
@@ -98,6 +99,8 @@ class Judge:
     def finish(self) -> None:
         """Wait for what the last test has left to timers, work items and RCU callbacks."""
         self.after = self.after.merged(self._read_late(AFTER))
+        if self.current and not self.current.lost:
+            self._on_finish(self.current)
         self.release()
 
     def release(self) -> None:

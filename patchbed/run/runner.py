@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
+import math
 import shutil
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from patchbed import cache
 from patchbed.build import symbols
@@ -23,6 +25,9 @@ from patchbed.run.shell import Shell
 from patchbed.run.suite import AnySuite, Choice, ExternalSuite, Prepared, Suite
 from patchbed.settings import VmSettings
 
+if TYPE_CHECKING:
+    from patchbed.guest.guest import Guest
+
 BATCH = 40  # Tests are built and uploaded so many at a time, which any guest has room for.
 
 
@@ -35,6 +40,8 @@ class Runner:
     guests: int = 1
     exitfirst: bool = False
     on_case: Callable[[Case], object] = lambda _: None  # called as each test ends
+    on_finish: Callable[["Guest"], object] = lambda _: None  # called after a guest's last test
+    budget: float = math.inf  # seconds of a Suite's tests, after which no further one is begun
 
     def boot(self, kernel: Kernel) -> Report:
         """Judge the boot alone. A running guest is kept, unless it has had trouble."""
@@ -81,6 +88,7 @@ class Runner:
             progress=self.progress,
             number=number,
             fresh_guest=fresh_guest,
+            on_finish=self.on_finish,
         )
 
     def journal(self, suite: Suite, kernel: Kernel, *, resume: bool) -> Journal:
@@ -142,7 +150,8 @@ class Runner:
                         if cancelled():
                             return
                         record(case)
-                        if self.exitfirst and case.outcome.bad:
+                        spent = sum(one.seconds for one in list(journal.tests.values()))
+                        if spent >= self.budget or (self.exitfirst and case.outcome.bad):
                             batches.clear()
                             break
                 judge.finish()

@@ -7,7 +7,7 @@ from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput
 from patchbed.run import comparison
 from patchbed.run.comparison import Change, Comparison
-from patchbed.run.report import AFTER, Report
+from patchbed.run.report import AFTER, BOOT, Case, Outcome, Report
 from patchbed.run.runner import Runner
 from patchbed.run.suite import AnySuite, Suite
 from patchbed.source import apply
@@ -28,10 +28,25 @@ def with_base(runner: Runner, suite: AnySuite, kernel: Build, builder: Builder) 
 
 def run(runner: Runner, suite: AnySuite, base: Kernel, patched: Kernel) -> Comparison:
     """The patched kernel's first run has the runner's results, and the others have subfolders."""
-    after = runner.run(suite, patched)
-    unbootable = after.boot.outcome.lost
+    return _against(runner, suite, base, runner.run(suite, patched), None)
+
+
+def what_did_not_pass(runner: Runner, suite: AnySuite, base: Kernel, after: Report) -> Comparison:
+    """The base may run only those tests. The others then count as new."""
+    doubtful = {leaf.name for leaf in after.leaves if leaf.outcome is not Outcome.PASSED}
+    if not doubtful:
+        return comparison.compare([Report(base, after.suite, Case(BOOT))], [after])
+    # The kernel's trouble may need the tests before it, and counts even if it comes just once.
+    only = None if after.worst.outcome.trouble else tests_with(doubtful, after)
+    return _against(runner, suite, base, after, only)
+
+
+def _against(
+    runner: Runner, suite: AnySuite, base: Kernel, after: Report, only: list[str] | None
+) -> Comparison:
+    patched, unbootable = after.kernel, after.boot.outcome.lost
     # Not strict: the base may lack a test that the user named.
-    before = runner.labelled("base").run(suite, base, only=[] if unbootable else None, strict=False)
+    before = runner.labelled("base").run(suite, base, only=[] if unbootable else only, strict=False)
     first = comparison.compare([before], [after])
     differing = {row.name for row in first.rows if row.change in DIFFERENCES}
     if not differing or unbootable:
@@ -48,19 +63,20 @@ def run(runner: Runner, suite: AnySuite, base: Kernel, patched: Kernel) -> Compa
 
     runner.progress.say("the kernels differ, so both run those tests again")
     every = [test.name for test in after.tests]
-    # Any test may be the cause of what comes after the last.
-    doubtful = every if AFTER in differing else _tests_with(differing, after)
+    doubtful = tests_with(differing, after)
     alone = with_reruns(doubtful)
-    flaky = _tests_with({row.name for row in alone.rows if row.change == Change.FLAKY}, after)
+    unsteady = {row.name for row in alone.rows if row.change == Change.FLAKY}
+    flaky = tests_with(unsteady - {AFTER}, after)
     if not flaky or (leading := every[: every.index(flaky[-1]) + 1]) == doubtful:
         return alone
     runner.progress.say("some differ only after the tests before them, so those run again too")
     return comparison.with_second_opinion(alone, with_reruns(leading))
 
 
-def _tests_with(names: set[str], report: Report) -> list[str]:
+def tests_with(names: set[str], report: Report) -> list[str]:
+    """Those to run for these cases. Any test may be the cause of what comes after the last."""
     return [
         test.name
         for test in report.tests
-        if any(case.name in names for case in (test, *test.subtests))
+        if AFTER in names or any(case.name in names for case in (test, *test.subtests))
     ]
