@@ -21,6 +21,7 @@ class Arch:
     tcg_cpu: str
     tcg_has_pmu: bool
     clock_settime: int = 112  # the system call, which most architectures number alike
+    for_32_bits: tuple[str, ...] = ()  # the options of its 32-bit kernel, if it has one
 
     @property
     def triple(self) -> str:
@@ -48,6 +49,7 @@ ARCHES = {
             tcg_cpu="max",
             tcg_has_pmu=False,
             clock_settime=227,
+            for_32_bits=("CONFIG_64BIT=n", "CONFIG_X86_32=y"),
         ),
         Arch(
             name="arm64",
@@ -76,6 +78,7 @@ ARCHES = {
             virtio_bus="pci",
             tcg_cpu="rv64,sstc=false",  # With it, timers stop for Linux 7.3 under QEMU 7.2.
             tcg_has_pmu=False,
+            for_32_bits=("CONFIG_ARCH_RV32I=y",),
         ),
     )
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 from patchbed import cache, process, sandbox
 from patchbed.build import error_paths, fragments, recovery, tree_tools
 from patchbed.build.configure import NOTES, configure
-from patchbed.build.fragments import Config
+from patchbed.build.fragments import Config, Option
 from patchbed.build.kbuild import Kbuild
 from patchbed.build.kernel import Build
 from patchbed.build.layers import Layers
@@ -83,6 +83,19 @@ class Builder:
         config = dataclasses.replace(self.config, extra=extra, files=files)
         return dataclasses.replace(self, config=config)
 
+    def apart(self, label: str, options: Iterable[Option] = ()) -> "Builder":
+        """With an object tree of its own, and more options. Kconfig may refuse any option."""
+        config = self.with_optional().config
+        minimal, extra = (
+            tuple(dataclasses.replace(option, required=False) for option in part)
+            for part in (config.minimal, (*config.extra, *options))
+        )
+        profile = f"{config.profile}-{label}".lstrip("-")
+        config = dataclasses.replace(
+            config, minimal=minimal, extra=extra, profile=profile, for_suite=False
+        )
+        return dataclasses.replace(self, config=config)
+
     def confines(self, tree: Tree) -> bool:
         """Whether all that reads or runs this tree's files must do so in the sandbox."""
         return bool(self.untrusted_input or (self.sandbox and tree.untrusted_series))
@@ -133,6 +146,16 @@ class Builder:
             tools=tuple(self._versions(tree).items()),
             untrusted_input=self.untrusted_input,
         )
+
+    def values(self, tree: Tree) -> dict[str, str]:
+        """What Kconfig makes of the config."""
+
+        def fill(entry: Path) -> None:
+            with self.configured_tree(tree) as kbuild:
+                shutil.copy(kbuild.file(".config"), entry / "config")
+
+        entry = cache.entry("checks", self.key(tree, "config"), fill, self.progress)
+        return fragments.values(entry / "config")
 
     @contextmanager
     def configured_tree(self, tree: Tree) -> Iterator[Kbuild]:

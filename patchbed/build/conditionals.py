@@ -9,7 +9,7 @@ from dataclasses import dataclass
 COMMENT_OR_LITERAL = re.compile(
     r"""(/\*.*?\*/|//[^\n]*)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL
 )
-DIRECTIVE = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif|error|warning)\b(.*)", re.DOTALL)
+DIRECTIVE = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif|error)\b(.*)", re.DOTALL)
 ASSEMBLER_COMMENT = re.compile(r"\s*#(?!\s*(define|undef|include|pragma)\b)")
 MOST_CHANGES = 3  # How many options are changed together in the search for a branch's config.
 

@@ -58,14 +58,14 @@ class _Solver:
         if (name, level) not in self._known:
             self._known[name, level] = None  # which ends a cycle
             self._depth += 1
-            found = self._set(name, level) or _fewest(filter(None, self._imply(name, level)))
+            found = self._set(name, level) or fewest(filter(None, self._imply(name, level)))
             self._known[name, level] = found
             self._depth -= 1
         return self._known[name, level]
 
     def show(self, name: str, level: int) -> Changes:
         """What gives it a prompt."""
-        return _fewest(
+        return fewest(
             self._meet([*entry.conditions, *entry.prompt_conditions], level)
             for entry in self._kconfig.entries.get(name, ())
             if entry.prompt is not None
@@ -107,7 +107,7 @@ class _Solver:
             case Operation("!", (operand,)):
                 return self._make(operand, not reach, 3 - level)
             case Operation("&&" | "||" as joint, operands):
-                combine = _all if (joint == "&&") == reach else _fewest
+                combine = _all if (joint == "&&") == reach else fewest
                 return combine(self._make(operand, reach, level) for operand in operands)
             case Operation("=" | "!=" as sign, (name, "y" | "n" as value)):
                 on = (sign == "=") == (value == "y")
@@ -139,7 +139,7 @@ def _all(parts: Iterable[Changes]) -> Changes:
     return joined
 
 
-def _fewest(ways: Iterable[Changes]) -> Changes:
+def fewest(ways: Iterable[Changes]) -> Changes:
     best = None
     for way in ways:
         if way == {}:

@@ -9,6 +9,7 @@ from patchbed.build.config_files import ConfigFile
 from patchbed.build.fragments import Config, Option
 from patchbed.build.kernel import Build
 from patchbed.build.layers import Layers
+from patchbed.source.tree import Tree
 
 NAMED = 3  # of the options that a kernel lacks
 
@@ -19,6 +20,13 @@ def builder_with(builder: Builder, files: Sequence[ConfigFile]) -> Builder:
     if not (new := [file for file in files if file not in config.files]):
         return builder
     return replace(builder, config=replace(config, files=(*config.files, *new), for_suite=True))
+
+
+def meets(builder: Builder, tree: Tree, file: ConfigFile) -> bool:
+    """Whether its config for that tree has all of the file's options already."""
+    asked = Layers.of(Config((), (), "", files=(file,)), tree, builder.toolchain.arch).later
+    values = builder.with_optional().values(tree)
+    return all(option.is_met_by(values) for option in asked)
 
 
 def kernel_with(builder: Builder, kernel: Build, files: Sequence[ConfigFile]) -> Build:

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +23,9 @@ OUTSIDE_MODULES = "selftest-modules"
 # The folder of patchbed-cc and the like. It goes on PATH, because kbuild rebuilds an object
 # whose command has changed, and a full path would differ between two installations of patchbed.
 BIN = Path(__file__).with_name("bin")
+
+# kbuild expands these for each object, where its lists are in scope.
+PER_OBJECT_FLAGS = ("CFLAGS_KERNEL", "CFLAGS_MODULE", "AFLAGS_KERNEL", "AFLAGS_MODULE")
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,21 @@ class Kbuild:
     def file(self, name: str | Path) -> Path:
         """The path at which patchbed reads or writes a file of the object tree."""
         return sandbox.inside(self.confined or self.objects, name)
+
+    def listed(self, objects: Sequence[str], *, as_module: bool = False) -> list[str]:
+        """Those of the objects that a full build would compile.
+
+        kbuild compiles any that it is asked for, and one that the config leaves out may well fail.
+        """
+        if not objects:
+            return []
+        lists = "$(real-obj-m)" + ("" if as_module else " $(real-obj-y) $(lib-y)")
+        tell = f"$(if $(filter $(abspath $@),$(abspath {lists})),$(info listed: $@))"
+        variables = (f"{name}={tell}" for name in PER_OBJECT_FLAGS)
+        dry = "--dry-run", "-k", "MAKE=make --old-file=prepare"
+        output = "\n".join(self.make(*dry, *variables, *objects, check=False))
+        listed = {self.objects / name for name in re.findall(r"(?m)^listed: (\S+)$", output)}
+        return [name for name in objects if self.objects / name in listed]
 
     def make(self, *arguments: str, progress: Progress = SILENT, check: bool = True) -> list[str]:
         """Run kbuild, and return the lines that it printed."""

@@ -2,21 +2,27 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from patchbed import cache, files
 from patchbed.build import conditionals, dependencies, fragments
 from patchbed.build.builder import Builder
+from patchbed.build.conditionals import Branch, Config
+from patchbed.build.dependencies import Changes
 from patchbed.build.fragments import Option
 from patchbed.build.kconfig import Kconfig
 from patchbed.build.makefiles import Makefiles
 from patchbed.errors import BadInput
 from patchbed.source.tree import Tree
 
-RECIPE = 2  # Raise it when the same lines should give other options.
+RECIPE = 5  # Raise it when the same lines should give other options.
+MOST_INCLUDERS = 12  # that are tried for a header, in each place
+Goal = TypeVar("Goal")
 Places = Mapping[str, Sequence[int]]  # lines, by file
+Ways = Mapping[str, Changes]  # by FILE or FILE:LINE
 # make would take any other name for an option, a variable or several targets.
 PLAIN_PATH = re.compile(r"\w[\w./+,-]*")
 
@@ -36,68 +42,138 @@ def parse(texts: Iterable[str], tree: Tree) -> Places:
     return places
 
 
-def builder_with(
-    builder: Builder, places: Places, tree: Tree, *, start: Tree, required: bool = False
-) -> Builder:
-    """With the options that the config of `start` lacks. One that the user named keeps its value.
+def find(
+    builder: Builder, places: Places, tree: Tree, *, start: Tree, options: Sequence[str] = ()
+) -> Ways:
+    """What the config of `start` lacks.
 
-    Unless they are `required`, the build goes on without the places that cannot be reached.
+    `options` come with what they depend on, so that a tree which lacks them gets that all the same.
     """
 
     def fill(entry: Path) -> None:
-        with builder.with_optional().configured_tree(start) as kbuild:
-            config = fragments.values(kbuild.file(".config"))
+        config = builder.with_optional().values(start)
+        with tree.repo.locked(builder.progress):
             builder.check_out(tree)
-            files.save(entry / "options", dict(_options(builder, places, tree, config)))
+            finder = _Finder(builder, tree, config, list(places))
+            files.save(entry / "options", dict(finder.ways(places, options)))
 
-    key = builder.key(tree, "reach", RECIPE, start.id, sorted(places.items()))
-    found = files.load(cache.entry("checks", key, fill, builder.progress) / "options")
+    key = builder.key(tree, "reach", RECIPE, start.id, sorted(places.items()), options)
+    found: Ways = files.load(cache.entry("checks", key, fill, builder.progress) / "options")
+    return found
+
+
+def builder_with(builder: Builder, ways: Ways, *, required: bool = False) -> Builder:
+    """An option that the user named keeps its value.
+
+    Unless they are `required`, the build goes on without the places that cannot be reached.
+    """
     named = {option.name: option for option in builder.config.extra if not option.shipped}
-    options = []
-    for place, names in found.items():
-        if required and names is None:
+    added = []
+    for place, way in ways.items():
+        if required and way is None:
             raise BadInput(f"no {builder.toolchain.arch.name} config was found to compile {place}")
-        for name in names or ():
+        for name, value in (way or {}).items():
             if name not in named:
-                options.append(Option(name, "y", place, required=required))
-                builder.progress.say(f"adding {options[-1]}, for {place}")
+                added.append(Option(name, value, place, required=required))
+                builder.progress.say(f"adding {added[-1]}, for {place}")
             elif required and named[name].value == "n":
                 raise BadInput(f"{place} needs CONFIG_{name}, which {named[name].origin} turns off")
-    return replace(builder, config=replace(builder.config, extra=(*builder.config.extra, *options)))
+    return replace(builder, config=replace(builder.config, extra=(*builder.config.extra, *added)))
 
 
-def _options(
-    builder: Builder, places: Places, tree: Tree, config: dict[str, str]
-) -> Iterator[tuple[str, list[str] | None]]:
-    """What each place needs beyond those before it, or None for no way. The tree is checked out."""
-    source, arch = tree.repo.checkout, builder.toolchain.arch
-    kconfig = functools.cache(lambda: Kconfig(source, arch))
+@dataclass
+class _Finder:
+    builder: Builder
+    tree: Tree  # It is checked out.
+    config: dict[str, str]  # with what the places so far need
+    wanted: list[str]  # the files, which are the first choice for compiling a header
 
-    @functools.cache
-    def possible(name: str) -> bool:
-        return dependencies.to_grant(name, "y", kconfig(), config) is not None
+    def ways(self, places: Places, options: Sequence[str]) -> Iterator[tuple[str, Changes]]:
+        """What each needs beyond those before it, or None for no way."""
+        for name in options:
+            yield f"the new CONFIG_{name}", self._take(self._grant, name)
+        for file, lines in places.items():
+            way = self._take(self._to_file, file)
+            if way is not None or not file.endswith(".h"):  # Another header may include it.
+                yield file, way
+            code = self._code(file)
+            for branch, line in {code.get(line): line for line in reversed(lines)}.items():
+                if branch and branch.ruled_out_by(self.config):
+                    yield f"{file}:{line}", self._take(self._to_branch, branch)
 
-    makefiles = Makefiles(source, arch, config, possible, builder.confines(tree))
-    for file, lines in places.items():
-        ways = map(makefiles.options_for, _sources(tree, file))
-        names = next((way for way in ways if way is not None), None)
-        if names is not None or not file.endswith(".h"):  # Any file may include a header.
-            config |= dict.fromkeys(names or (), "y")
-            yield file, names
-        code = conditionals.code_lines(file, tree.repo.read(tree.id, file))
-        for branch, line in {code.get(line): line for line in reversed(lines)}.items():
-            if branch and branch.ruled_out_by(config):
-                changes = branch.config_changes(config)
-                usable = (
-                    list(c) for c in changes if "n" not in c.values() and all(map(possible, c))
-                )
-                config |= dict.fromkeys((names := next(usable, None)) or (), "y")
-                yield f"{file}:{line}", names
+    def _take(self, find: Callable[[Goal, Config], Changes], goal: Goal) -> Changes:
+        """A driver for another platform is the last resort, which COMPILE_TEST offers."""
+        for more in ({}, {"COMPILE_TEST": "y"}):
+            if (way := find(goal, self.config | more)) is not None:
+                self.config |= more | way
+                return more | way
+        return None
+
+    @functools.cached_property
+    def _kconfig(self) -> Kconfig:
+        return Kconfig(self.tree.repo.checkout, self.builder.toolchain.arch)
+
+    def _grant(self, name: str, config: Config) -> Changes:
+        """Built in, unless it can only be a module."""
+        fixed = {need for need in fragments.TO_BOOT if config.get(need) == "y"}
+        ways = (dependencies.to_grant(name, value, self._kconfig, config, fixed) for value in "ym")
+        return next((way for way in ways if way is not None), None)
+
+    def _values(self, names: Iterable[str], config: Config) -> Changes:
+        ways = {name: self._grant(name, config) for name in names}
+        if None in ways.values():
+            return None
+        return {name: (way or {}).get(name, "y") for name, way in ways.items()}
+
+    def _to_object(self, file: str, config: Config) -> Changes:
+        possible = functools.cache(lambda name: self._grant(name, config) is not None)
+        source, arch = self.tree.repo.checkout, self.builder.toolchain.arch
+        makefiles = Makefiles(source, arch, config, possible, self.builder.confines(self.tree))
+        names = makefiles.options_for(file)
+        return None if names is None else self._values(names, config)
+
+    def _to_branch(self, branch: Branch | None, config: Config) -> Changes:
+        if not (branch and branch.ruled_out_by(config)):
+            return {}
+        changes = (c for c in branch.config_changes(config) if "n" not in c.values())
+        return next(filter(None, (self._values(change, config) for change in changes)), None)
+
+    def _to_file(self, file: str, config: Config) -> Changes:
+        if not file.endswith(".h") and (own := self._to_object(file, config)) is not None:
+            return own
+        for includers in self._includers(file):
+            ways = (self._through(one, file, config) for one in includers[:MOST_INCLUDERS])
+            if (way := dependencies.fewest(ways)) is not None:
+                return way
+        return None
+
+    def _through(self, includer: str, file: str, config: Config) -> Changes:
+        if (way := self._to_object(includer, config)) is None:
+            return None
+        lines = enumerate(self._text(includer).split("\n"), start=1)
+        line = next((number for number, text in lines if re.search(_inclusion(file), text)), 0)
+        guard = self._to_branch(self._code(includer).get(line), {**config, **way})
+        return None if guard is None else way | guard
+
+    def _includers(self, file: str) -> Iterator[list[str]]:
+        """Lists of them, each of which takes longer to find than the last."""
+        path, wanted = PurePosixPath(file), [name for name in self.wanted if name.endswith(".c")]
+        shared = "include" in path.parts
+        wider = ["**/*.c"] if shared else [f"{path.parent.parent}/**/*.c"]
+        for globs in filter(None, [wanted if shared else [], [f"{path.parent}/*.c"], wider]):
+            found = self.tree.repo.files_with(self.tree.id, _inclusion(file), *globs)
+            usable = (name for name in found if PLAIN_PATH.fullmatch(name))
+            yield sorted(usable, key=lambda name: (name.count("/"), name))
+
+    def _text(self, file: str) -> str:
+        return self.tree.repo.read(self.tree.id, file)
+
+    def _code(self, file: str) -> dict[int, Branch | None]:
+        return conditionals.code_lines(file, self._text(file))
 
 
-def _sources(tree: Tree, file: str) -> Iterator[str]:
-    """The file if it can be an object's own, and then those beside it that include it."""
-    if not file.endswith(".h"):
-        yield file
-    path = PurePosixPath(file)
-    yield from tree.repo.files_with(tree.id, f'include "{path.name}"', f"{path.parent}/*.c")
+def _inclusion(file: str) -> str:
+    """A regular expression, for both git and Python."""
+    name = file.rpartition("include/")[2] if "include/" in file else PurePosixPath(file).name
+    literal = re.sub(r"[.+]", r"[\g<0>]", name.removeprefix("uapi/"))
+    return f'include *[<"](.*/)?{literal}[>"]'

@@ -100,7 +100,9 @@ def _build(
     doctor.require(doctor.to_build(builder.toolchain))
     if wanted.reach:
         places = reach.parse(wanted.reach, tree)
-        builder = reach.builder_with(builder, places, tree, start=tree, required=True)
+        builder = reach.builder_with(
+            builder, reach.find(builder, places, tree, start=tree), required=True
+        )
     exactly = dataclasses.replace(wanted, base=tree.pinned)
     flags = (*_tree_flags(exactly), *_kernel_flags(wanted, settings))
     return dataclasses.replace(builder.build(tree), flags=flags)

@@ -1,6 +1,7 @@
 """The tree that one series is applied to: its base, and whatever it stacks on."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,10 +9,11 @@ from patchbed.build import request
 from patchbed.errors import BadInput
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import patch, series
-from patchbed.source.apply import apply
+from patchbed.source import patch, prerequisites, series
+from patchbed.source.apply import apply, contains
 from patchbed.source.bases import names
 from patchbed.source.history import History
+from patchbed.source.prerequisites import Prerequisite
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.workspace import Workspace
@@ -25,6 +27,7 @@ class SeriesBase:
     ref: str
     remark: str  # says whether this is the series' base-commit, if it has one
     declared_commit: str = ""  # that base-commit
+    missing: Sequence[Prerequisite] = ()  # what it declares, and no series of the stack has
 
 
 def find(
@@ -38,7 +41,8 @@ def find(
 ) -> SeriesBase:
     """With `declared`, prefer the series' base-commit, if the source has it.
 
-    With `guess`, the next best is a commit that has the very files which the patches change.
+    With `guess`, the next best is a commit that has the very files which the patches change, and
+    an imported series below it is left out if the base has that.
     """
     available = series.available(workspace) | {one.name: one}
     stack = series.select(available, [one.name])
@@ -62,7 +66,12 @@ def find(
 
     folder = Path(wanted.source).expanduser()
     source = str(folder.resolve()) if wanted.source and folder.exists() else wanted.source
-    return SeriesBase(apply(base, stack[:-1], progress), stack, source, base.commit, remark, commit)
+    missing = prerequisites.lacking(stack, base.base)
+    for merged in [s for s in stack[:-1] if guess and s.imported and contains(base, s, progress)]:
+        progress.say(f"the base has {merged.name} already")
+        stack.remove(merged)
+    tree = apply(base, stack[:-1], progress)
+    return SeriesBase(tree, stack, source, base.commit, remark, commit, missing)
 
 
 def _at(

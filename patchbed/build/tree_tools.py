@@ -1,4 +1,4 @@
-"""The pahole and the sparse that a tree asks for: the host's if they will do, or else Debian's."""
+"""The pahole, sparse and abidiff that a tree needs: the host's if they will do, or Debian's."""
 
 import functools
 import re
@@ -21,6 +21,7 @@ SPARSE_TEST = "scripts/checker-valid.sh"  # kbuild leaves sparse out unless this
 # In the order in which they are tried.
 PAHOLES = tuple(Program("usr/bin/pahole", "pahole", suite) for suite in ("trixie", "sid"))
 SPARSE = Program("usr/bin/sparse", "sparse", "sid", libc_only=True)
+ABIDIFF = Program("usr/bin/abidiff", "abigail-tools", "trixie")
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,11 @@ def sparse(tree: Tree, archive: Archive, progress: Progress, *, confined: bool) 
     except HostError as error:
         progress.say(f"this host's sparse is {problem}, and fetching Debian's failed: {error}")
         return hosts
+
+
+def abidiff(archive: Archive, progress: Progress) -> Tool:
+    need = doctor.Need(ABIDIFF.name, ABIDIFF.package, minimum=(2, 4))  # as check-uapi.sh has it
+    return Tool.fetch(ABIDIFF, archive, progress, None) if need.problem() else Tool(ABIDIFF.name)
 
 
 @functools.lru_cache(maxsize=16)

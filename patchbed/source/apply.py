@@ -1,11 +1,13 @@
 """Applying series. It happens in a scratch index, so a conflict leaves nothing behind."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
 from patchbed import cache
 from patchbed.files import printable
+from patchbed.process import CommandFailed
 from patchbed.progress import Progress
 from patchbed.source import links, patch, prerequisites
 from patchbed.source.patch import Conflict
@@ -76,6 +78,18 @@ def labelled(tree: Tree, patched: str, stack: Sequence[Series]) -> Tree:
         untrusted_series=(*tree.untrusted_series, *map(cache.digest, imported)),
         unpatched=tree.unpatched or tree.id,
     )
+
+
+def contains(tree: Tree, series: Series, progress: Progress) -> bool:
+    """Whether the series has been applied to it already, and so could be reverted."""
+    repo = tree.repo
+    with repo.locked(progress), contextlib.suppress(CommandFailed):
+        repo.git("read-tree", tree.id, index="scratch")
+        patches = [one for path in series.patches(tree.base) for one in patch.read(repo, path)]
+        for one in reversed(patches):
+            repo.git("apply", "--cached", "--reverse", stdin=one.diff, index="scratch")
+        return True
+    return False
 
 
 def without_series(tree: Tree) -> Tree:

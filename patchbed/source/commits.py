@@ -1,14 +1,17 @@
 """A series as git commits. The same patches on the same tree always give the same ids."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
+from patchbed import process
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
 from patchbed.source import patch
 from patchbed.source.patch import Patch
-from patchbed.source.repo import Repo
+from patchbed.source.repo import CONFIG, Repo, user_environment
 from patchbed.source.series import Series
 
 OURS = {"NAME": "patchbed", "EMAIL": "patchbed@invalid", "DATE": "@0 +0000"}
@@ -42,6 +45,15 @@ def of_patch(repo: Repo, one: Patch, tree: str, parent: str) -> str:
         return repo.git("commit-tree", "-p", parent, tree, stdin=one.message, env=env)
     except CommandFailed as error:
         raise BadInput(f"{one.path} cannot be made a commit: {error.stderr}") from None
+
+
+def commit_folder(folder: Path) -> None:
+    """Commit all of a scratch folder to a repository in it, for a script that wants one."""
+    author = {f"GIT_AUTHOR_{key}": value for key, value in OURS.items()}
+    unconfigured = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    env = user_environment() | unconfigured | author | COMMITTER
+    for command in ("init --template=", "add --all --force", "commit --allow-empty -m headers"):
+        process.run(["git", *CONFIG, *command.split()], cwd=folder, env=env)
 
 
 def tree_of(repo: Repo, commit: str) -> str:

@@ -57,8 +57,7 @@ def find(
             chosen.append(best := max(fitting, key=lambda other: len(offers[other])))
             missing = [one for one in missing if one not in offers[best]]
             progress.say(f"{name} needs the series {best} ({wanted})")
-    # Where there are patch ids, the other lines only say where those patches were sent.
-    if missing and (_has_patch_id(missing) or not _has_patch_id(needed)):
+    if _matter(missing, needed):
         progress.say(
             f"{name} needs patches that no series here has:\n{_listing(missing)}\n"
             "Unless the base has them, import them, and name them in its stacks-on."
@@ -66,16 +65,35 @@ def find(
     return tuple(chosen)
 
 
+def lacking(stack: Sequence[Series], base: str) -> list[Prerequisite]:
+    """What the last series declares, and none of the others has."""
+    *below, series = stack
+    needed = _declared_by(series, base)
+    offered = {one for other in below for one in _offer(other, set(needed))}
+    absent = [one for one in needed if one not in offered]
+    return absent if _matter(absent, needed) else []
+
+
 def advice(series: Series, base: str) -> str:
     """What to say of its prerequisites, if any, when a series does not apply."""
-    files = [*filter(None, [series.cover(base)]), *series.patches(base)]
-    if not (needed := declared(map(patch.content, files))):
+    if not (needed := _declared_by(series, base)):
         return ""
     return (
         f"{series.name} says that it needs:\n{_listing(needed)}\n"
         f"Check that stacks-on in {series.path / 'series.toml'} names the series that have "
         "these, unless the base has them."
     )
+
+
+def _declared_by(series: Series, base: str) -> list[Prerequisite]:
+    return declared(
+        map(patch.content, [*filter(None, [series.cover(base)]), *series.patches(base)])
+    )
+
+
+def _matter(absent: Sequence[Prerequisite], needed: Sequence[Prerequisite]) -> bool:
+    """Where there are patch ids, the other lines only say where those patches were sent."""
+    return bool(absent) and (_has_patch_id(absent) or not _has_patch_id(needed))
 
 
 def _offer(series: Series, needed: set[Prerequisite]) -> set[Prerequisite]:

@@ -176,10 +176,11 @@ class Repo:
         options = ["-r"] if recursive else []
         return self.git("ls-tree", "-z", "--name-only", *options, tree).split("\0")[:-1]
 
-    def files_with(self, tree: str, text: str, glob: str) -> list[str]:
-        """Those of the files that match a glob which hold a text."""
+    def files_with(self, tree: str, pattern: str, *globs: str) -> list[str]:
+        """Those of the files that match a glob in which an extended regular expression is found."""
         with suppress(process.CommandFailed):  # There is none.
-            rows = self.git("grep", "-lzF", "-e", text, tree, "--", f":(glob){glob}")
+            paths = (f":(glob){glob}" for glob in globs)
+            rows = self.git("grep", "-lzE", "-e", pattern, tree, "--", *paths)
             return [row.removeprefix(f"{tree}:") for row in rows.split("\0")[:-1]]
         return []
 
@@ -213,6 +214,12 @@ class Repo:
         self.git("read-tree", tree, index="scratch")
         self.git("update-index", "--add", "--cacheinfo", "100644", blob, path, index="scratch")
         return self.git("write-tree", index="scratch")
+
+    def with_files_of(self, tree: str, other: str, paths: Sequence[str]) -> str:
+        """A copy of a tree, with some files as another has them or lacks them."""
+        entries = self.entries(other, paths) if paths else {}
+        rows = [f"{entry}\t{path}" for path, entry in entries.items()]
+        return self.edited(tree, removed=paths, rows=rows)
 
     def edited(
         self,

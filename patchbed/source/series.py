@@ -9,6 +9,7 @@ from pathlib import Path
 
 from patchbed.errors import BadInput, unknown
 from patchbed.files import read_text
+from patchbed.source.envelope import Envelope
 from patchbed.workspace import SHIPPED, Workspace
 
 BASE = re.compile(r"\d+\.\d+")
@@ -37,6 +38,7 @@ class Series:
     version: int = 1
     base_commit: str = ""
     message_id: str = ""  # of the cover letter, or else of the first patch
+    envelopes: tuple[Envelope | None, ...] = ()  # of each patch, if it has just been read from mail
 
     @property
     def name(self) -> str:

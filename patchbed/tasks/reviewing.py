@@ -1,11 +1,13 @@
 """The task that reviews a series."""
 
+import contextlib
 import dataclasses
 import shutil
 
 from invoke.context import Context
 
 from patchbed import cache
+from patchbed.arch import ARCHES
 from patchbed.arch import find as find_arch
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
@@ -22,7 +24,7 @@ from patchbed.tasks.running import ALLOW_REPORT, with_flags
     range="your own commits, as A..B",
     base_commit="review on the commit of --source that the series is for (default), or on --ref",
     mutate="plant faults in the added lines, and list those that no test notices",
-    budget="seconds after which --mutate begins no further fault (default: 600)",
+    budget="seconds for each collection's nearest tests, and for --mutate (default: 600)",
     allow_report=ALLOW_REPORT,
     json="print review.json in place of the summary",
     **TREE_FLAGS,
@@ -72,14 +74,14 @@ def review(
             one = subject.find(place, progress, name=series, mail=mail, msgid=msgid)
         own_base = base_commit and not range
         below = series_base.find(place, one, wanted, progress, declared=own_base, guess=own_base)
-        own = subject.architecture(one, below.tree.base)
-        if own and not arch and own != find_arch(wanted.arch).name:
-            progress.say(f"building for {own}, whose files the series changes")
-            wanted = dataclasses.replace(wanted, arch=own)
-        builder = request.builder_for(place, wanted, below.stack, progress)
+        builders = [request.builder_for(place, wanted, below.stack, progress)]
+        for name in (name for name in ARCHES if not arch and name != find_arch(wanted.arch).name):
+            with contextlib.suppress(BadInput):  # The user's config is for one architecture.
+                other = dataclasses.replace(wanted, arch=name)
+                builders.append(request.builder_for(place, other, below.stack, progress))
         shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
         runner = Runner(place.build, vm, folder, progress)
-        result = run.review(below, builder, runner, place, mutate_for=seconds if mutate else 0)
+        result = run.review(below, builders, runner, place, budget=seconds, mutate=mutate)
         report.write(
             result, folder, reviewer=user_identity(), local=[place.root], source=below.source
         )

@@ -206,8 +206,8 @@ def test_tests_that_all_skip_are_a_warning(bed):
 
 @pytest.mark.parametrize("kind", ["warn", "panic"])
 def test_review_counts_trouble_that_comes_after_its_boot_check(box, monkeypatch, kind):
-    def boot_check_then_trouble(runner, base, patched):
-        result = check(runner, base, patched)
+    def boot_check_then_trouble(runner, *rest):
+        result = check(runner, *rest)
         (runner.machine.folder / "fake/pending").write_text(f"idle:{kind}\n")
         fake_guest.LocalConnection(runner.machine, 0, None).happen("idle")
         return result

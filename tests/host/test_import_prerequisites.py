@@ -6,6 +6,7 @@ import subprocess
 import mails
 import pytest
 from mails import Mail, mbox, patch, series
+from reviews import checks, review
 
 from patchbed.progress import SILENT
 from patchbed.source import prerequisites
@@ -85,3 +86,22 @@ def test_import_and_build_name_what_is_missing(box):
 
     mails.run(box, LOWER, "--name", "lower")
     assert 'add ["lower"] to stacks-on' in mails.run(box, upper(BY_MESSAGE), "--name", "upper").err
+
+
+def test_a_review_names_a_missing_prerequisite_and_does_not_blame_the_series(box):
+    result = review(box, "--mail", box.write("upper.mbox", mbox(upper(BY_MESSAGE))), status=1)
+
+    applies = checks(result["patches"][0])["applies"]
+    assert (applies["status"], applies["at_fault"]) == ("not run", "base")
+    assert COVER.id in checks(result)["prerequisites"]["findings"][0]["text"]
+
+
+def test_a_review_leaves_out_a_prerequisite_that_the_base_has(box):
+    mails.run(box, LOWER, "--name", "lower")
+    box.git("init", "-q")
+    box.git("apply", *sorted(box.root.glob("patches/lower/*[1-9]-*.patch")))
+    box.release("6.12")
+
+    result = review(box, "--mail", box.write("upper.mbox", mbox(upper(BY_MESSAGE))), status=0)
+
+    assert (result["base_tree"]["series"], "prerequisites" in checks(result)) == ([], False)

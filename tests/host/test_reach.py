@@ -10,6 +10,7 @@ TREE = {
     "Kbuild": "obj-y += drivers/\nobj-$(CONFIG_NET) += net/\n",
     "arch/x86/Makefile": "$(error only in the top one)\ndrivers-$(CONFIG_PCI) += arch/x86/pci/\n",
     "arch/x86/pci/Makefile": "obj-y := bus_$(BITS).o\n",
+    "lib/Makefile": "lib-$(CONFIG_SUM) += sum.o\n",
     "net/Makefile": """
 obj-$(CONFIG_OTHER) += other.o
 obj-$(CONFIG_ARM_ONLY) += twice.o never.o
@@ -32,6 +33,7 @@ endif
 @pytest.mark.parametrize(
     ("file", "options"),
     [
+        ("lib/sum.c", ["SUM"]),
         ("net/core.c", ["BIG"]),
         ("net/sub/part.c", ["BIG", "GUARD", "PART"]),
         ("net/twice.S", ["ANY"]),
@@ -97,3 +99,23 @@ def test_a_review_finds_an_error_that_the_default_config_hides(optional):
     build = checks(review(optional, status=1)["patches"][0])["build"]
 
     assert (build["status"], build["findings"][0]["file"]) == ("failed", "kernel/a.c")
+
+
+@pytest.mark.parametrize(
+    ("files", "granted"),
+    [
+        ({"kernel/a.c": '#ifdef CONFIG_C\n#include "tests/it.c"\n#endif\n'}, "FPROBE"),
+        ({"kernel/Makefile": "obj-$(CONFIG_D) += tests/it.o\n"}, "COMPILE_TEST"),
+    ],
+)
+def test_an_included_file_and_another_platforms_driver_are_reached(optional, files, granted):
+    options = 'config C\n\tbool "C"\nconfig COMPILE_TEST\n\tbool "T"\n'
+    options += 'config D\n\tbool "D"\n\tdepends on !PRINTK || COMPILE_TEST\n'
+    for name, text in {"Kconfig": options, "kernel/tests/it.c": "int it;\n", **files}.items():
+        optional.replace(optional.linux / name, "", text)
+    optional.release("6.12")
+
+    said = optional.invoke("build", "--reach", "kernel/tests/it.c").err
+
+    assert f"adding CONFIG_{granted}=y" in said
+    assert ("adding CONFIG_C=y" in said) != ("adding CONFIG_D=y" in said)

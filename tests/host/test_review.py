@@ -51,8 +51,18 @@ def test_a_warning_in_a_header_is_found_through_a_file_that_includes_it(box):
     assert [found["file"] for found in checks(patch)["W=1"]["findings"]] == ["kernel/answer.h"]
 
 
+def test_a_warning_in_a_macro_is_put_where_the_macro_is_used(box):
+    box.replace(box.linux / "kernel/answer.h", "", "#define IDLE int idle\n")
+    box.release("6.12")
+    box.series("mine", ["Add", ("kernel/main.c", "\treturn 0;", "\tIDLE;\n\treturn 0;")])
+
+    [found] = checks(review(box, status=0)["patches"][0])["W=1"]["findings"]
+
+    assert (found["file"], found["line"]) == ("kernel/main.c", 9)
+
+
 def test_what_did_not_run_is_not_passed(box):
-    box.series("mine", ["Add a driver", ("kernel/driver.c", "", "this is no C\n")])
+    box.series("mine", ["Add a driver", ("tools/driver.c", "", "this is no C\n")])
 
     result = review(box, status=1)
 

@@ -1,11 +1,11 @@
 """What a review takes for the series, its base and its architecture."""
 
+import re
+
 import pytest
 from reviews import reply, review
 
 from patchbed.source.history import OLD_BLOB
-from patchbed.source.series import Series
-from patchbed.workflows.review import subject
 
 HEADER = "kernel/answer.h"
 
@@ -55,12 +55,24 @@ def test_a_bad_range_is_refused(box, commits, cause):
 
 @pytest.mark.parametrize(
     ("folders", "chosen"),
-    [(["riscv", "mips"], "riscv64"), (["arm64", "x86"], None), (["mips"], None)],
+    [(["riscv", "mips"], ["riscv64"]), (["arm64", "x86"], []), (["mips"], [])],
 )
 def test_the_paths_choose_the_architecture(box, folders, chosen):
-    path = box.series("mine", ["Add", *((f"arch/{name}/a.c", "", "int a;\n") for name in folders)])
+    box.series("mine", ["Add", *((f"arch/{name}/a.txt", "", "a\n") for name in folders)])
 
-    assert subject.architecture(Series(path), "6.12") == chosen
+    said = re.findall(r"building for (\w+)", box.invoke("review", "--series", "mine").err)
+
+    assert said == chosen
+
+
+def test_a_driver_that_only_another_architecture_can_have_chooses_it(box):
+    box.replace(box.linux / "kernel/Makefile", "", "obj-$(CONFIG_ARMS) += a.o\n")
+    box.replace(box.linux / "arch/arm64/Kconfig", "", 'config ARMS\n\tbool "Arms"\n')
+    box.release("6.12")
+    box.series("mine", ["Add", ("kernel/a.c", "", "int a;\n")])
+
+    assert "building for arm64" in box.invoke("review", "--series", "mine").err
+    assert "building for" not in box.invoke("review", "--series", "mine", "--arch", "x86_64").err
 
 
 def test_a_change_of_mode_does_not_take_the_next_files_blob():

@@ -1,10 +1,11 @@
 """What maintainers' bots check."""
 
+import mails
 import pytest
 from reviews import checks, review
 
 from patchbed.source.history import History
-from patchbed.workflows.review import fixes
+from patchbed.workflows.review import abi, fixes
 
 TESTS = "tools/testing/selftests/demo"
 # It complains of each @typo, in the words of the real one.
@@ -62,6 +63,16 @@ def test_only_new_kernel_doc_complaints_count_and_the_bases_script_makes_them(bo
     assert found(box, "kernel-doc", *changes) == ("warned", [("kernel/main.c", 1)])
 
 
+@pytest.mark.parametrize(("file", "status"), [("kernel/a.txt", "passed"), ("net/a.txt", "warned")])
+def test_a_new_file_needs_no_entry_if_it_has_a_maintainer(box, file, status):
+    script = f'print "{file}:9: WARNING: does MAINTAINERS need updating?\\n"; exit 1;'
+    box.replace(box.linux / "scripts/checkpatch.pl", "", script)
+    box.replace(box.linux / "MAINTAINERS", "", "CORE\nF:\tkernel/\n\nTHE REST\nF:\t*\nF:\t*/\n")
+    box.release("6.12")
+
+    assert found(box, "checkpatch", (file, "", "text\n"))[0] == status
+
+
 def test_only_new_shellcheck_complaints_count(box):
     box.replace(box.linux / "scripts/a.sh", "", "#!/bin/sh\nold=1\n")
     box.release("6.12")
@@ -86,3 +97,84 @@ def test_a_new_selftest_must_be_listed(box, makefile, ignored, omissions):
     _, places = found(box, "selftest listed", *changes, status=1)  # No kernel build compiles it.
 
     assert places == [(f"{TESTS}/a.c", 0)] * omissions
+
+
+@pytest.mark.parametrize(
+    ("signers", "sender", "status"),
+    [
+        ([mails.AUTHOR], mails.AUTHOR, "passed"),
+        ([mails.AUTHOR, mails.REVIEWER], mails.REVIEWER, "passed"),
+        ([mails.AUTHOR, mails.REVIEWER], mails.AUTHOR, "warned"),
+        ([mails.AUTHOR], mails.REVIEWER, "failed"),
+        ([mails.REVIEWER], mails.REVIEWER, "failed"),
+    ],
+)
+def test_the_sign_offs_lead_from_the_author_to_the_sender(box, signers, sender, status):
+    chain = "".join(f"\nSigned-off-by: {one}" for one in signers)
+    message, to = f"From: {mails.AUTHOR}\n\nWhy.\n{chain}", (("To", "list@example.org"),)
+    path = box.write("a.eml", bytes(mails.patch(message=message, sender=sender, headers=to)))
+
+    result = review(box, "--mail", path, status=int(status == "failed"))
+
+    assert checks(result["patches"][0])["sign-off"]["status"] == status
+
+
+def test_an_author_with_brackets_in_the_name_has_signed(box):
+    message, to = "Why.\n\nSigned-off-by: Ann [Arm] <ann@example.org>", (("To", "l@example.org"),)
+    mail = mails.patch(message=message, sender='"Ann [Arm]" <ann@example.org>', headers=to)
+
+    result = review(box, "--mail", box.write("a.eml", bytes(mail)), status=0)
+
+    assert checks(result["patches"][0])["sign-off"]["status"] == "passed"
+
+
+def test_a_maintainer_who_was_left_out_is_named(box):
+    people = "Ann <ann@example.org>", "Bo <bo@example.org>", "Cy <cy@example.org>"
+    box.replace(box.linux / "scripts/get_maintainer.pl", "", f"print '{chr(10).join(people)}';")
+    box.release("6.12")
+    to = ("To", "ANN@example.org"), ("Cc", "Bo <bo@home.example.org>")
+    mail = mails.patch(message=f"Why.\n\nSigned-off-by: {mails.AUTHOR}", headers=to)
+
+    [patch] = review(box, "--mail", box.write("a.eml", bytes(mail)), status=0)["patches"]
+
+    assert [one["text"] for one in checks(patch)["Cc"]["findings"]] == [people[2]]
+
+
+@pytest.fixture
+def portable(box):
+    box.replace(box.linux / "scripts/Makefile.clang", "", "\n")
+    box.replace(box.linux / "arch/x86/Kconfig", "", 'config 64BIT\n\tbool "64"\n')
+    box.replace(box.linux / "Kconfig", "", 'config X86_32\n\tbool "32"\n')
+    box.replace(box.linux / "kernel/main.c", "", "#ifdef __clang__\n#warning old\n#endif\n")
+    box.release("6.12")
+    return box
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("static int a[(__GNUC__ > 4) * 2 - 1];", "clang"),  # It claims to be gcc 4.
+        ("static char a = 64 + 999 * (sizeof(S(CONFIG_X86_32)) == 2);", "32-bit"),
+    ],
+)
+def test_what_only_another_build_objects_to_fails(portable, code, name):
+    quote = "#define Q(x) #x\n#define S(x) Q(x)\n"
+    portable.series("mine", ["Add", ("kernel/main.c", "", f"{quote}{code}\n")])
+
+    result = checks(review(portable, status=1)["patches"][0])
+
+    assert [n for n in ("clang", "32-bit") if result[n]["status"] == "failed"] == [name]
+    assert [(one["file"], one["line"]) for one in result[name]["findings"]] == [
+        ("kernel/main.c", 3)
+    ]
+
+
+def test_a_changed_abi_is_reported_on_its_header():
+    output = (
+        "==== ABI differences detected in include/asm/a.h from HEAD^1 -> HEAD ====\n"
+        "  type size changed\n=====\n\nerror - 1/9 UAPI headers appear _not_ to be compatible\n"
+    )
+
+    [finding] = abi.judge(output, ["arch/x86/include/uapi/asm/a.h"]).findings
+
+    assert str(finding) == "arch/x86/include/uapi/asm/a.h:   type size changed"

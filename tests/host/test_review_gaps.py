@@ -77,9 +77,9 @@ def test_a_header_counts_as_compiled_for_any_of_its_users(box):
     having_too(box, {MAKEFILE: "obj-y += user.o\n", "kernel/user.c": user})
     code = "#ifdef SPECIAL\nint a(void);\n#endif\n#ifdef DEBUG\nint b(void);\n#endif\n"
 
-    check = build_check(box, (HEADER, "", code), status=1)
+    check = build_check(box, (HEADER, "", code), status=0)
 
-    assert places(check) == [(HEADER, 5)]
+    assert (check["status"], places(check)) == ("warned", [(HEADER, 5)])
     assert "#if defined(DEBUG)" in check["findings"][0]["text"]
 
 
@@ -170,9 +170,9 @@ def test_stubs_are_a_gap_if_kconfig_keeps_their_option_on(box):
     box.replace(box.linux / "scripts/conf.awk", "END {\n", 'END {\n\twanted["PRINTK"] = "y"\n')
     box.release("6.12")
 
-    check = build_check(box, (HEADER, "", STUBS % "return 0;"), status=1)
+    check = build_check(box, (HEADER, "", STUBS % "return 0;"), status=0)
 
-    assert (check["status"], places(check)) == ("not run", [(HEADER, 4)])
+    assert (check["status"], places(check)) == ("warned", [(HEADER, 4)])
 
 
 @pytest.mark.parametrize(

@@ -55,11 +55,12 @@ def page(browser, tmp_path):
     return page
 
 
-def test_the_verdict_comes_first_and_then_patches_by_checks(page):
-    verdict, matrix = page.locator("#verdict"), page.locator("#matrix")
+def test_the_verdict_comes_first_and_then_what_to_look_at_and_patches_by_checks(page):
+    verdict, first, matrix = (page.locator(name) for name in ("#verdict", "#first", "#matrix"))
 
     assert page.inner_text("body").startswith("Failed")
-    assert verdict.bounding_box()["y"] < matrix.bounding_box()["y"] < 600
+    assert verdict.bounding_box()["y"] < first.bounding_box()["y"] < matrix.bounding_box()["y"]
+    assert first.locator("th").all_inner_texts() == ["1/2, build", "2/2, build", "1/2, coverage"]
     rows = [row.locator("th, td").all_inner_texts()[1:] for row in matrix.locator("tr").all()]
     assert rows == [["build", "coverage"], ["failed", "warned"], ["not run", "\N{EN DASH}"]]
 

@@ -5,7 +5,8 @@ src := $(FOLDER)
 obj := $(FOLDER)
 include $(firstword $(wildcard $(src)/Kbuild $(src)/Makefile))
 
-goals := $(obj-y) $(obj-m) $(lib-y) $(if $(filter .,$(src)),$(core-y) $(drivers-y) $(libs-y))
+# The top Makefile adds lib/ itself.
+goals := $(obj-y) $(obj-m) $(lib-y) $(if $(filter .,$(src)),$(core-y) $(drivers-y) $(libs-y) lib/)
 parts := $(foreach o,$(filter %.o,$(goals)),$($(o:.o=-y)) $($(o:.o=-m)) $($(o:.o=-objs)))
 $(info listed: $(goals) $(parts))
 $(info read: $(MAKEFILE_LIST))

@@ -12,11 +12,11 @@ import b4
 
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
+from patchbed.source.envelope import Envelope, Person
 from patchbed.source.mail import git, pull_request, sender, trailers
 from patchbed.source.mail.mailbox import MAX_PATCHES, RawMessage
 from patchbed.source.mail.patch_message import PatchMessage
 from patchbed.source.mail.pull_request import PullRequest
-from patchbed.source.mail.sender import Person
 from patchbed.source.mail.subject import Subject
 from patchbed.source.mail.text import one_line, paragraphs
 
@@ -142,8 +142,9 @@ def _with_patch(message: Message, raw: RawMessage, mail: EmailMessage) -> Messag
         name, address = message.text.name, message.text.address
     if not address:
         raise BadInput(f"the patch {subject.title!r} in {raw.origin} has no author's address")
+    envelope = Envelope(Person(message.text.name, message.text.address), sender.recipients(mail))
     patch = PatchMessage(
-        subject.title, info.message, diff, name, address, date, message.id, subject.tags
+        subject.title, info.message, diff, name, address, date, message.id, subject.tags, envelope
     )
     return dataclasses.replace(message, subject=subject, patch=patch)
 

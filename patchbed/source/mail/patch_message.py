@@ -1,11 +1,12 @@
 """A decoded patch or cover letter, and the file that it is stored as."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.headerregistry import Address
 from email.utils import parsedate
 
 from patchbed.source import patch
+from patchbed.source.envelope import Envelope
 from patchbed.source.mail import git
 from patchbed.source.mail.text import one_line
 
@@ -23,6 +24,7 @@ class PatchMessage:
     date: str = ""
     message_id: str = ""
     tags: tuple[str, ...] = ()
+    envelope: Envelope | None = field(default=None, compare=False)  # It is not stored.
 
     @property
     def author(self) -> str | None:

@@ -3,17 +3,11 @@
 import re
 from email.message import EmailMessage
 from email.utils import getaddresses, parseaddr
-from typing import NamedTuple
 
+from patchbed.source.envelope import SIGN_OFF, Person
 from patchbed.source.mail.text import one_line
 
 VIA_LIST = re.compile(r"'?(.+?)'? \(?via \S.*")
-SIGN_OFF = re.compile(r"^Signed-off-by: *(.{1,200}?) *<([^<>\s]+)>", re.MULTILINE)
-
-
-class Person(NamedTuple):
-    name: str
-    address: str
 
 
 def shown(mail: EmailMessage) -> Person:
@@ -35,6 +29,10 @@ def real(mail: EmailMessage, body: str) -> Person:
             found = reply_to
     others = (one for one in found if one.address.lower() != sender.address.lower())
     return next((Person(one.name or name, one.address) for one in others), sender)
+
+
+def recipients(mail: EmailMessage) -> tuple[Person, ...]:
+    return (*_people(mail, "To"), *_people(mail, "Cc"))
 
 
 def _people(mail: EmailMessage, header: str) -> list[Person]:

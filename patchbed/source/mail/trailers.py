@@ -6,7 +6,7 @@ from email.utils import quote
 
 import b4
 
-from patchbed.source.mail.sender import Person
+from patchbed.source.envelope import Person
 from patchbed.source.mail.text import one_line
 
 # An address, or the end of a title, may be wrapped. A remark may also have the next line to itself.

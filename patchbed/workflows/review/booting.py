@@ -4,12 +4,13 @@ from patchbed.build.kernel import Build
 from patchbed.run import comparison
 from patchbed.run.report import Case, Report
 from patchbed.run.runner import Runner
+from patchbed.workflows.review.blame import Blame
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status
 
 NAME = "boot"
 
 
-def check(runner: Runner, base: Build | None, patched: Build) -> tuple[Check, Report]:
+def check(runner: Runner, base: Build | None, patched: Build, blame: Blame) -> tuple[Check, Report]:
     """The base is booted only to see whether it has the series' trouble too."""
     after = runner.labelled("boot").boot(patched)
     if not after.boot.outcome.bad:
@@ -22,7 +23,8 @@ def check(runner: Runner, base: Build | None, patched: Build) -> tuple[Check, Re
         reason = f"{reason}, and there is no base to compare that with"
         return Check(NAME, Status.NOT_RUN, reason, findings, Culprit.BASE), after
     before = runner.labelled("boot-base").boot(base)
-    if comparison.compare([before], [after]).blames_series:
+    if (compared := comparison.compare([before], [after])).blames_series:
+        blame.assign(NAME, compared, runner.labelled("boot-earlier").boot)
         return Check(NAME, Status.FAILED, reason, findings, Culprit.SERIES), after
     if after.boot.outcome.lost:
         reason = f"the base does not boot either: {before.boot.reason}"

@@ -6,27 +6,28 @@ import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchbed import cache
 from patchbed.build import tree_tools
 from patchbed.build.builder import Builder
+from patchbed.build.fragments import Config
 from patchbed.build.make import BuildFailed
 from patchbed.build.tree_tools import Tool
 from patchbed.errors import BadInput, Error
 from patchbed.source import commits
 from patchbed.source.tree import Tree
-from patchbed.workflows.review import cmd_files, diagnostics, gaps, linting, option_off
+from patchbed.workflows.review import cmd_files, diagnostics, gaps, linting, modules, option_off
 from patchbed.workflows.review.gaps import Gap
 from patchbed.workflows.review.linting import Output
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
-from patchbed.workflows.review.step import Step
+from patchbed.workflows.review.step import NOT_THE_KERNEL, Step
 
 BUILD = "build"
 LINTERS = linting.W1, linting.SPARSE
-FORMAT = 2  # Raise it when Evidence changes, so that older cache entries are not read.
+FORMAT = 3  # Raise it when Evidence changes, so that older cache entries are not read.
 
 # A program crashed, or is not on PATH. A missing script of the tree would have a slash.
 BROKEN_TOOL = re.compile(
@@ -41,6 +42,9 @@ class Evidence:
     gaps: list[Gap] = field(default_factory=list)
     lint_before: dict[str, Output] = field(default_factory=dict)  # by linter
     lint_after: dict[str, Output] = field(default_factory=dict)
+    objects: list[str] = field(default_factory=list)  # through which its files were checked
+    modules: list[str] = field(default_factory=list)  # that any of those is a part of
+    tristates: list[str] = field(default_factory=list)  # options that could make modules of others
 
     @property
     def worth_caching(self) -> bool:
@@ -57,17 +61,18 @@ class Evidence:
             {name: Output(**output) for name, output in saved[side].items()}
             for side in ("lint_before", "lint_after")
         )
-        return cls([Gap(**gap) for gap in saved["gaps"]], before, after)
+        found = [Gap(**gap) for gap in saved["gaps"]]
+        return cls(**saved | {"gaps": found, "lint_before": before, "lint_after": after})
 
 
-def examine(step: Step, builder: Builder) -> Evidence | Error:
-    """Build the tree of one patch. If that fails, return why."""
+def examine(step: Step, builder: Builder, *, keep: bool) -> Evidence | Error:
+    """Build the tree of one patch, and `keep` its kernel if that will boot. Or else return why."""
     confined = builder.confines(step.after)
     sparse = tree_tools.sparse(step.after, builder.debian, builder.progress, confined=confined)
     version = linting.sparse_version(sparse)
 
     def gather() -> Evidence:
-        return _gather(step, builder, sparse=sparse if version else None)
+        return _gather(step, builder, sparse=sparse if version else None, keep=keep)
 
     try:
         return _cached(builder.key(step.after, BUILD, FORMAT, step.before.id, version), gather)
@@ -109,9 +114,12 @@ def close_gaps(results: Mapping[Step, Evidence | Error], builder: Builder) -> No
         evidence.gaps = left
 
 
-def judge(step: Step, result: Evidence | Error, base_builds: Callable[[], bool]) -> list[Check]:
+def judge(
+    step: Step, result: Evidence | Error, config: Config, base_builds: Callable[[], bool]
+) -> list[Check]:
     if isinstance(result, Evidence):
-        return [_judge_gaps(result.gaps), *linting.judge(result.lint_before, result.lint_after)]
+        build = _judge_gaps(result.gaps, asked={option.name for option in config.extra})
+        return [build, *linting.judge(result.lint_before, result.lint_after)]
     build = _judge_failure(result, base_builds)
     reason = "the kernel was not built"
     linters = LINTERS if step.files(".c", ".h") else ()
@@ -129,7 +137,8 @@ def _judge_failure(error: Error, base_builds: Callable[[], bool]) -> Check:
     return Check(BUILD, Status.FAILED, "it does not build", findings, Culprit.SERIES)
 
 
-def _judge_gaps(found: Sequence[Gap]) -> Check:
+def _judge_gaps(found: Sequence[Gap], asked: Set[str]) -> Check:
+    """`asked` are the options that the user named, and those that the review found a way to."""
     if not found:
         return Check(BUILD, Status.PASSED, "it builds and links")
     findings = tuple(finding for gap in found for finding in _describe(gap))
@@ -137,6 +146,9 @@ def _judge_gaps(found: Sequence[Gap]) -> Check:
         reason = "it does not build with an option off"
         return Check(BUILD, Status.FAILED, reason, findings, Culprit.SERIES)
     lines = counted(sum(len(gap.lines) for gap in found), "added line")
+    if not any(g.error or asked & {*g.turn_on} or g.file.startswith(NOT_THE_KERNEL) for g in found):
+        reason = f"it builds, but no config was found that compiles {lines} of code"
+        return Check(BUILD, Status.WARNED, reason, findings)
     reason = f"it builds, but this config does not compile {lines} of code"
     options = dict.fromkeys(name for gap in found for name in gap.turn_on)
     flags = " ".join(f"--config CONFIG_{name}=y" for name in options)
@@ -176,14 +188,18 @@ def _ranges(lines: Sequence[int]) -> str:
     return f"{'lines' if len(lines) > 1 else 'line'} {', '.join(texts)}"
 
 
-def _gather(step: Step, builder: Builder, *, sparse: Tool | None) -> Evidence:
+def _gather(step: Step, builder: Builder, *, sparse: Tool | None, keep: bool) -> Evidence:
     c_files, added = step.files(".c", ".h"), gaps.added_code(step)
     linted, before = _lint_before(step, builder, c_files, sparse=sparse)
+    if keep:  # Now, since the linters leave it to be linked again.
+        builder.build(step.after)
     with builder.configured_tree(step.after) as kbuild:
         builder.compile(kbuild)
         found = gaps.find(kbuild, step.after, added)
         objects = linting.choose_objects(kbuild, c_files, prefer=linted)
         after = linting.run(kbuild, list(objects), sparse=sparse)
+        loadable = modules.names(kbuild, objects)
+        tristates = modules.options(kbuild, objects.values())
 
     # The object tree may not have shown beforehand which old files use the patch's.
     old_sources = step.before.repo.entries(step.before.id, objects.values()) if objects else {}
@@ -191,7 +207,7 @@ def _gather(step: Step, builder: Builder, *, sparse: Tool | None) -> Evidence:
     if not {*wanted} <= {*linted}:
         _, before = _lint_before(step, builder, c_files, wanted, sparse=sparse)
     found = option_off.compile_gaps(builder, step.before, step.after, found)
-    return Evidence(found, before, after)
+    return Evidence(found, before, after, list(objects), loadable, tristates)
 
 
 def _lint_before(

@@ -7,20 +7,24 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from patchbed import sandbox
 from patchbed.build.builder import Builder
 from patchbed.build.conditionals import code_lines
 from patchbed.build.kernel import Build
 from patchbed.guest import boot
-from patchbed.run import comparison
-from patchbed.run.report import Case, Report
+from patchbed.run.report import Case
 from patchbed.run.runner import Runner
-from patchbed.run.suite import AnySuite
+from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.workflows.review.model import Check, Finding, Status
+from patchbed.workflows.review.passing import Passing
 from patchbed.workflows.review.step import AddedLine, Step
+
+if TYPE_CHECKING:
+    from patchbed.guest.guest import Guest
 
 NAME = "coverage"
 Runs = dict[tuple[str, int], int]  # By file and line. A line with no code is not in it.
@@ -53,10 +57,8 @@ def measure(
     lines: Sequence[AddedLine],
     builder: Builder,
     runner: Runner,
-    suite: AnySuite,
-    passing: Report,
+    passing: Sequence[Passing],
 ) -> Coverage:
-    """`passing` is the suite's report on the same kernel without gcov."""
     objects = sorted({line.file[:-1] + "o" for line in lines if line.file.endswith(".c")})
     if not objects:
         raise NotMeasurable("the series adds no line to a C file, and only those are instrumented")
@@ -67,19 +69,33 @@ def measure(
         raise NotMeasurable("kbuild instrumented none of its files. Is CONFIG_GCOV_KERNEL on?")
 
     builder.progress.say("running the tests for their coverage")
-    at_boot = _read(runner, kernel)
-    report = runner.labelled(NAME).run(suite, kernel)  # in that same guest, which it leaves up
-    for row in comparison.compare([passing], [report]).rows:
-        if row.change.blames_series and row.after:
-            raise FailsInstrumented(row.after)
-    return Coverage(_read(runner, kernel), at_boot)
+    runner, readings = runner.labelled(NAME), list[Runs]()
+
+    def read(guest: "Guest") -> None:
+        readings.append(_read(guest, kernel, runner.settings.run_timeout))
+
+    def read_running() -> None:
+        with contextlib.closing(boot.connect(runner.machine, kernel, runner.settings)) as guest:
+            read(guest)
+
+    read_running()
+    for tests in passing:
+        failure = tests.failure_on(replace(runner, on_finish=read), kernel)
+        ours = isinstance(tests.suite, GuestTests)
+        if failure and (ours or failure.outcome.trouble):  # A tree's test may just be flaky.
+            raise FailsInstrumented(failure)
+        if ours:  # pytest has judged its guest, and left it up.
+            read_running()
+    at_boot, *later = readings
+    # Each guest has counted a boot of its own.
+    total = {at: n + sum(max(0, one.get(at, 0) - n) for one in later) for at, n in at_boot.items()}
+    return Coverage(total, at_boot)
 
 
-def _read(runner: Runner, kernel: Build) -> Runs:
+def _read(guest: "Guest", kernel: Build, seconds: float) -> Runs:
     runs = Counter[tuple[str, int]]()
     with (
-        contextlib.closing(boot.connect(runner.machine, kernel, runner.settings)) as guest,
-        guest.ssh.deadline(runner.settings.run_timeout, "reading gcov's counts"),
+        guest.ssh.deadline(seconds, "reading gcov's counts"),
         tempfile.TemporaryDirectory() as name,
     ):
         counted = guest.run("find /sys/kernel/debug/gcov -name '*.gcda'").stdout.splitlines()

@@ -6,15 +6,23 @@ from collections.abc import Iterable
 
 from patchbed.workflows.review.model import Finding
 
-DIAGNOSTIC = re.compile(
-    r"(?:\.+/)*([^\s:]+):(\d+):(?:\d+:)? ((?:warning|(?:fatal )?error): .*)", re.IGNORECASE
-)
+PLACE = r"(?:\.+/)*([^\s:]+):(\d+):(?:\d+:)?"
+DIAGNOSTIC = re.compile(rf"{PLACE} ((?:warning|(?:fatal )?error): .*)", re.IGNORECASE)
+EXPANSION = re.compile(rf"{PLACE} note: in expansion of macro")
 
 
 def parse(lines: Iterable[str]) -> list[Finding]:
-    """Each is listed once, though a header's come again with every file that includes it."""
-    matches = filter(None, map(DIAGNOSTIC.match, lines))
-    return list(dict.fromkeys(Finding(match[3], match[1], int(match[2])) for match in matches))
+    """Each is listed once, though a header's come again with every file that includes it.
+
+    gcc gives the place of a macro's definition first, and that of its use last.
+    """
+    found: list[Finding] = []
+    for line in lines:
+        if match := DIAGNOSTIC.match(line):
+            found.append(Finding(match[3], match[1], int(match[2])))
+        elif found and (use := EXPANSION.match(line)):
+            found[-1] = Finding(found[-1].text, use[1], int(use[2]))
+    return list(dict.fromkeys(found))
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

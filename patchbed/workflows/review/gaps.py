@@ -11,13 +11,15 @@ from patchbed.build.conditionals import Branch, code_lines, without_comments
 from patchbed.build.kbuild import Kbuild
 from patchbed.source import commits
 from patchbed.source.tree import Tree
+from patchbed.suites.selftests.collection import collection_of
 from patchbed.workflows.review import cmd_files
 from patchbed.workflows.review.cmd_files import Target
 from patchbed.workflows.review.step import Step
 
 CODE = (".c", ".h", ".S", ".cc", ".cpp", ".rs", ".dts", ".dtsi", ".dtso")
-# Documentation is no code. The checks "selftests" and "bpf headers" answer for the other two.
-EXEMPT = ("Documentation/", "tools/testing/selftests/bpf/", "tools/include/")
+# Documentation is no code. The check "bpf headers" answers for the other, as "selftests" does
+# for the files of a collection.
+EXEMPT = ("Documentation/", "tools/include/")
 BATCH = 16  # How many users of a header are preprocessed by one make.
 MAKEFILE_LIST = re.compile(r"^([\w-]+)-(?:y|objs|\$\(CONFIG_(\w+)\))\s*[:+]?=(.*)", re.MULTILINE)
 
@@ -43,7 +45,7 @@ def added_code(step: Step) -> dict[str, list[int]]:
     """The lines of code that a patch adds or changes."""
     repo, added = step.after.repo, {}
     for file in repo.changed_files(f"{step.commit}^", step.commit, deleted=False):
-        if not file.endswith(CODE) or file.startswith(EXEMPT):
+        if not file.endswith(CODE) or file.startswith(EXEMPT) or collection_of(step.after, file):
             continue
         old, new = (repo.read(tree.id, file) for tree in (step.before, step.after))
         if without_comments(old).split() == without_comments(new).split():

@@ -23,6 +23,10 @@ class Output:
     lines: list[str]
     error: str = ""  # why it failed, if it did
 
+    @classmethod
+    def of(cls, failure: BuildFailed) -> "Output":
+        return cls(failure.lines, failure.error or "make failed, and printed nothing")
+
     @property
     def ran_sparse(self) -> bool:
         return any(line.startswith("  CHECK ") for line in self.lines)
@@ -65,14 +69,14 @@ def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[
     names = [W1, SPARSE] if sparse else [W1]
     if sparse:
         kbuild = replace(kbuild, tools=(*kbuild.tools, sparse))
-    return {name: _make(kbuild, *VARIABLES[name], *objects) for name in names}
+    return {name: make(kbuild, *VARIABLES[name], *objects) for name in names}
 
 
-def _make(kbuild: Kbuild, *arguments: str) -> Output:
+def make(kbuild: Kbuild, *arguments: str) -> Output:
     try:
         return Output(kbuild.make("-k", *arguments))
     except BuildFailed as failure:
-        return Output(failure.lines, failure.error or "make failed, and printed nothing")
+        return Output.of(failure)
 
 
 def judge(before: dict[str, Output], after: dict[str, Output]) -> list[Check]:

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 class Status(enum.StrEnum):
@@ -43,8 +43,23 @@ class Check:
     advice: str = ""  # What the reviewer can do about it. reply.txt leaves it out.
 
 
+class _HasChecks:
+    checks: list[Check]
+
+    def add(self, check: Check) -> None:
+        """One of the same name takes it in, and gets the worse of the two statuses."""
+        for index, old in enumerate(self.checks):
+            if old.name == check.name:
+                worse = min(old, check, key=lambda one: list(Status).index(one.status))
+                reason = ". ".join(dict.fromkeys([old.reason, check.reason]))
+                findings = old.findings + check.findings
+                self.checks[index] = replace(worse, reason=reason, findings=findings)
+                return
+        self.checks.append(check)
+
+
 @dataclass
-class PatchReview:
+class PatchReview(_HasChecks):
     """One patch and its checks. A check that does not apply to the patch is left out."""
 
     number: int
@@ -86,7 +101,7 @@ class BaseTree:
 
 
 @dataclass
-class Review:
+class Review(_HasChecks):
     series: str
     version: int
     subject: str
@@ -109,6 +124,11 @@ class Review:
                 yield f"{patch.number}/{len(self.patches)}", check
         for check in self.checks:
             yield "series", check
+
+    def to_look_at(self) -> list[tuple[str, Check]]:
+        """All that did not pass, the worst first."""
+        found = [pair for pair in self.all_checks() if pair[1].status is not Status.PASSED]
+        return sorted(found, key=lambda pair: list(Status).index(pair[1].status))
 
     def count(self, status: Status) -> int:
         return sum(check.status == status for _, check in self.all_checks())

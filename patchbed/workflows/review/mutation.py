@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from patchbed import cache
 from patchbed.build.builder import Builder
 from patchbed.build.make import BuildFailed
-from patchbed.run import comparison
-from patchbed.run.report import Report
 from patchbed.run.runner import Runner
 from patchbed.source.tree import Tree
 from patchbed.suites.guest_tests.suite import GuestTests
@@ -19,6 +17,7 @@ from patchbed.workflows.review import faults
 from patchbed.workflows.review.coverage import Runs
 from patchbed.workflows.review.faults import Fault
 from patchbed.workflows.review.model import Check, Finding, Status
+from patchbed.workflows.review.passing import Passing
 from patchbed.workflows.review.step import AddedLine, Step
 from patchbed.workspace import GUEST_TOOLS
 
@@ -53,18 +52,14 @@ def try_out(
     mutants: Sequence[Mutant],
     builder: Builder,
     runner: Runner,
-    suite: GuestTests,
-    passing: Report,
+    passing: Sequence[Passing],
     *,
     seconds: int,
 ) -> dict[Mutant, MutantOutcome]:
-    """Outcomes are remembered while the tests stay the same, so that another run goes further.
-
-    `passing` is the suite's report on the tree without a fault.
-    """
-    suite = dataclasses.replace(suite, arguments=[*suite.arguments, "--failed-first"])
+    """Outcomes are remembered while the tests stay the same, so that another run goes further."""
     repo, deadline = tree.repo, time.monotonic() + seconds
-    tests = cache.digest(*map(cache.digest_files, (suite.workspace.guest_tests, GUEST_TOOLS)))
+    tests = cache.digest(*map(_identity, passing))
+    passing = list(map(_failed_first, passing))
     notes = {m: f"mutant-{builder.key(tree, m.place.file, m.fault.source)}" for m in mutants}
     known = {m: (repo.recall(notes[m]) or ":").split(":") for m in mutants}
     outcomes = {
@@ -78,16 +73,29 @@ def try_out(
     for mutant in queue:
         if time.monotonic() > deadline:
             break
-        outcomes[mutant] = outcome = _try(tree, mutant, builder, runner, suite, passing)
+        outcomes[mutant] = outcome = _try(tree, mutant, builder, runner, passing)
         repo.remember(notes[mutant], f"{outcome}:{tests}")
         place = mutant.place
         builder.progress.say(f"{place.file}:{place.line}, {mutant.fault.description}: {outcome}")
     return outcomes
 
 
+def _identity(tests: Passing) -> object:
+    """Those of the tree are in the mutant's own key."""
+    if isinstance(suite := tests.suite, GuestTests):
+        return list(map(cache.digest_files, (suite.workspace.guest_tests, GUEST_TOOLS)))
+    return suite.name, tests.only
+
+
+def _failed_first(tests: Passing) -> Passing:
+    if isinstance(suite := tests.suite, GuestTests):
+        suite = dataclasses.replace(suite, arguments=[*suite.arguments, "--failed-first"])
+    return dataclasses.replace(tests, suite=suite)
+
+
 @cache.scope()
 def _try(
-    tree: Tree, mutant: Mutant, builder: Builder, runner: Runner, suite: GuestTests, passing: Report
+    tree: Tree, mutant: Mutant, builder: Builder, runner: Runner, passing: Sequence[Passing]
 ) -> MutantOutcome:
     with tree.repo.locked(builder.progress):
         faulty = tree.repo.with_file(tree.id, mutant.place.file, mutant.fault.source)
@@ -96,11 +104,10 @@ def _try(
     except BuildFailed:
         return MutantOutcome.UNBUILDABLE
     try:
-        report = runner.labelled(NAME).run(suite, kernel)
+        noticed = any(tests.failure_on(runner.labelled(NAME), kernel) for tests in passing)
     finally:
         runner.stop()
         os.utime(kernel.path, (0, 0))  # The cache drops it first. It may be the base, so keep it.
-    noticed = comparison.compare([passing], [report]).blames_series
     return MutantOutcome.NOTICED if noticed else MutantOutcome.SURVIVED
 
 

@@ -1,7 +1,6 @@
 """Compiling the code for an option that is off, such as #else stubs, when the config has it on."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 
 from patchbed.build import fragments
@@ -16,11 +15,6 @@ from patchbed.workflows.review.gaps import Gap
 
 MOST_OBJECTS = 5  # How many users of a file are compiled in search of one that takes the branch.
 
-# kbuild compiles any object that it is asked for, even one that the config leaves out, and that
-# one may rightly fail. It expands these variables for each object, where its lists are in scope.
-IF_LISTED = "$(if $(filter $@,$(real-obj-y) $(real-obj-m) $(lib-y)),$(info listed: $@))"
-PER_OBJECT_FLAGS = ("CFLAGS_KERNEL", "CFLAGS_MODULE", "AFLAGS_KERNEL", "AFLAGS_MODULE")
-
 
 def compile_gaps(builder: Builder, before: Tree, after: Tree, found: Sequence[Gap]) -> list[Gap]:
     """Return the gaps that remain. One whose code does not compile comes back with its error."""
@@ -34,14 +28,15 @@ def describe(options: Sequence[str]) -> str:
 def _compile_gap(builder: Builder, before: Tree, after: Tree, gap: Gap) -> Gap | None:
     for options in gap.turn_off:
         builder.progress.say(f"compiling {gap.file} with {describe(options)}")
-        without, target = _without(builder, options), "prepare"
+        off = (Option(name, "n", "review") for name in options)
+        without, target = builder.apart("option-off", off), "prepare"
         try:
             with without.configured_tree(after) as kbuild:
                 config = fragments.values(kbuild.file(".config"))
                 if any(config.get(name, "n") != "n" for name in options):
                     continue  # Kconfig refuses.
                 kbuild.make(target)
-                for target in _in_config(kbuild, gap.users)[:MOST_OBJECTS]:
+                for target in kbuild.listed(gap.users)[:MOST_OBJECTS]:
                     if _compiles_lines(kbuild, target, after, gap):
                         return None
         except BuildFailed as failure:
@@ -57,29 +52,6 @@ def _compiles_lines(kbuild: Kbuild, target: str, tree: Tree, gap: Gap) -> bool:
     users = [user for user in cmd_files.users(kbuild, gap.file) if user.name == target]
     branches = gaps.by_branch(tree, gap.file, gap.lines)
     return bool(users) and not gaps.not_taken(kbuild, users, gap.file, branches)
-
-
-def _without(builder: Builder, options: Sequence[str]) -> Builder:
-    """A builder with the options off. Its profile's name gives it an object tree of its own."""
-    config = builder.config
-    minimal, extra = (
-        tuple(dataclasses.replace(option, required=False) for option in part)
-        for part in (config.minimal, config.extra)
-    )
-    off = tuple(Option(name, "n", "review", required=False) for name in options)
-    profile = f"{config.profile}-option-off".lstrip("-")
-    config = dataclasses.replace(config, minimal=minimal, extra=extra + off, profile=profile)
-    return dataclasses.replace(builder, config=config)
-
-
-def _in_config(kbuild: Kbuild, objects: Sequence[str]) -> list[str]:
-    """Those of the objects that a full build would compile."""
-    if not objects:
-        return []
-    variables = (f"{name}={IF_LISTED}" for name in PER_OBJECT_FLAGS)
-    output = "\n".join(kbuild.make("--dry-run", "-k", *variables, *objects, check=False))
-    listed = {kbuild.objects / name for name in re.findall(r"(?m)^listed: (\S+)$", output)}
-    return [name for name in objects if kbuild.objects / name in listed]
 
 
 def _error(builder: Builder, tree: Tree, target: str) -> str | None:

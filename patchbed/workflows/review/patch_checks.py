@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from patchbed.build.builder import Builder
 from patchbed.build.make import BuildFailed
@@ -9,21 +10,35 @@ from patchbed.errors import BadInput, Error, HostError
 from patchbed.source.history import History
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
-from patchbed.workflows.review import compiling, file_checks, fixes, style, uapi, wiring
+from patchbed.workflows.review import (
+    abi,
+    compiling,
+    file_checks,
+    fixes,
+    other_builds,
+    people,
+    style,
+    uapi,
+    wiring,
+)
 from patchbed.workflows.review.model import Check, Culprit
 from patchbed.workflows.review.step import Step
 from patchbed.workflows.review.subject import needs_sign_off
 
 
+@dataclass(frozen=True)
+class Built:
+    steps: Sequence[Step] = ()  # those that build
+    modules: Sequence[str] = ()  # that have their code
+    last_fails_for: Culprit | None = None
+
+
 def check(
     steps: Sequence[Step], series: Series, builder: Builder, history: History | None, *, total: int
-) -> Culprit | None:
-    """Add the checks to each step's review. `total` counts the patches that did not apply, too.
-
-    If the last step did not build, return who is at fault.
-    """
+) -> Built:
+    """Add the checks to each step's review. `total` counts the patches that did not apply, too."""
     if not steps:
-        return None
+        return Built()
     base, complete = steps[0].before, len(steps) == total
     lenient = builder.with_optional()  # An option may not exist until the last patch.
     signed = needs_sign_off(series, base.base)
@@ -31,7 +46,7 @@ def check(
     for step in steps:
         builder.progress.say(f"patch {step.review.number}/{total}: {step.review.subject}")
         last = complete and step is steps[-1]
-        results[step] = result = compiling.examine(step, builder if last else lenient)
+        results[step] = result = compiling.examine(step, builder if last else lenient, keep=last)
         if last and isinstance(result, BadInput):
             _require_users_options(base, step.after, series, builder)
         step.review.checks += style.check(step, builder, base=base, signed=signed)
@@ -50,18 +65,30 @@ def check(
         return True
 
     built: list[Check] = []
+    envelopes = dict(zip(steps, series.envelopes, strict=False))
+    evidence = {
+        s: result for s, result in results.items() if isinstance(result, compiling.Evidence)
+    }
     for step, result in results.items():
-        built = compiling.judge(step, result, base_builds)
+        built = compiling.judge(step, result, builder.config, base_builds)
         confined = builder.confines(step.after)
         step.review.checks += [
             *built,
+            *(
+                other_builds.check(step, evidence[step], builder, base=base)
+                if step in evidence
+                else ()
+            ),
             *uapi.check(step, base=base, confined=confined),
+            *abi.check(step, builder, base=base),
             *fixes.check(step.review.message, history),
+            *people.check(step, envelopes.get(step), base=base, confined=confined),
             *file_checks.kernel_doc(step, base=base, confined=confined),
             *file_checks.shellcheck(step, confined=confined),
             *wiring.check(step, final=steps[-1].after),
         ]
-    return built[0].at_fault if isinstance(results[steps[-1]], Error) else None
+    modules = sorted({name for found in evidence.values() for name in found.modules})
+    return Built(list(evidence), modules, None if steps[-1] in evidence else built[0].at_fault)
 
 
 def _require_users_options(base: Tree, patched: Tree, series: Series, builder: Builder) -> None:

@@ -19,6 +19,7 @@ class Meaning(enum.StrEnum):
     BASE_TROUBLE = "meets the same trouble in the kernel with and without the series"
     SKIPPED = "skipped with the series"
     PROVES = "fails without the series, and passes with it"
+    NEEDS_SERIES = "does not build without the series, and passes with it"
     GUARDS = "guards existing behaviour"
     PASSES_ANYWAY = "passes without the series too, so proves nothing of it"
     FALSE_GUARD = "is marked as a guard, but fails without the series"
@@ -58,7 +59,7 @@ def judge(comparison: Comparison, series: str, *, boot_failed: bool) -> Check:
         reason = f"the base's guest is lost too: {comparison.after.worst.reason}"
         return Check(NAME, Status.NOT_RUN, reason, at_fault=Culprit.BASE)
     if not comparison.after.tests:
-        reason = f"no test ran its code: none for this kernel is marked series({series!r})"
+        reason = f"no test ran its code: none is near it, or marked series({series!r})"
         return Check(NAME, Status.WARNED, reason)
     if not comparison.after.passed_in_guest:
         return Check(

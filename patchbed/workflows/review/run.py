@@ -1,16 +1,14 @@
 """The order of a review. Each check that cannot be made says why."""
 
-import contextlib
 import dataclasses
 from collections.abc import Sequence
 
 from patchbed import doctor, sandbox
-from patchbed.build import reach
 from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build
 from patchbed.build.make import BuildFailed
 from patchbed.build.series_base import SeriesBase
-from patchbed.errors import Error, HostError
+from patchbed.errors import HostError
 from patchbed.guest import boot_flags
 from patchbed.run.runner import Runner
 from patchbed.source import commits, patch
@@ -22,76 +20,104 @@ from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.workflows.review import (
     booting,
     compiling,
+    configuring,
     patch_checks,
     proof,
     report,
     style,
     versions,
 )
+from patchbed.workflows.review.blame import Blame
 from patchbed.workflows.review.model import Check, Culprit, Finding, PatchReview, Review, Status
-from patchbed.workflows.review.step import Step, added_lines, whole
+from patchbed.workflows.review.step import Step
 from patchbed.workflows.review.testing import GuestChecks
 from patchbed.workspace import Workspace
 
-APPLIES, BASE = "applies", "base"
-SOURCES = ".c", ".h", ".S"
+APPLIES, BASE, PREREQUISITES = "applies", "base", "prerequisites"
 
 
 def review(
     below: SeriesBase,
-    builder: Builder,
+    builders: Sequence[Builder],
     runner: Runner,
     workspace: Workspace,
     *,
-    mutate_for: int = 0,
+    budget: int,
+    mutate: bool,
 ) -> Review:
-    """`mutate_for` is in seconds. The workspace has the series' guest tests."""
-    series, base, progress = below.stack[-1], below.tree, builder.progress
+    """`builders` are as for configuring.plan(). The workspace has the series' guest tests."""
+    series, base, builder = below.stack[-1], below.tree, builders[0]
+    progress = builder.progress
     doctor.require(doctor.to_build(builder.toolchain))
     if builder.confines(labelled(base, base.id, [series])):
         sandbox.require()
 
     result, steps = _apply(below, builder)
+    if below.missing:
+        reason = "it was reviewed without these, unless the base has them"
+        findings = tuple(Finding(str(one)) for one in below.missing)
+        advice = "Import the series that have them."
+        result.checks.append(Check(PREREQUISITES, Status.WARNED, reason, findings, advice=advice))
     complete = len(steps) == len(result.patches)
-    builder = _reaching(steps, builder) if steps else builder
+    plan = configuring.plan(steps, builders)
+    builder = plan.builder
+    doctor.require(doctor.to_build(builder.toolchain))
     # The base need not have the options that were asked for: the series may add them.
     base_kernel = _build_base(result, base, builder.with_optional()) if steps else None
     history = History.of(below.source, below.ref)
-    unbuilt = patch_checks.check(steps, series, builder, history, total=len(result.patches))
+    built = patch_checks.check(steps, series, builder, history, total=len(result.patches))
+    if below.missing:
+        built = _excuse_builds(result, built)
     if complete and series.previous:
         versions.compare(result, series.previous, steps, progress)
 
-    if at_fault := unbuilt if complete else Culprit.SERIES:
+    if at_fault := built.last_fails_for if complete else result.patches[-1].checks[0].at_fault:
         obstacle = "the kernel was not built" if complete else "the series does not apply"
         for name in (booting.NAME, proof.NAME):
             result.checks.append(Check(name, Status.NOT_RUN, obstacle, at_fault=at_fault))
         return result
 
     # Whoever wrote the series, its kernel reaches neither the network nor the reviewer's files.
-    arch = builder.toolchain.arch.name
     settings = boot_flags.apply(
-        Workspace(workspace.root), runner.settings, arch, steps[-1].after.untrusted_series
-    )
-    runner = dataclasses.replace(runner, settings=settings.isolated())
-    tests = GuestTests(workspace, [f"--series={series.name}"], quiet=True)
+        Workspace(workspace.root),
+        runner.settings,
+        builder.toolchain.arch.name,
+        steps[-1].after.untrusted_series,
+    ).isolated()
+    if built.modules:
+        progress.say(f"each boot loads {', '.join(built.modules)}")
+        load = f"modules_load={','.join(built.modules)}"
+        settings = dataclasses.replace(settings, append=f"{settings.append} {load}".lstrip())
+    runner = dataclasses.replace(runner, settings=settings)
     try:
-        GuestChecks(result, steps, builder, runner, tests, base_kernel, mutate_for).run()
+        GuestChecks(
+            result,
+            steps,
+            builder,
+            runner,
+            Blame(built.steps, builder),
+            GuestTests(workspace, [f"--series={series.name}"], quiet=True),
+            plan.tests,
+            base_kernel,
+            budget=budget,
+            mutate=mutate,
+        ).run()
     finally:
         runner.stop()
     return result
 
 
-def _reaching(steps: Sequence[Step], builder: Builder) -> Builder:
-    """With the options that compile the added code. A tree that is broken fails a later check."""
-    base, final = steps[0].before, steps[-1].after
-    with contextlib.suppress(Error):
-        # Also the files that only lose lines, which can break a build as well.
-        places: dict[str, list[int]] = {file: [] for file in whole(steps).files(*SOURCES)}
-        for added in added_lines(steps, SOURCES):
-            places[added.file].append(added.line)
-        if places:
-            return reach.builder_with(builder, places, final, start=base)
-    return builder
+def _excuse_builds(result: Review, built: patch_checks.Built) -> patch_checks.Built:
+    """A patch may use what a missing prerequisite adds."""
+    for checks in (each.checks for each in result.patches):
+        for index, check in enumerate(checks):
+            if (check.name, check.status) == (compiling.BUILD, Status.FAILED):
+                reason = f"{check.reason}, without its prerequisites"
+                checks[index] = Check(
+                    check.name, Status.NOT_RUN, reason, check.findings, Culprit.BASE
+                )
+    excused = built.last_fails_for is Culprit.SERIES
+    return dataclasses.replace(built, last_fails_for=Culprit.BASE) if excused else built
 
 
 def _build_base(result: Review, base: Tree, builder: Builder) -> Build | None:
@@ -110,6 +136,7 @@ def _build_base(result: Review, base: Tree, builder: Builder) -> Build | None:
 def _apply(below: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
     series, tree, repo = below.stack[-1], below.tree, below.tree.repo
     steps: list[Step] = []
+    at_fault = Culprit.BASE if below.missing else Culprit.SERIES  # for a conflict
     with repo.locked(builder.progress):
         patches = commits.patches(repo, series, tree.base)
         reviews = [
@@ -133,21 +160,23 @@ def _apply(below: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
         except Conflict as conflict:
             hunks = tuple(map(Finding, conflict.places))
             failed, *later = reviews[len(steps) :]
-            failed.checks.append(
-                Check(APPLIES, Status.FAILED, "it does not apply", hunks, Culprit.SERIES)
-            )
+            check = Check(APPLIES, Status.FAILED, "it does not apply", hunks, Culprit.SERIES)
+            if below.missing:
+                reason = "it does not apply without its prerequisites"
+                check = Check(APPLIES, Status.NOT_RUN, reason, hunks, Culprit.BASE)
+            failed.checks.append(check)
             for each in later:
                 each.checks.append(
                     Check(
                         APPLIES,
                         Status.NOT_RUN,
                         "an earlier patch does not apply",
-                        at_fault=Culprit.SERIES,
+                        at_fault=at_fault,
                     )
                 )
     for each in reviews[len(steps) :]:
         each.checks += [
-            Check(name, Status.NOT_RUN, "it was not applied", at_fault=Culprit.SERIES)
+            Check(name, Status.NOT_RUN, "it was not applied", at_fault=at_fault)
             for name in (style.NAME, compiling.BUILD, *compiling.LINTERS)
         ]
 

@@ -1,9 +1,11 @@
 """checkpatch.pl, as the base has it."""
 
 import dataclasses
+import functools
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from patchbed import cache, sandbox
@@ -11,6 +13,7 @@ from patchbed.build.builder import Builder
 from patchbed.errors import BadInput, HostError
 from patchbed.source import commits
 from patchbed.source.tree import Tree
+from patchbed.workflows.review import maintainers
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workflows.review.step import Step
 
@@ -24,6 +27,7 @@ RULES = (
     "scripts/const_structs.checkpatch",
     "scripts/spelling.txt",
 )
+NEW_FILE = "does MAINTAINERS need updating"
 COMPLAINT = re.compile(r"^(.*?):(\d*): ((?:ERROR|WARNING|CHECK): .*)", re.MULTILINE)
 
 
@@ -51,15 +55,20 @@ def check(step: Step, builder: Builder, *, base: Tree, signed: bool) -> list[Che
 
     key = cache.digest(NAME, step.commit, base.id, options, confined, step.after.untrusted_series)
     try:
-        return [judge(json.loads((cache.entry("checks", key, fill) / "complaints").read_text()))]
+        output = json.loads((cache.entry("checks", key, fill) / "complaints").read_text())
+        return [judge(output, functools.partial(_has_maintainer, step.after))]
     except BadInput as error:
         return [_not_run("the tree cannot be checked out", error, Culprit.SERIES)]
     except HostError as error:
         return [_not_run("checkpatch.pl failed", error, Culprit.HOST)]
 
 
-def judge(output: str) -> Check:
-    findings = tuple(_finding(*complaint) for complaint in COMPLAINT.findall(output))
+def judge(output: str, has_maintainer: Callable[[str], bool] = lambda file: False) -> Check:
+    findings = tuple(
+        _finding(file, line, text)
+        for file, line, text in COMPLAINT.findall(output)
+        if not (NEW_FILE in text and has_maintainer(file))
+    )
     if not findings:
         return Check(NAME, Status.PASSED, "no complaint")
     errors = sum(finding.text.startswith("ERROR") for finding in findings)
@@ -67,6 +76,12 @@ def judge(output: str) -> Check:
     if errors:
         return Check(NAME, Status.FAILED, reason, findings, Culprit.SERIES)
     return Check(NAME, Status.WARNED, reason, findings)
+
+
+def _has_maintainer(tree: Tree, file: str) -> bool:
+    """checkpatch asks without looking. THE REST, which covers every file, does not count."""
+    entries = maintainers.kin(tree.repo.read(tree.id, "MAINTAINERS"), file)
+    return any("*" not in entry for entry in entries) and file in tree.repo.list_files(tree.id)
 
 
 def _not_run(reason: str, error: Exception, at_fault: Culprit) -> Check:
@@ -85,4 +100,4 @@ def _finding(file: str, line: str, text: str) -> Finding:
     if file in ("", "-"):
         return Finding(text)
     # This complaint is about a whole file, and its number is that of a line in the mail.
-    return Finding(text, file, 0 if "does MAINTAINERS need updating" in text else int(line or 0))
+    return Finding(text, file, 0 if NEW_FILE in text else int(line or 0))

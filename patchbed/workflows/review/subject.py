@@ -4,11 +4,10 @@ import dataclasses
 import re
 import shutil
 
-from patchbed.arch import ARCHES
 from patchbed.errors import BadInput, unknown
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import patch, prerequisites, series, worktree
+from patchbed.source import prerequisites, series, worktree
 from patchbed.source.history import History
 from patchbed.source.series import Series
 from patchbed.workspace import Workspace
@@ -43,14 +42,6 @@ def of_range(place: Workspace, wanted: BuildSettings, commits: str) -> tuple[Ser
     return Series(folder), base
 
 
-def architecture(one: Series, base: str) -> str | None:
-    """The one of ours under whose arch/ folder it changes files, if there is just one."""
-    texts = (patch.content(path) for path in one.patches(base))
-    folders = {name for text in texts for name in re.findall(rb"(?m)^\+\+\+ \w+/arch/(\w+)/", text)}
-    ours = [arch.name for arch in ARCHES.values() if arch.srcarch.encode() in folders]
-    return ours[0] if len(ours) == 1 else None
-
-
 def needs_sign_off(one: Series, base: str) -> bool:
     """Whether a missing Signed-off-by is an error.
 
@@ -75,4 +66,5 @@ def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Pro
     one = store.store(found, folder, force=True)
     # These are not stored, since patches/ may have other series by the next review.
     below = prerequisites.find(found.prerequisites, place, one.name, progress)
-    return dataclasses.replace(one, stacks_on=(*one.stacks_on, *below))
+    envelopes = tuple(message.envelope for message in found.patches)
+    return dataclasses.replace(one, stacks_on=(*one.stacks_on, *below), envelopes=envelopes)

@@ -1,0 +1,106 @@
+"""Whether a patch keeps the UAPI headers compatible, by the base's check-uapi.sh."""
+
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from patchbed import cache, files, sandbox
+from patchbed.build import tree_tools
+from patchbed.build.builder import Builder
+from patchbed.errors import Error, HostError
+from patchbed.source import commits
+from patchbed.source.tree import Tree
+from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
+from patchbed.workflows.review.step import Step
+
+NAME = "UAPI"
+SCRIPT, EXCLUSIONS = "scripts/check-uapi.sh", "usr/include/Makefile"
+# What `make headers_install` reads, beside the architecture's folder.
+TO_INSTALL = "Makefile", "scripts", "usr", "tools/include", "include/asm-generic/Kbuild"
+REPORT = re.compile(
+    r"^==== (.*?\binclude/(\S+\.h)\b.*?) ====$(.*?)(?=^====|^error - )", re.M | re.S
+)
+VERDICT = re.compile(r"appear (_not_ )?to be backwards compatible|^No changes to UAPI", re.M)
+PATTERN = re.compile(r"^\^[\w/[\].-]+")  # one that is safe for make and the shell
+
+
+def check(step: Step, builder: Builder, *, base: Tree) -> list[Check]:
+    arch, repo = builder.toolchain.arch, base.repo
+    folders = "include/uapi/", f"arch/{arch.srcarch}/include/uapi/"
+    changed = [
+        f for f in repo.changed_files(step.before.id, step.after.id) if f.startswith(folders)
+    ]
+    if not (changed and repo.entries(base.id, [SCRIPT])):
+        return []
+
+    def fill(entry: Path) -> None:
+        with builder.progress.step("comparing the UAPI headers"):
+            files.save(entry / "output", {"text": _run(step, builder, base, folders, changed)})
+
+    try:
+        entry = cache.entry(
+            "checks", builder.key_for_any_config(step.after, NAME, step.commit), fill
+        )
+    except Error as error:
+        return [
+            Check(NAME, Status.NOT_RUN, f"{SCRIPT} failed", (Finding(str(error)),), Culprit.HOST)
+        ]
+    return [judge(files.load(entry / "output")["text"], changed)]
+
+
+def judge(output: str, changed: Iterable[str]) -> Check:
+    paths = {file.partition("uapi/")[2]: file for file in changed}
+    findings = tuple(
+        Finding(details.strip("=\n") or headline, paths.get(name, f"include/uapi/{name}"))
+        for headline, name, details in REPORT.findall(output)
+    )
+    if "_not_" not in output:
+        return Check(NAME, Status.PASSED, "its headers stay compatible")
+    reason = f"{counted(len(findings), 'header')} may break programs that were built before"
+    return Check(NAME, Status.WARNED, reason, findings or (Finding(output),))
+
+
+def _run(
+    step: Step, builder: Builder, base: Tree, folders: Iterable[str], changed: list[str]
+) -> str:
+    """In a repository with two commits of just the headers, and what installs them."""
+    toolchain, repo = builder.toolchain, base.repo
+    abidiff = tree_tools.abidiff(builder.debian, builder.progress)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        machinery = repo.entries(base.id, [*TO_INSTALL, f"arch/{toolchain.arch.srcarch}"])
+        repo.extract(base.id, list(machinery), folder)
+        for tree in (step.before, step.after):
+            for uapi in (folder / one for one in folders if (folder / one).exists()):
+                cache.delete(uapi)
+            repo.extract(tree.id, [one for one in folders if repo.entries(tree.id, [one])], folder)
+            if tree is step.before:
+                _exclude_unaffected(folder, changed)
+            commits.commit_folder(folder)
+        settings = {"ABIDIFF": abidiff.program, "ARCH": toolchain.arch.srcarch}
+        settings |= {"CROSS_COMPILE": toolchain.cross, "CC": f"{toolchain.cross}gcc"}
+        words = (f"{key}={value}" for key, value in settings.items())
+        command = ["sh", "-c", '"$@" 2>&1; true', "sh", "env", *words, "bash", SCRIPT]
+        confined, read = builder.confines(step.after), filter(None, [abidiff.folder])
+        output = sandbox.run_script([*command, "-i"], cwd=folder, confined=confined, read=read)
+    if not VERDICT.search(output):
+        raise HostError(output.strip())
+    return output
+
+
+def _exclude_unaffected(folder: Path, changed: Iterable[str]) -> None:
+    """The script would compile all thousand headers twice."""
+    top = folder / "include/uapi"
+    includes = {
+        str(path.relative_to(top)): re.findall(r"include\s*<(.+?)>", path.read_text("latin-1"))
+        for path in top.rglob("*.h")
+        if not path.is_symlink()
+    }
+    affected = {file.partition("uapi/")[2] for file in changed}
+    affected |= {name.replace("asm-generic/", "asm/") for name in affected}
+    while more := {name for name, used in includes.items() if affected & {*used}} - affected:
+        affected |= more
+    patterns = (f"^include/{name.replace('.', '[.]')}" for name in includes.keys() - affected)
+    with (folder / EXCLUSIONS).open("a") as file:
+        file.write(f"\nno-header-test += {' '.join(filter(PATTERN.fullmatch, sorted(patterns)))}\n")

@@ -1,0 +1,214 @@
+"""Which of the tree's own tests a review runs, and what it makes of them."""
+
+import pytest
+from reviews import checks, having, reply, review
+
+from patchbed.build import request
+from patchbed.progress import SILENT
+from patchbed.run.report import BOOT, Case, Outcome, Report
+from patchbed.settings import BuildSettings
+from patchbed.source import apply, series
+from patchbed.workflows.review import chosen, kunit, maintainers, nearest_selftests
+from patchbed.workflows.review.touched import Touched, functions
+from patchbed.workspace import Workspace
+
+SELFTESTS = "tools/testing/selftests"
+DEMO, MAIN = f"{SELFTESTS}/demo", "kernel/main.c"
+HARMLESS = "Harmless", (MAIN, "return 0;", "return 0 + 0;")
+LAST = "Last", ("kernel/answer.h", "1", "2")
+# The fake guest lists what the kernel's image names. No workload causes this one.
+FEATURE, HAS_FEATURE = "never:feature", 'grep -q feature "$GUEST/bugs"\n'
+
+
+def having_too(box, files):
+    for name, text in files.items():
+        box.replace(box.linux / name, "", text)
+    box.release("6.12")
+
+
+@pytest.fixture
+def near(bed):
+    """MAINTAINERS puts the collection together with kernel/, and the series has no guest test."""
+    (bed.root / "tests/guest/test_it.py").unlink()
+    scripts = {f"{DEMO}/{name}.sh": text for name, text in [("a", "workload\n"), ("b", "true\n")]}
+    for _ in range(2):
+        bed.replace(bed.linux / DEMO / "Makefile", "first second", "a.sh b.sh")
+    entry = f"ALL\nF:\tkernel/\nF:\t{DEMO}/\n"
+    having_too(bed, {"MAINTAINERS": entry, f"{DEMO}/Makefile": "# lib.mk\n", **scripts})
+    return bed
+
+
+def test_the_nearest_tests_run_within_the_budget_that_is_stated(near):
+    having_too(near, {f"{DEMO}/a.sh": "sleep 1\n"})
+    near.series("mine", HARMLESS)
+
+    whole = checks(review(near, status=0))
+    short = checks(review(near, "--series", "mine", "--budget", "1", status=0))
+
+    assert (whole["selftests"]["status"], "tests" in whole) == ("passed", False)
+    assert whole["selftests"]["reason"].startswith(
+        "2 of the 2 nearest in demo, within a budget of 600"
+    )
+    assert short["selftests"]["reason"].startswith("1 of the 2")
+
+
+@pytest.mark.parametrize(("bug", "name"), [("during:warn", "selftests"), ("boot:panic", "boot")])
+def test_trouble_is_put_down_to_the_patch_with_which_it_begins(near, bug, name):
+    near.series("mine", HARMLESS, near.bug(bug), LAST)
+
+    result = review(near, status=1)
+
+    assert (having(result, "failed"), checks(result)[name]["status"]) == ([(2, name)], "failed")
+
+
+def test_what_fails_on_the_base_too_is_not_reported(near):
+    having_too(near, {f"{DEMO}/b.sh": "exit 1\n"})
+    near.series("mine", HARMLESS)
+
+    check = checks(review(near, status=0))["selftests"]
+
+    assert (check["status"], check["findings"]) == ("passed", [])
+    assert check["reason"].endswith("1 passed, 1 failed (1 as on the base)")
+
+
+@pytest.mark.parametrize(
+    ("test", "before", "status"), [(HAS_FEATURE, "failed", "passed"), (":\n", "passed", "warned")]
+)
+def test_a_changed_test_also_runs_without_the_change(near, test, before, status):
+    near.series("mine", near.bug(FEATURE), ["Test it", (f"{DEMO}/b.sh", "true\n", test)])
+
+    result = review(near, status=0)
+
+    assert [(t["name"], t["before"], t["after"]) for t in result["tests"]] == [
+        ("demo:b.sh", before, "passed")
+    ]
+    assert checks(result)["selftests"]["status"] == status
+    assert ("b.sh passes without the series too" in reply(near)) == (status == "warned")
+
+
+def test_a_series_of_tests_alone_is_not_asked_for_proof(near):
+    near.series("mine", ["Test", (f"{DEMO}/b.sh", "true\n", ":\n")])
+
+    assert checks(review(near, status=0))["selftests"]["status"] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ((f"{DEMO}/b.sh", "true", "false"), "failed"),
+        ((f"{DEMO}/Makefile", "cp ", "cp no"), "failed"),
+        ((f"{DEMO}/unlisted.c", "", "int a;\n"), "not run"),
+    ],
+)
+def test_a_series_own_selftest_must_build_and_pass(near, change, status):
+    near.series("mine", ["Test", change])
+
+    assert checks(review(near, status=1))["selftests"]["status"] == status
+
+
+def test_both_kernels_get_the_options_of_a_collection_and_the_series_new_ones(near):
+    having_too(near, {f"{DEMO}/config": 'CONFIG_FPROBE=y\nCONFIG_CMDLINE="$(shell)"\n'})
+    near.series("mine", [*HARMLESS, ("Kconfig", "", 'config NEW\n\tbool "New"\n')])
+
+    review(near, status=0)
+
+    config = (near.root / "build/results/review/boot/config").read_text().split()
+    assert {"CONFIG_FPROBE=y", "CONFIG_NEW=y"} <= {*config}
+    assert "shell" not in "".join(config)
+
+
+def test_a_nearby_test_earns_no_tag_for_code_that_it_did_not_run(near):
+    near.series("mine", ["Remove", (MAIN, '#include "answer.h"\n\n', '#include "answer.h"\n')])
+
+    assert checks(review(near, status=0))["selftests"]["status"] == "passed"
+    assert "Tested-by" not in reply(near)
+
+
+def test_a_whole_config_is_for_its_own_architecture_alone(box):
+    header = "# Automatically generated file; DO NOT EDIT.\n# Linux/x86 6.12 Kernel Configuration\n"
+    box.series("mine", HARMLESS)
+
+    review(box, "--series", "mine", "--config", box.write("a.config", header), status=0)
+
+
+def touched(box, files, *changes):
+    having_too(box, files)
+    folder = box.series("mine", ["Change", *changes])
+    wanted = BuildSettings(tarballs=str(box.linux.parent))
+    base = request.base_tree(Workspace(box.root), wanted, SILENT)
+    names = [name for name, _, _ in changes]
+    return Touched(base, apply.apply(base, [series.load(folder)], SILENT), names, names)
+
+
+def function(name, body="", static=""):
+    return f"{static}int {name}(int a,\n\tint b)\n{{\n\t{body}\n}}\n"
+
+
+def test_the_nearest_kunit_suites_share_a_name_or_call_a_changed_function(box):
+    suite = "kunit_test_suite(s);\n"
+    files = {
+        "lib/math/int_pow.c": function("power", "old") + function("probe", "old", "static "),
+        "lib/math/tests/int_log_kunit.c": suite,
+        "lib/math/tests/int_pow_kunit.c": suite,
+        "lib/math/tests/gcd_kunit.c": f"probe();\nhorsepower();\n{suite}",
+        "net/int_pow_test.c": suite,
+        "net/caller_test.c": f"power(1);\n{suite}",
+    }
+    changes = [("lib/math/int_pow.c", "old", "new")] * 2
+
+    [found] = kunit.choose(touched(box, files, *changes))
+
+    assert [name.rpartition("/")[2] for name in found.sources] == [
+        *("int_pow_kunit.c", "int_log_kunit.c", "caller_test.c")
+    ]
+
+
+def test_a_series_own_kunit_tests_are_the_cases_that_it_changes(box):
+    text = function("one", "old") + function("two") + "KUNIT_CASE(one), KUNIT_CASE(two)\n"
+    files = {"lib/a_test.c": f"{text}kunit_test_suite(s);\n"}
+    cases = Case("s.one/1"), Case("s.one/2"), Case("s.two")
+
+    [found] = kunit.choose(touched(box, files, ("lib/a_test.c", "old", "new")))
+
+    report = Report(None, "kunit", Case(BOOT), (Case("s", subtests=cases),))
+    assert found.own_tests(report) == {"one": [*cases[:2]]}
+
+
+@pytest.mark.parametrize(
+    ("without", "meaning"),
+    [
+        (Case("s", Outcome.FAILED, subtests=(Case("s.a", Outcome.FAILED),)), "fails without"),
+        (Case("s", Outcome.CRASHED, "panic"), "fails without"),
+        (Case("s", Outcome.KERNEL_REPORT, "WARN", subtests=(Case("s.a"),)), "fails without"),
+        (Case("s", Outcome.FAILED, subtests=(Case("s.a"), Case("s.b", Outcome.FAILED))), "passes"),
+        (Case("other", Outcome.FAILED), "did not run"),
+        (None, "does not build"),
+    ],
+)
+def test_only_a_failure_of_its_own_proves_a_test(without, meaning):
+    report = without and Report(None, "kunit", Case(BOOT), (without,))
+
+    assert chosen.proof("a", [Case("s.a")], report).meaning.startswith(meaning)
+
+
+def test_of_a_large_collection_only_the_tests_that_share_a_word_are_near(box):
+    names = ["Makefile", "uptime-1.c", "self.c", *(f"other{n}.c" for n in range(10))]
+    files = {f"{SELFTESTS}/proc/{name}": "# lib.mk\n" for name in names}
+
+    found = touched(box, files, ("fs/proc/uptime.c", "", "int a;\n"), ("fs/stat.c", "", "int b;\n"))
+
+    assert nearest_selftests.find(found) == {"proc": ["uptime-1"]}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "covers"),
+    [("mm/", True), ("mm", True), ("mm/*", False), ("mm/*/a.[ch]", True), ("mm/a.c", False)],
+)
+def test_patterns_are_read_as_maintainers_has_them(pattern, covers):
+    assert maintainers.covers(pattern, "mm/damon/a.c") == covers
+
+
+def test_a_function_is_told_from_a_prototype_a_table_and_a_comment():
+    others = "int early(void);\nstatic int table[] = {\n\tF(1),\n};\n/* int old(void)\n{\n} */\n"
+
+    assert list(functions(others + function("real", "if (a) {\n\t}"))) == ["real"]
