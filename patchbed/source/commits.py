@@ -1,6 +1,5 @@
 """A series as git commits. The same patches on the same tree always give the same ids."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,11 +10,12 @@ from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
 from patchbed.source import patch
 from patchbed.source.patch import Patch
-from patchbed.source.repo import CONFIG, Repo, user_environment
+from patchbed.source.repo import CONFIG, UNCONFIGURED, Repo, user_environment
 from patchbed.source.series import Series
 
 OURS = {"NAME": "patchbed", "EMAIL": "patchbed@invalid", "DATE": "@0 +0000"}
 COMMITTER = {f"GIT_COMMITTER_{key}": value for key, value in OURS.items()}
+AS_PATCHBED = COMMITTER | {f"GIT_AUTHOR_{key}": value for key, value in OURS.items()}
 
 
 def patches(repo: Repo, series: Series, base: str) -> list[Patch]:
@@ -24,8 +24,7 @@ def patches(repo: Repo, series: Series, base: str) -> list[Patch]:
 
 def root(repo: Repo, tree: str, message: str) -> str:
     """A commit with no parent, to apply a series to."""
-    author = {f"GIT_AUTHOR_{key}": value for key, value in OURS.items()}
-    return repo.git("commit-tree", "-m", message, tree, env=author | COMMITTER)
+    return repo.git("commit-tree", "-m", message, tree, env=AS_PATCHBED)
 
 
 def chain(repo: Repo, parent: str, series: Iterable[Patch], *, onto: str) -> Iterator[str]:
@@ -49,9 +48,7 @@ def of_patch(repo: Repo, one: Patch, tree: str, parent: str) -> str:
 
 def commit_folder(folder: Path) -> None:
     """Commit all of a scratch folder to a repository in it, for a script that wants one."""
-    author = {f"GIT_AUTHOR_{key}": value for key, value in OURS.items()}
-    unconfigured = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    env = user_environment() | unconfigured | author | COMMITTER
+    env = user_environment() | UNCONFIGURED | AS_PATCHBED
     for command in ("init --template=", "add --all --force", "commit --allow-empty -m headers"):
         process.run(["git", *CONFIG, *command.split()], cwd=folder, env=env)
 

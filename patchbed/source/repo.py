@@ -16,6 +16,7 @@ from patchbed.progress import Progress
 
 # Speed over durability: all of it can be made again. Nothing may prune our unreferenced trees.
 CONFIG = ["-c", "core.compression=1", "-c", "core.fsync=none", "-c", "gc.auto=0"]
+UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 FORMAT = 2  # Raise it when a repository that an earlier release made can no longer be trusted.
 
@@ -143,7 +144,7 @@ class Repo:
             "GIT_INDEX_FILE": str(self.git_dir / index),
         }
         if not as_user:
-            env = {**env, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+            env = {**env, **UNCONFIGURED}
         command: process.Command = ["git", *CONFIG, *arguments]
         try:
             output = process.run(command, stdin=stdin, cwd=work_tree, env=env)

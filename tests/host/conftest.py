@@ -61,6 +61,12 @@ class Sandbox:
         with tarfile.open(self.linux.with_name(f"{name}.tar.xz"), "w:xz", preset=0) as tar:
             tar.add(self.linux, name)
 
+    def release_with(self, files):
+        """Put each text first in its file of the tree, and make that the tarball of 6.12."""
+        for name, text in files.items():
+            replace(self.linux / name, "", text)
+        self.release("6.12")
+
     def write(self, name, content):
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -57,11 +57,13 @@ def test_makefiles_are_read_as_make_reads_them(tmp_path, file, options):
 
 @pytest.fixture
 def optional(box):
-    box.replace(box.linux / "kernel/Makefile", "", "obj-$(CONFIG_FPROBE) += a.o\n")
-    box.replace(box.linux / "kernel/a.c", "", '#include "a.h"\n#ifdef CONFIG_B\nint b;\n#endif\n')
-    box.replace(box.linux / "kernel/a.h", "", "int a(void);\n")
-    box.replace(box.linux / "Kconfig", "", 'config B\n\tbool "B"\n')
-    box.release("6.12")
+    files = {
+        "kernel/Makefile": "obj-$(CONFIG_FPROBE) += a.o\n",
+        "kernel/a.c": '#include "a.h"\n#ifdef CONFIG_B\nint b;\n#endif\n',
+        "kernel/a.h": "int a(void);\n",
+        "Kconfig": 'config B\n\tbool "B"\n',
+    }
+    box.release_with(files)
     return box
 
 

@@ -142,11 +142,13 @@ def test_a_maintainer_who_was_left_out_is_named(box):
 
 @pytest.fixture
 def portable(box):
-    box.replace(box.linux / "scripts/Makefile.clang", "", "\n")
-    box.replace(box.linux / "arch/x86/Kconfig", "", 'config 64BIT\n\tbool "64"\n')
-    box.replace(box.linux / "Kconfig", "", 'config X86_32\n\tbool "32"\n')
-    box.replace(box.linux / "kernel/main.c", "", "#ifdef __clang__\n#warning old\n#endif\n")
-    box.release("6.12")
+    files = {
+        "scripts/Makefile.clang": "\n",
+        "arch/x86/Kconfig": 'config 64BIT\n\tbool "64"\n',
+        "Kconfig": 'config X86_32\n\tbool "32"\n',
+        "kernel/main.c": "#ifdef __clang__\n#warning old\n#endif\n",
+    }
+    box.release_with(files)
     return box
 
 

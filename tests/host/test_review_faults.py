@@ -38,11 +38,6 @@ def tool(tmp_path, monkeypatch):
     return install
 
 
-def release_with(box, name, text):
-    box.replace(box.linux / name, "", text)
-    box.release("6.12")
-
-
 def blamed(result):
     return {
         check["name"]: (check["status"], check["at_fault"])
@@ -71,7 +66,7 @@ def assert_private(box):
     ],
 )
 def test_a_broken_tool_is_the_hosts_fault_until_it_is_repaired(box, tool, name, script, broken):
-    release_with(box, CHECKPATCH, STRICT)
+    box.release_with({CHECKPATCH: STRICT})
     box.series("mine", ["Add", ("kernel/main.c", "", "#ifdef CONFIG_PRINTK\n#define A\n#endif\n")])
     program = tool(name, script)
 
@@ -89,7 +84,7 @@ def test_a_broken_tool_is_the_hosts_fault_until_it_is_repaired(box, tool, name, 
 
 
 def test_a_base_that_does_not_build_is_at_fault(box):
-    release_with(box, "kernel/main.c", "int a = oops;\n")
+    box.release_with({"kernel/main.c": "int a = oops;\n"})
     box.series("mine", HARMLESS)
 
     result = review(box, status=1)
@@ -141,14 +136,14 @@ def test_an_option_that_the_series_cannot_have_is_named_without_its_fragments_pa
     [(CHECKPATCH, STRICT, ""), (CHECKPATCH, "", "exit 0;\n"), (".checkpatch.conf", "", "-q\n")],
 )
 def test_a_series_is_judged_by_the_bases_checkpatch(box, change):
-    release_with(box, CHECKPATCH, STRICT)
+    box.release_with({CHECKPATCH: STRICT})
     box.series("mine", ["Disarm", change], ["Add", ("kernel/main.c", "", "/* sloppy */\n")])
 
     assert (2, "checkpatch") in having(review(box, status=1), "failed")
 
 
 def test_a_series_that_deletes_checkpatch_is_judged_by_it(box):
-    release_with(box, CHECKPATCH, STRICT)
+    box.release_with({CHECKPATCH: STRICT})
     box.commit()
     (box.linux / CHECKPATCH).unlink()
     box.replace(box.linux / "kernel/main.c", "", "/* sloppy */\n")
@@ -159,7 +154,7 @@ def test_a_series_that_deletes_checkpatch_is_judged_by_it(box):
 
 
 def test_mail_needs_a_sign_off_and_a_bare_diff_does_not(box, tmp_path):
-    release_with(box, CHECKPATCH, STRICT)
+    box.release_with({CHECKPATCH: STRICT})
     [mail] = box.series("mine", HARMLESS).rename(tmp_path / "mail").iterdir()
     diff = tmp_path / "raise.diff"
     diff.write_text("diff --git" + mail.read_text().partition("diff --git")[2])

@@ -19,15 +19,9 @@ def places(check):
     return [(found["file"], found["line"]) for found in check["findings"]]
 
 
-def having_too(box, files):
-    for name, text in files.items():
-        box.replace(box.linux / name, "", text)
-    box.release("6.12")
-
-
 @pytest.mark.parametrize("file", [MAIN, HEADER, "kernel/entry.S"])
 def test_lines_under_an_option_are_a_gap_only_if_the_user_turns_it_off(box, file):
-    having_too(box, {MAKEFILE: "obj-y += entry.o\n", "kernel/entry.S": ".text\n"})
+    box.release_with({MAKEFILE: "obj-y += entry.o\n", "kernel/entry.S": ".text\n"})
     change = file, "", "#define A 1\n#ifdef CONFIG_MODULES\n#define B \\\n\t2\n/* Why. */\n#endif\n"
 
     check = build_check(box, change, flags=NO_MODULES, status=1)
@@ -40,7 +34,7 @@ def test_lines_under_an_option_are_a_gap_only_if_the_user_turns_it_off(box, file
 
 
 def test_every_kind_of_file_that_nothing_compiles_is_a_gap(box):
-    having_too(box, {MAKEFILE: "obj-$(CONFIG_MODULES) += big.o\nbig-$(CONFIG_FPROBE) += part.o\n"})
+    box.release_with({MAKEFILE: "obj-$(CONFIG_MODULES) += big.o\nbig-$(CONFIG_FPROBE) += part.o\n"})
     files = ["kernel/part.c", "kernel/unused.h", "kernel/a.rs", "arch/x86/boot/dts/a.dts"]
     files += ["kernel/odd name.c", "kernel/-x.c", "samples/a.c", "scripts/a.c", "tools/perf/a.c"]
     changes = [(file, "", "\nno code at all\n") for file in files]
@@ -52,7 +46,7 @@ def test_every_kind_of_file_that_nothing_compiles_is_a_gap(box):
 
 
 def test_what_adds_no_code_to_compile_is_no_gap(box):
-    having_too(box, {"kernel/a.c": "int a; /* old */\n", "kernel/b.c": "int b;\nint c;\n"})
+    box.release_with({"kernel/a.c": "int a; /* old */\n", "kernel/b.c": "int b;\nint c;\n"})
     changes = [
         ("kernel/a.c", "/* old */", "/* new,\n * and longer */\n// too"),
         ("kernel/b.c", "int c;\n", ""),
@@ -74,7 +68,7 @@ def test_code_whose_macros_expand_to_nothing_was_compiled(box):
 
 def test_a_header_counts_as_compiled_for_any_of_its_users(box):
     user = '#define SPECIAL\n#include "answer.h"\n'
-    having_too(box, {MAKEFILE: "obj-y += user.o\n", "kernel/user.c": user})
+    box.release_with({MAKEFILE: "obj-y += user.o\n", "kernel/user.c": user})
     code = "#ifdef SPECIAL\nint a(void);\n#endif\n#ifdef DEBUG\nint b(void);\n#endif\n"
 
     check = build_check(box, (HEADER, "", code), status=0)
@@ -85,7 +79,7 @@ def test_a_header_counts_as_compiled_for_any_of_its_users(box):
 
 def test_an_object_that_another_config_left_behind_does_not_count(box):
     files = {"kernel/a.c": '#include "a.h"\n', "kernel/a.h": "int a(void);\n"}
-    having_too(box, {MAKEFILE: "obj-$(CONFIG_MODULES) += a.o\n", **files})
+    box.release_with({MAKEFILE: "obj-$(CONFIG_MODULES) += a.o\n", **files})
     change = "kernel/a.h", "", "int b(void);\n"
     box.series("mine", ["Add", change])
     box.build("--series", "mine", "--config", "CONFIG_MODULES=y")
@@ -132,7 +126,7 @@ def test_the_option_that_a_series_adds_is_turned_on(box):
 def test_stubs_are_compiled_with_their_option_off_in_a_tree_apart(box, tmp_path):
     # It comes before main.o, and compiles only with the option that its Makefile asks for.
     user = '#include "answer.h"\n#ifndef CONFIG_PRINTK\n#error\n#endif\n'
-    having_too(box, {MAKEFILE: "obj-$(CONFIG_PRINTK) += a.o\n", "kernel/a.c": user})
+    box.release_with({MAKEFILE: "obj-$(CONFIG_PRINTK) += a.o\n", "kernel/a.c": user})
 
     assert build_check(box, (HEADER, "", STUBS % "return 0;"), status=0)["status"] == "passed"
 
@@ -159,7 +153,7 @@ def test_an_imported_stub_that_does_not_compile_fails_its_patch(box, tmp_path):
 
 
 def test_the_base_is_at_fault_if_it_does_not_build_with_the_option_off(box):
-    having_too(box, {MAIN: "#ifndef CONFIG_PRINTK\nint a = oops;\n#endif\n"})
+    box.release_with({MAIN: "#ifndef CONFIG_PRINTK\nint a = oops;\n#endif\n"})
 
     check = build_check(box, (HEADER, "", STUBS % "return 0;"), status=1)
 

@@ -20,12 +20,6 @@ LAST = "Last", ("kernel/answer.h", "1", "2")
 FEATURE, HAS_FEATURE = "never:feature", 'grep -q feature "$GUEST/bugs"\n'
 
 
-def having_too(box, files):
-    for name, text in files.items():
-        box.replace(box.linux / name, "", text)
-    box.release("6.12")
-
-
 @pytest.fixture
 def near(bed):
     """MAINTAINERS puts the collection together with kernel/, and the series has no guest test."""
@@ -34,12 +28,12 @@ def near(bed):
     for _ in range(2):
         bed.replace(bed.linux / DEMO / "Makefile", "first second", "a.sh b.sh")
     entry = f"ALL\nF:\tkernel/\nF:\t{DEMO}/\n"
-    having_too(bed, {"MAINTAINERS": entry, f"{DEMO}/Makefile": "# lib.mk\n", **scripts})
+    bed.release_with({"MAINTAINERS": entry, f"{DEMO}/Makefile": "# lib.mk\n", **scripts})
     return bed
 
 
 def test_the_nearest_tests_run_within_the_budget_that_is_stated(near):
-    having_too(near, {f"{DEMO}/a.sh": "sleep 1\n"})
+    near.release_with({f"{DEMO}/a.sh": "sleep 1\n"})
     near.series("mine", HARMLESS)
 
     whole = checks(review(near, status=0))
@@ -62,7 +56,7 @@ def test_trouble_is_put_down_to_the_patch_with_which_it_begins(near, bug, name):
 
 
 def test_what_fails_on_the_base_too_is_not_reported(near):
-    having_too(near, {f"{DEMO}/b.sh": "exit 1\n"})
+    near.release_with({f"{DEMO}/b.sh": "exit 1\n"})
     near.series("mine", HARMLESS)
 
     check = checks(review(near, status=0))["selftests"]
@@ -107,7 +101,7 @@ def test_a_series_own_selftest_must_build_and_pass(near, change, status):
 
 
 def test_both_kernels_get_the_options_of_a_collection_and_the_series_new_ones(near):
-    having_too(near, {f"{DEMO}/config": 'CONFIG_FPROBE=y\nCONFIG_CMDLINE="$(shell)"\n'})
+    near.release_with({f"{DEMO}/config": 'CONFIG_FPROBE=y\nCONFIG_CMDLINE="$(shell)"\n'})
     near.series("mine", [*HARMLESS, ("Kconfig", "", 'config NEW\n\tbool "New"\n')])
 
     review(near, status=0)
@@ -132,7 +126,7 @@ def test_a_whole_config_is_for_its_own_architecture_alone(box):
 
 
 def touched(box, files, *changes):
-    having_too(box, files)
+    box.release_with(files)
     folder = box.series("mine", ["Change", *changes])
     wanted = BuildSettings(tarballs=str(box.linux.parent))
     base = request.base_tree(Workspace(box.root), wanted, SILENT)

@@ -26,7 +26,6 @@ from patchbed.workflows.review.touched import FUNCTION
 from patchbed.workspace import Workspace
 
 MARK = "it was reached"
-AS_PATCHBED = commits.COMMITTER | {f"GIT_AUTHOR_{key}": v for key, v in commits.OURS.items()}
 
 
 def lines_in_functions(tree, file):
@@ -56,7 +55,7 @@ def with_warning(tree, file, line):
     with repo.locked(SILENT):
         after = repo.with_file(tree.id, file, "\n".join(lines))
         parent = commits.root(repo, tree.id, "base")
-        commit = repo.git("commit-tree", "-p", parent, "-m", file, after, env=AS_PATCHBED)
+        commit = repo.git("commit-tree", "-p", parent, "-m", file, after, env=commits.AS_PATCHBED)
     return Step(PatchReview(1, file, "", "", ""), commit, tree, dataclasses.replace(tree, id=after))
 
 

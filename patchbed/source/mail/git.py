@@ -11,8 +11,9 @@ from pathlib import Path
 from patchbed import process
 from patchbed.source.mail.text import one_line, paragraphs
 from patchbed.source.patch import FILE_HEADER, has_crlf
+from patchbed.source.repo import UNCONFIGURED
 
-ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
+ENVIRONMENT = {**UNCONFIGURED, "GIT_DIR": os.devnull}
 
 
 @dataclass(frozen=True)

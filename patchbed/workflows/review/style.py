@@ -81,7 +81,7 @@ def judge(output: str, has_maintainer: Callable[[str], bool] = lambda file: Fals
 def _has_maintainer(tree: Tree, file: str) -> bool:
     """checkpatch asks without looking. THE REST, which covers every file, does not count."""
     entries = maintainers.kin(tree.repo.read(tree.id, "MAINTAINERS"), file)
-    return any("*" not in entry for entry in entries) and file in tree.repo.list_files(tree.id)
+    return any("*" not in entry for entry in entries) and file in tree.repo.entries(tree.id, [file])
 
 
 def _not_run(reason: str, error: Exception, at_fault: Culprit) -> Check:

@@ -1,6 +1,7 @@
 """The checks of a review that need a guest: the boot, the tests, and how good those tests are."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -41,6 +42,10 @@ class GuestChecks:
     budget: int  # seconds
     mutate: bool
     _passing: list[Passing] = field(default_factory=list)
+
+    @functools.cached_property
+    def _touched(self) -> Touched:
+        return Touched.by(self.steps)
 
     def run(self) -> None:
         with contextlib.suppress(_Unchecked):
@@ -93,7 +98,7 @@ class GuestChecks:
             )
         elif passing := Passing.of(suite, after):
             self._passing.append(passing)
-            if tests.own and Touched.by(self.steps).code:
+            if tests.own and self._touched.code:
                 check = self._prove(check, tests, suite, after, runner.labelled("without"))
         self.review.add(check)
 
@@ -150,8 +155,7 @@ class GuestChecks:
     def _examine_tests(self) -> None:
         """Coverage, and then mutation."""
         review, steps = self.review, self.steps
-        tests = Touched.by(steps).tests
-        lines = [line for line in added_lines(steps) if line.file not in tests]
+        lines = [line for line in added_lines(steps) if line.file not in self._touched.tests]
         measured = coverage.Coverage({}, {})
         with self._guarded(coverage.NAME):
             try:
