@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from patchbed import cache, files, process
 from patchbed.progress import Progress
 
 GIB = 1 << 30
+PUT_OFF_SECONDS = 300
 LEASES = ".leases"
 LEDGER = "sizes.json"  # In the cache's root: the last limit, and each entry's mtime and size.
 
@@ -58,8 +60,19 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     # One that is locked may still be growing: its size is not to be trusted next time.
     times = {entry: _last_used(entry) for entry in entries}
     busy = {entry for entry in entries if cache.is_locked(Path(f"{entry}.lock"))}
-    sizes = {entry: size for entry, (time, size) in known.items() if times.get(entry) == time != 0}
-    sizes |= _measure([entry for entry in entries if entry not in sizes])
+    sizes = {entry: size for entry, (used, size) in known.items() if times.get(entry) == used != 0}
+    # And a large one not after each edit. It stays due, for a later trim.
+    now = time.time()
+    measured = {Path(name): at for name, at in ledger.get("measured", {}).items()}
+    put_off = {
+        entry
+        for entry, at in measured.items()
+        if entry in times and entry not in sizes and 0 <= now - at < PUT_OFF_SECONDS
+    }
+    sizes |= {entry: known[entry][1] for entry in put_off}
+    fresh = _measure([entry for entry in entries if entry not in sizes])
+    sizes |= fresh
+    measured |= dict.fromkeys(fresh, now)
 
     excess, freed = sum(sizes.values()) - limit, 0
     for entry in sorted(sizes, key=times.__getitem__):
@@ -68,9 +81,11 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     if freed:
         progress.say(f"dropped {freed / GIB:.1f} GiB from the cache, to keep to build.cache_limit")
 
-    rows = {str(entry): (0 if entry in busy else times[entry], sizes[entry]) for entry in sizes}
+    due = busy | put_off
+    rows = {str(entry): (0 if entry in due else times[entry], sizes[entry]) for entry in sizes}
+    large = {str(entry): at for entry, at in measured.items() if sizes.get(entry, 0) >= GIB}
     with suppress(OSError):  # On a full disk, the task's own error is the one to show.
-        files.save(root / LEDGER, {"limit": limit, "entries": rows})
+        files.save(root / LEDGER, {"limit": limit, "entries": rows, "measured": large})
 
 
 def _measure(entries: list[Path]) -> dict[Path, int]:

@@ -92,7 +92,7 @@ class Toolchain:
         """The user's replace the `defaults`, except that KCFLAGS are added to them."""
         choice = {"LLVM": llvm_suffix() or "1"} if self.llvm else {"CROSS_COMPILE": self.cross}
         flags = filter(None, (each.get("KCFLAGS") for each in (defaults, self.given)))
-        ours = {"CC": f"patchbed-cc {self.cc}", "KCFLAGS": " ".join(flags)}
+        ours = {"CC": f"patchbed-cc {self.cc}", "LD": "patchbed-ld", "KCFLAGS": " ".join(flags)}
         values = {"ARCH": self.arch.srcarch, **choice, **defaults, **self.given, **ours}
         return [f"{name}={value}" for name, value in values.items()]
 

@@ -1,7 +1,6 @@
 """Compiling BPF programs against a kernel's own types and helper numbers."""
 
 import functools
-import hashlib
 import re
 import shutil
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.arch import ARCHES
-from patchbed.build import includes
+from patchbed.build import elf, includes
 from patchbed.build.kernel import Build
 from patchbed.build.make import environment
 from patchbed.errors import BadInput
@@ -58,12 +57,7 @@ def declare_helpers(folder: Path, *, confined: bool) -> str:
 @functools.cache
 def _interface(entry: Path) -> str:
     """A digest of a kernel's BTF and BPF headers. Most edits to a kernel do not change it."""
-    from elftools.elf.elffile import ELFFile
-
-    with (entry / "vmlinux").open("rb") as file:
-        section = ELFFile(file).get_section_by_name(".BTF")
-        types = section and hashlib.sha256(section.data()).digest()
-    return cache.digest(types, cache.digest_files(entry / "bpf"))
+    return cache.digest(elf.btf_digest(entry / "vmlinux"), cache.digest_files(entry / "bpf"))
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, process, sandbox
-from patchbed.build import error_paths, fragments, recovery, tree_tools
+from patchbed.build import descent, elf, error_paths, fragments, recovery, relink, tree_tools
 from patchbed.build.configure import NOTES, configure
 from patchbed.build.fragments import Config, Option
 from patchbed.build.kbuild import Kbuild
@@ -18,7 +18,7 @@ from patchbed.build.kernel import Build
 from patchbed.build.layers import Layers
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.debian.archive import Archive
-from patchbed.errors import BadInput, HostError
+from patchbed.errors import BadInput
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import BuildSettings
 from patchbed.source.tree import Tree
@@ -26,6 +26,7 @@ from patchbed.toolchain import Toolchain
 
 RECIPE = 2  # Raise it when the same inputs should give a different cache entry.
 OBJECTS = ".obj"  # Object trees lie in the checkout, where kbuild refers to it by relative paths.
+TOOLS = "patchbed-tools"  # In an object tree: its tools' versions, written anew at each use.
 NOTES_SHOWN = 30
 
 RELEASE = re.compile(r"\w[!-.0-~]*", re.ASCII)  # printable, with no space or slash
@@ -123,11 +124,12 @@ class Builder:
 
         def fill(entry: Path) -> None:
             nonlocal compiled
-            with self.configured_tree(tree) as kbuild:
+            with self._configured(tree) as (kbuild, note):
                 compiled = True
                 self._show_notes(kbuild.file(NOTES))
                 self.progress.say(f"compiling (log: {self.log})")
-                self.compile(kbuild, *_profiling(profiled))
+                plan = descent.Plan(kbuild, tree, variables := _profiling(profiled), note)
+                plan.finished(self.compile(kbuild, *variables, skipped=plan.skipped))
                 _collect(kbuild, entry, profiled)
 
         path = cache.entry("kernels", self.key(tree, *_profiling(profiled)), fill, self.progress)
@@ -160,6 +162,12 @@ class Builder:
     @contextmanager
     def configured_tree(self, tree: Tree) -> Iterator[Kbuild]:
         """Check the tree out and configure it. Other builds of its source wait meanwhile."""
+        with self._configured(tree) as (kbuild, _):
+            yield kbuild
+
+    @contextmanager
+    def _configured(self, tree: Tree) -> Iterator[tuple[Kbuild, descent.Descent | None]]:
+        """With the note that the object tree's last build has left, if that is still true."""
         repo, toolchain = tree.repo, self.toolchain
         name = "-".join(filter(None, [OBJECTS, toolchain.arch.name, toolchain.name]))
         layers = Layers.of(self.config, tree, toolchain.arch)
@@ -173,9 +181,11 @@ class Builder:
             self.log.parent.mkdir(parents=True, exist_ok=True)
             self.log.write_text("")
             self.check_out(tree)
+            note = descent.take_note(objects, last_used=objects / TOOLS)
             self._prepare(objects, self._versions(tree))
             own = self._confined_objects(tree, objects) if self.confines(tree) else None
-            remote = LOCAL_ONLY if own else self.remote  # The sandbox has no network.
+            # The sandbox has no network.
+            remote = LOCAL_ONLY if own else self.remote.checked(toolchain.cc, self.progress)
             rust = layers.wants_rust
             kbuild = Kbuild(
                 repo.checkout, objects, toolchain, self.jobs, self.log, own, remote, rust, tools
@@ -186,7 +196,7 @@ class Builder:
             ):
                 with self.progress.step("configuring"):
                     configure(kbuild, layers, tree)
-                yield kbuild
+                yield kbuild, None if own else note
 
     def check_out(self, tree: Tree) -> None:
         """Check the tree out. The caller must hold the repository's lock."""
@@ -198,11 +208,15 @@ class Builder:
         with self.progress.step("copying the source into the cache", often_quick=True):
             tree.repo.check_out(tree.id)
 
-    def compile(self, kbuild: Kbuild, *variables: str) -> None:
+    def compile(self, kbuild: Kbuild, *variables: str, skipped: Sequence[str] = ()) -> list[str]:
+        """Return the lines that make printed. `skipped` is as for descent.Plan."""
         modules = ["modules"] if _has_modules(kbuild) else []
-        lines = kbuild.make(*variables, self.toolchain.arch.image, *modules, progress=self.progress)
+        arguments = "MAKE=patchbed-make", *variables, self.toolchain.arch.image, *modules
+        env = {"PATCHBED_SKIP": " ".join(f"--old-file={target}" for target in skipped)}
+        lines = relink.make(kbuild, arguments, env, self.progress)
         if warnings := sum(": warning: " in line for line in lines):
             self.progress.say(f"compiler warnings: {warnings} (log: {self.log})")
+        return lines
 
     def _show_notes(self, file: Path) -> None:
         notes = file.read_text(errors="replace").splitlines()
@@ -222,25 +236,26 @@ class Builder:
 
     def _prepare(self, objects: Path, versions: dict[str, str]) -> None:
         """Start afresh when a tool has changed: make notices a new compiler, but not pahole."""
-        stamp = objects / "patchbed-tools"
+        stamp = objects / TOOLS
         if stamp.exists() and stamp.read_text() != repr(versions):
             shutil.rmtree(objects)
         objects.mkdir(exist_ok=True)
         stamp.write_text(repr(versions))
 
     def _confined_objects(self, tree: Tree, objects: Path) -> Path:
-        """The sandbox's copy of the object tree. Other untrusted code gets a new copy."""
+        """The sandbox's copy of the object tree. It is new if other untrusted code has used it."""
         own = tree.repo.path / "confined" / objects.name
         note = f"owner{objects.name}"
-        owner = cache.digest(self._untrusted(tree), self._versions(tree))
-        if tree.repo.recall(note) != owner or not own.exists():
+        parts = *self._untrusted(tree), *tree.made_through, self._versions(tree)
+        owners, earlier = {*map(cache.digest, parts)}, tree.repo.recall(note)
+        if not (earlier and {*earlier.split()} <= owners and own.exists()):
             tree.repo.remember(note, "")
             if own.exists():
                 cache.delete(own)
             own.parent.mkdir(exist_ok=True)
             with self.progress.step("copying the objects for the sandbox"):
                 process.run(["cp", "--archive", "--reflink=auto", objects, own])
-            tree.repo.remember(note, owner)
+        tree.repo.remember(note, " ".join(owners))
         return own
 
 
@@ -266,8 +281,12 @@ def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
 
     arch = kbuild.toolchain.arch
     image = f"arch/{arch.srcarch}/boot/{arch.image}"
-    for name in (image, "vmlinux", "System.map", NOTES, "include/config/kernel.release"):
+    for name in (image, "System.map", NOTES, "include/config/kernel.release"):
         keep(kbuild.file(name), Path(name).name)
+    if kbuild.confined:
+        keep(kbuild.file("vmlinux"), "vmlinux")
+    else:  # It is large, and a linker never writes to its old output.
+        (entry / "vmlinux").hardlink_to(kbuild.file("vmlinux"))
     if not RELEASE.fullmatch(
         release := (entry / "kernel.release").read_text(errors="replace").strip()
     ):
@@ -287,16 +306,4 @@ def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
         for path in (installed := kbuild.file("installed")).rglob("*"):
             if path.is_file() and not path.is_symlink():
                 keep(sandbox.inside(installed, path), "root" / path.relative_to(installed))
-    (entry / "build-id").write_text(build_id(entry / "vmlinux"))
-
-
-def build_id(vmlinux: Path) -> str:
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.sections import NoteSection
-
-    with vmlinux.open("rb") as file:
-        for section in ELFFile(file).iter_sections():
-            for note in section.iter_notes() if isinstance(section, NoteSection) else ():
-                if (note["n_name"], note["n_type"]) == ("GNU", "NT_GNU_BUILD_ID"):
-                    return str(note["n_desc"])
-    raise HostError("vmlinux has no build ID, which patchbed needs to check that a guest runs it")
+    (entry / "build-id").write_text(elf.build_id(entry / "vmlinux"))

@@ -1,14 +1,15 @@
 """An object tree, and the variables with which kbuild is run in it."""
 
+import functools
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import sandbox
-from patchbed.build.make import Make
+from patchbed import process, sandbox
+from patchbed.build.make import Make, environment
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.build.tree_tools import Tool
 from patchbed.progress import SILENT, Progress
@@ -64,7 +65,27 @@ class Kbuild:
         listed = {self.objects / name for name in re.findall(r"(?m)^listed: (\S+)$", output)}
         return [name for name in objects if self.objects / name in listed]
 
-    def make(self, *arguments: str, progress: Progress = SILENT, check: bool = True) -> list[str]:
+    @functools.cached_property
+    def parallel(self) -> int:
+        return self.jobs or self.remote.jobs()
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {**environment(confined=bool(self.confined)), **self._make().env}
+
+    def run(self, command: Sequence[str], *, stdin: bytes = b"") -> str:
+        """Run a tool in the object tree as make would, and return its output."""
+        line = self._make().wrap(["env", f"--chdir={self.objects}", "--", *command])
+        return process.run(line, stdin=stdin, env=self.environment)
+
+    def make(
+        self,
+        *arguments: str,
+        progress: Progress = SILENT,
+        check: bool = True,
+        env: Mapping[str, str] = {},
+        on_line: Callable[[str], object] = lambda _: None,
+    ) -> list[str]:
         """Run kbuild, and return the lines that it printed."""
         variables = self.toolchain.make_variables(
             O=str(self.objects),
@@ -75,22 +96,26 @@ class Kbuild:
             # rustc's version would land in autoconf.h, and a new one would recompile every file.
             **({} if self.rust else {"RUSTC": "no-rustc"}),
         )
+        compiled = itertools.count(1)
+
+        def watch(line: str) -> None:
+            if line.startswith("  CC "):
+                progress.count(done := next(compiled), max(TYPICAL_OBJECTS, done + 20))
+            on_line(line)
+
+        return self._make(env).run(*variables, *arguments, check=check, on_line=watch)
+
+    def _make(self, env: Mapping[str, str] = {}) -> Make:
         fetched = [tool.folder for tool in self.tools if tool.folder]
         path = [str(BIN), *(f"{folder}/bin" for folder in fetched), os.environ["PATH"]]
-        make = Make(
+        ours = {"PATH": os.pathsep.join(path), "PATCHBED_LD": self.toolchain.ld}
+        return Make(
             "kernel",
             cwd=self.source,
-            jobs=self.jobs or self.remote.jobs(),
+            jobs=self.parallel,
             log=self.log,
-            env={**self.remote.environment, "PATH": os.pathsep.join(path)},
+            env={**self.remote.environment, **ours, **env},
             confined=bool(self.confined),
             read=[BIN, *fetched],
             write={self.objects: self.confined or self.objects},
         )
-        compiled = itertools.count(1)
-
-        def count(line: str) -> None:
-            if line.startswith("  CC "):
-                progress.count(done := next(compiled), max(TYPICAL_OBJECTS, done + 20))
-
-        return make.run(*variables, *arguments, check=check, on_line=count)

@@ -61,10 +61,7 @@ class Make:
         self, *arguments: str, check: bool = True, on_line: Callable[[str], object] = lambda _: None
     ) -> list[str]:
         """Return the lines that make printed. Without `check`, only the host's faults raise."""
-        command = ["make", f"-j{self.jobs}", *arguments]
-        if self.confined:
-            read = [ccache_folder(), *self.read]
-            command = sandbox.wrap(command, cwd=self.cwd, read=read, write=self.write)
+        command = self.wrap(["make", f"-j{self.jobs}", *arguments])
         env = {**environment(confined=self.confined), **self.env}
 
         self.log.parent.mkdir(parents=True, exist_ok=True)
@@ -76,6 +73,12 @@ class Make:
         if status and check:
             raise BuildFailed(self.what, lines, self.log)
         return lines
+
+    def wrap(self, command: list[str]) -> list[str]:
+        if not self.confined:
+            return command
+        read = [ccache_folder(), *self.read]
+        return sandbox.wrap(command, cwd=self.cwd, read=read, write=self.write)
 
 
 def ccache_folder() -> Path:

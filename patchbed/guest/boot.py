@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
 import secrets
 import struct
@@ -12,9 +13,20 @@ from typing import TYPE_CHECKING
 
 from patchbed import cache, doctor, process
 from patchbed.arch import ARCHES
-from patchbed.build.kernel import Kernel
+from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import Error, HostError
-from patchbed.guest import disks, host, launch, numa, parameters, programs, rootfs, shares
+from patchbed.guest import (
+    disks,
+    host,
+    initramfs,
+    launch,
+    modules,
+    numa,
+    parameters,
+    programs,
+    rootfs,
+    shares,
+)
 from patchbed.guest.loss import Loss
 from patchbed.guest.machine import PAYLOAD, Machine, State
 from patchbed.guest.snapshot import Snapshot
@@ -97,22 +109,26 @@ def _with_required_pmu(guest: Guest) -> Guest:
 
 
 def _identity(kernel: Kernel, settings: VmSettings, progress: Progress) -> str:
-    """A digest of all that a guest boots from. Its snapshot is filed under this too."""
+    """A digest of all that a guest boots from."""
+    entry = str(kernel.image), kernel.image.stat().st_mtime_ns
+    return cache.digest(entry, _surroundings(kernel, settings, progress))
+
+
+def _surroundings(kernel: Kernel, settings: VmSettings, progress: Progress) -> str:
+    """A digest of all that a guest boots from, but for its kernel."""
     arch = ARCHES[kernel.arch]
     given = parameters.appended(settings), words("qemu_args", settings.qemu_args)
     access = settings.network, shares.of(settings), [(d, d.version) for d in disks.of(settings)]
     root = rootfs.image(arch, settings, progress)
     qemu = process.which(doctor.qemu(arch).name)
     # By their times, since a cache entry that is made again need not have the same bytes.
-    inputs = [
-        (str(path), Path(path).stat().st_mtime_ns) for path in (kernel.image, root, qemu) if path
-    ]
+    inputs = [(str(path), Path(path).stat().st_mtime_ns) for path in (root, qemu) if path]
     hardware = numa.topology(settings), settings.memory, settings.accel, settings.pmu == "off"
     files = [(path, path.stat().st_mtime_ns) for path in programs.of(settings)]
     extras = settings.dump, settings.leaks, files
     our_code = list(map(cache.digest_files, (GUEST_TOOLS, TEMPLATES, Path(__file__).parent)))
     idle = settings.idle_timeout
-    return cache.digest(kernel.build_id, inputs, hardware, given, our_code, access, idle, extras)
+    return cache.digest(inputs, hardware, given, our_code, access, idle, extras)
 
 
 def _boot_cold(
@@ -131,7 +147,7 @@ def _boot_cold(
     doctor.require(doctor.to_boot(arch))
     payload.write(machine.folder / PAYLOAD, kernel, settings)
     state = launch.cold(machine, kernel, settings, progress)
-    snapshot = _snapshot(machine, identity, state.accel) if save else None
+    snapshot = _snapshot(machine, kernel, settings, state.accel) if save else None
     try:
         if snapshot:
             snapshot.take(seconds=settings.boot_timeout)
@@ -141,10 +157,11 @@ def _boot_cold(
     guest, probe = Guest(machine, state, kernel, settings), None
     with guest.ssh.deadline(settings.boot_timeout, "checking the guest"):
         _wake(guest)
+        tried = modules.tried_at_boot(guest) if snapshot else []
         if state.accel == "kvm" or arch.tcg_has_pmu:
             probe = json.loads(guest.run("python3 -m pbguest.pmu").stdout)
     if snapshot:
-        snapshot.seal(probe)
+        snapshot.seal(probe, kernel.path, tried)
     return _accept(guest, identity, probe)
 
 
@@ -152,12 +169,15 @@ def _restore(
     machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress, identity: str
 ) -> Guest | None:
     accel = "tcg" if launch.why_no_kvm(kernel, settings) else "kvm"
-    snapshot = _snapshot(machine, identity, accel)
+    snapshot = _snapshot(machine, kernel, settings, accel)
     if not (manifest := snapshot.put_in_place()):
         return None
+    if (edited := modules.edited(Path(manifest.kernel), kernel, manifest.tried)) is None:
+        return None
+    qemu = [word.replace(manifest.kernel, str(kernel.path)) for word in manifest.qemu]
     try:
         state = launch.start(
-            machine, kernel, settings, progress, accel, memory=snapshot.memory, qemu=manifest.qemu
+            machine, kernel, settings, progress, accel, memory=snapshot.memory, qemu=qemu
         )
         from patchbed.guest.guest import Guest
 
@@ -165,6 +185,7 @@ def _restore(
         guest = Guest(machine, state, kernel, settings)
         with guest.ssh.deadline(settings.hang_timeout, "waking the guest"):
             _wake(guest)
+            modules.send(guest, edited)
     except Error as error:
         progress.say(f"the saved guest does not start: {error.summary}")
         machine.stop()
@@ -184,9 +205,19 @@ def _wake(guest: Guest) -> None:
         raise HostError(f"the guest is not running {kernel.image}: its {what} differs")
 
 
-def _snapshot(machine: Machine, identity: str, accel: str) -> Snapshot:
-    """A snapshot is stale once the host has rebooted: its CPU or its KVM may have changed."""
-    return Snapshot(machine, cache.digest(identity, accel, host.boot_id()))
+def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str) -> Snapshot:
+    """Builds that differ only in their modules share one, unless they need some to boot."""
+    if isinstance(kernel, Build) and not initramfs.needed(kernel):
+        with kernel.image.open("rb") as image:
+            digest = hashlib.file_digest(image, "sha256").digest()
+        same = cache.digest(
+            digest, cache.digest_files(kernel.path / "bpf"), kernel.untrusted_series
+        )
+    else:
+        same = _identity(kernel, settings, SILENT)
+    # It is stale once the host has rebooted: its CPU or its KVM may have changed.
+    around = _surroundings(kernel, settings, SILENT), accel, host.boot_id()
+    return Snapshot(machine, cache.digest(same, around))
 
 
 def _accept(guest: Guest, identity: str, probe: dict[str, bool] | None) -> Guest:

@@ -9,6 +9,10 @@ from patchbed.build.kernel import Kernel
 DRIVERS = "virtio_pci", "virtio_mmio", "virtio_blk", "squashfs", "overlay", "virtio_net"
 
 
+def needed(kernel: Kernel) -> bool:
+    return bool(_in_order(kernel.modules / "lib/modules" / kernel.release))
+
+
 def of(kernel: Kernel, root: Path) -> Path | None:
     """None if the kernel has them built in. `root` is the guest's image, for its busybox."""
     folder = kernel.modules / "lib/modules" / kernel.release

@@ -12,6 +12,7 @@ from patchbed.build.kernel import Build, Kernel
 from patchbed.debian.archive import Archive
 from patchbed.guest import bytecode, disks, keys, programs, rootfs, shares
 from patchbed.guest.console import READY
+from patchbed.guest.modules import REQUESTED
 from patchbed.process import CommandFailed
 from patchbed.progress import SILENT
 from patchbed.render import render
@@ -29,6 +30,9 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
 
         if kernel.modules.exists():  # A lib/ of its own would hide the root's link to usr/lib.
             shutil.copytree(kernel.modules, root / "usr")
+            (root / "usr/sbin").mkdir(exist_ok=True)
+            (root / "usr/sbin/modprobe").write_text(render("modprobe.sh.j2", requested=REQUESTED))
+            (root / "usr/sbin/modprobe").chmod(0o755)
         keys.generate(disk.parent, root)
         shutil.copy(TEMPLATES / "fstab", root / "etc")
         (root / "etc/waker.pl").write_text(render("waker.pl.j2", arch=ARCHES[kernel.arch]))
@@ -52,6 +56,7 @@ def _init_script(kernel: Kernel, settings: VmSettings) -> str:
         dump=settings.dump,
         shares=shares.of(settings),
         disks=zip(disks.of(settings), devices, strict=True),
+        has_modules=kernel.modules.exists(),
         nodes=_static_nodes(kernel),
     )
 

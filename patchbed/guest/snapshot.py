@@ -23,6 +23,8 @@ class Manifest:
     checksum: int  # QEMU would take damaged memory without a word.
     pmu_probe: dict[str, bool] | None
     qemu: list[str]  # the command line
+    kernel: str  # the cache entry, whose modules the payload has
+    tried: list[str]  # those of them that have run
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ class Snapshot:
         for name in GUEST_FILES:
             shutil.copy(self.machine.folder / name, self.folder)
 
-    def seal(self, pmu_probe: dict[str, bool] | None) -> None:
-        manifest = Manifest(self._checksum(), pmu_probe, self.machine.qemu_command())
+    def seal(self, pmu_probe: dict[str, bool] | None, kernel: Path, tried: list[str]) -> None:
+        qemu = self.machine.qemu_command()
+        manifest = Manifest(self._checksum(), pmu_probe, qemu, str(kernel), tried)
         files.save(self.folder / "manifest.json", manifest)
         newest_first = sorted(self.folder.parent.iterdir(), key=os.path.getmtime, reverse=True)
         for old in newest_first[KEPT:]:

@@ -119,14 +119,22 @@ class Runner:
             provenance.write(guest, self.results)
 
     def _run_external(self, suite: ExternalSuite, kernel: Kernel, choice: Choice) -> Report:
-        with self.judge(kernel) as judge, contextlib.suppress(GuestLost):
-            self._first_guest(judge)
-        if judge.boot.outcome.lost:
+        judge = self.judge(kernel)
+
+        def boot() -> Judge:
+            with judge, contextlib.suppress(GuestLost):
+                self._first_guest(judge)
+            if judge.boot.outcome.lost:
+                raise _DidNotBoot
+            if self.results and not judge.boot.outcome.bad:
+                # The suite's own judge takes this guest over, and copies all of its console.
+                (self.results / results.CONSOLE).unlink(missing_ok=True)
+            return judge
+
+        try:
+            report = suite.run_all(self, kernel, choice, boot)
+        except _DidNotBoot:
             return Report(kernel, suite.name, judge.boot)
-        if self.results and not judge.boot.outcome.bad:
-            # The suite's own judge takes this guest over, and copies its console from the start.
-            (self.results / results.CONSOLE).unlink(missing_ok=True)
-        report = suite.run_all(self, judge, choice)
         return replace(report, boot=judge.boot.merged(report.boot))
 
     def _run_tests(
@@ -169,6 +177,10 @@ class Runner:
         if self.results:
             junit.write(report, self.results / results.JUNIT)
         return report
+
+
+class _DidNotBoot(Exception):
+    pass
 
 
 class _Worker:

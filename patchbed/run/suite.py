@@ -1,7 +1,7 @@
 """What the runner needs to know of a kind of test. docs/architecture.md shows how to add one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -79,8 +79,10 @@ class ExternalSuite(Needs, ABC):
     name: str
 
     @abstractmethod
-    def run_all(self, runner: "Runner", booted: "Judge", choice: Choice) -> Report:
-        """Run the tests. `booted` has the kernel, and has judged a first boot of it."""
+    def run_all(
+        self, runner: "Runner", kernel: Kernel, choice: Choice, boot: "Callable[[], Judge]"
+    ) -> Report:
+        """Call `boot` once, before any test. It judges a first guest, or raises if it is lost."""
 
 
 AnySuite = Suite | ExternalSuite

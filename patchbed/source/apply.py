@@ -44,7 +44,7 @@ def _apply_group(
     if not (patched := repo.recall(key)):
         with repo.locked(progress):
             progress.say(f"applying {', '.join(series.name for series in stack)}")
-            repo.git("read-tree", tree.id, index="scratch")
+            repo.start_scratch(tree.id)
             for series in stack:
                 try:
                     _apply_series(tree, series, edited.get(series.name))
@@ -95,7 +95,9 @@ def contains(tree: Tree, series: Series, progress: Progress) -> bool:
 def without_series(tree: Tree) -> Tree:
     """The tree that the series were applied to."""
     bare = tree.unpatched or tree.id
-    return dataclasses.replace(tree, id=bare, series=(), untrusted_series=(), unpatched="")
+    return dataclasses.replace(
+        tree, id=bare, series=(), untrusted_series=(), made_through=(), unpatched=""
+    )
 
 
 def _apply_series(tree: Tree, series: Series, edited: bytes | None) -> None:

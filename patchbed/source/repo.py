@@ -209,6 +209,14 @@ class Repo:
         """A patch from one tree to another, binary files included."""
         return os.fsencode(self.git("diff-tree", "--patch", "--binary", old, new, strip=False))
 
+    def start_scratch(self, tree: str) -> None:
+        """Put a tree into the scratch index. The last is kept, since each edit needs it again."""
+        if self.recall("scratch-base") != tree or not (self.git_dir / "scratch-base").exists():
+            self.remember("scratch-base", "")
+            self.git("read-tree", tree, index="scratch-base")
+            self.remember("scratch-base", tree)
+        shutil.copy(self.git_dir / "scratch-base", self.git_dir / "scratch")
+
     def with_file(self, tree: str, path: str, text: str) -> str:
         """A copy of a tree with one file replaced. This uses the scratch index."""
         blob = self.git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))

@@ -12,6 +12,7 @@ from patchbed import cache
 from patchbed.progress import SILENT, Progress
 from patchbed.source import ignored
 from patchbed.source.ignored import BUILD_OUTPUT, has_build_output
+from patchbed.source.listing import Listing
 from patchbed.source.repo import Repo, ask
 from patchbed.workspace import IN_CHECKOUT, is_kernel_tree
 
@@ -60,23 +61,61 @@ class _Snapshot:
 
     def __init__(self, repo: Repo, folder: Path, state: Path, *, kernel: bool) -> None:
         self._repo, self._folder = repo, folder
-        self._index, self._clock = state / "index", state / "time"
-        private = ignored.private_rules(folder)
+        self._index, self._clock, self._last = state / "index", state / "time", state / "listing"
+        self._private = private = ignored.private_rules(folder)
         self._left_out = ignored.left_out(repo, folder, private) if kernel else set()
-        self._skip = [f"--exclude=/{_literal(name)}" for name in self._left_out]
+        self._skip = [f"--exclude=/{_literal(name)}" for name in sorted(self._left_out)]
+        # Its owner may track files that the rules ignore.
+        self._tracked = ask(folder, "ls-files", "-z") if (folder / ".git").exists() else ""
         patterns = [f"--exclude={pattern}" for pattern in KERNEL_EXCLUDES] if kernel else []
         self._rules = ["--exclude-per-directory=.gitignore", *private, *patterns, *self._skip]
 
     def update(self) -> str:
+        listing = Listing.of(self._folder, without=self._never_read())
+        rewritten = self._rewritten(listing)
+        self._last.unlink(missing_ok=True)
+        if rewritten is None:
+            self._read_all()
+        elif rewritten and (names := rewritten.intersection(self._list("--cached"))):
+            self._read(names, anew=names)
+        tree = self._git("write-tree")
+        self._last.write_bytes(os.fsencode(f"{self._circumstances()}\n{listing.text}\n"))
+        return tree
+
+    def _never_read(self) -> list[str]:
+        tracked = f"\0{self._tracked}"
+        names = (name for name in {".git", *self._left_out} if f"\0{name}/" not in tracked)
+        paths = (self._folder / name for name in names)
+        return [path.name for path in paths if path.is_dir() and not path.is_symlink()]
+
+    def _circumstances(self) -> str:
+        """All that decides which files the index has, but for the folder's own listing."""
+        rules = [Path(option.partition("=")[2]).read_bytes() for option in self._private]
+        index = self._index.exists() and self._index.stat().st_mtime_ns
+        return cache.digest(self._rules, rules, self._tracked, index)
+
+    def _rewritten(self, listing: Listing) -> set[str] | None:
+        """As after most edits: the files are the same ones, and only these need to be read."""
+        saved = os.fsdecode(self._last.read_bytes()) if self._last.exists() else ""
+        circumstances, _, text = saved.partition("\n")
+        if circumstances != self._circumstances() or not text.endswith("\0\n"):
+            return None
+        names = listing.rewritten_since(Listing(text[:-1]))
+        return None if any(name.endswith(".gitignore") for name in names or ()) else names
+
+    def _read_all(self) -> None:
         since = int(self._clock.read_text() or 0) if self._clock.exists() else 0
         now = int(time.time()) - 1
         ctimes = self._ctimes(self._names())
         # git compares whole seconds, so it would miss a second edit that puts the old mtime back.
-        forget = [name for name in self._list("--cached") if ctimes.get(name, since) >= since]
-        self._git("update-index", "--force-remove", "-z", "--stdin", names=forget)
-        self._git("update-index", "--add", "--replace", "--remove", "-z", "--stdin", names=ctimes)
+        self._read(
+            ctimes, anew=[n for n in self._list("--cached") if ctimes.get(n, since) >= since]
+        )
         self._clock.write_text(str(now))
-        return self._git("write-tree")
+
+    def _read(self, names: Iterable[str], *, anew: Iterable[str]) -> None:
+        self._git("update-index", "--force-remove", "-z", "--stdin", names=anew)
+        self._git("update-index", "--add", "--replace", "--remove", "-z", "--stdin", names=names)
 
     def _names(self) -> list[str]:
         while True:
@@ -87,10 +126,8 @@ class _Snapshot:
             # git looks into a submodule or another repository only if the index has a file there.
             rows = [f"100644 {EMPTY_BLOB}\t{name}.patchbed" for name in nested]
             self._git("update-index", "-z", "--index-info", names=rows)
-        if (self._folder / ".git").exists():  # Its owner may track files that the rules ignore.
-            tracked = ask(self._folder, "ls-files", "-z").split("\0")[:-1]
-            never = *BUILD_OUTPUT, ".config", f"{IN_CHECKOUT}/"
-            names += (name for name in tracked if not name.startswith(never))
+        never = *BUILD_OUTPUT, ".config", f"{IN_CHECKOUT}/"
+        names += (name for name in self._tracked.split("\0")[:-1] if not name.startswith(never))
         return list(dict.fromkeys(names))
 
     def _is_wanted(self, name: str) -> bool:

@@ -17,6 +17,8 @@ class Tree:
     commit: str = ""  # of the source, if it was given a ref
     unpatched: str = ""  # the id before any series, if it has one
     version: str = field(default="", compare=False)  # such as 7.3.8, 7.4-rc1 or next-20261002
+    # In a review: the id of the tree after each patch of its imported series.
+    made_through: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     # If it is a base: the name that --base gave, and the one that gives this very source again.
     asked: str = field(default="", compare=False)
     pinned: str = field(default="", compare=False)

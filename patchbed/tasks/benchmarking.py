@@ -15,12 +15,15 @@ from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_
 from patchbed.tasks.building import TREE_FLAGS
 from patchbed.tasks.output import ShownProgress, say, table
 
-SCENARIOS = "growth", "cold", "boot", "unchanged", "alone", "edit", "back"
+SCENARIOS = (
+    *("growth", "cold", "boot", "unchanged", "alone"),
+    *("edit", "module", "review", "patches", "back"),
+)
 
 
 @task(
     only=f"some of {','.join(SCENARIOS)} (default: all, which takes an hour or more on 2 cores)",
-    rounds="how often each scenario runs; cold and back run once (default: 3)",
+    rounds="how often each scenario runs; cold, review, patches and back run once (default: 3)",
     base=TREE_FLAGS["base"],
     json="print bench.json in place of the table",
 )

@@ -1,16 +1,23 @@
 """The task that chooses the kernel."""
 
+import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from json import dumps
 from pathlib import Path
 from typing import Any
 
 from invoke.context import Context
 
-from patchbed.errors import BadInput
-from patchbed.tasks.base import build_settings, existing, given, task, workspace
+from patchbed.arch import find as find_arch
+from patchbed.errors import BadInput, Error
+from patchbed.progress import SILENT
+from patchbed.tasks.base import build_settings, existing, given, task, vm_settings, workspace
 from patchbed.tasks.output import ShownProgress, say
 
+BOOTING_TASKS = frozenset({"boot", "run", "shell", "test"})
 TREE_FLAGS = {
     "base": "the kernel: X.Y, X.Y.Z, X.Y-rcN, mainline, stable or next",
     "refresh": "look for a newer release of the base, if its name is one that moves",
@@ -117,8 +124,25 @@ def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
     started = time.monotonic()
     with ShownProgress() as progress:
         wanted, settings = build_settings(c, **flags), build_settings(c)
-        kernel = request.select(workspace(c), wanted, progress, bare=bare, settings=settings)
+        with _guest_image_meanwhile(c, wanted.arch):
+            kernel = request.select(workspace(c), wanted, progress, bare=bare, settings=settings)
     say(f"built {kernel} in {time.monotonic() - started:.1f} s")
+
+
+@contextmanager
+def _guest_image_meanwhile(c: Context, arch: str) -> Iterator[None]:
+    """If a later task on the command line will boot. That task reports any error."""
+    from patchbed.guest import rootfs
+
+    def make() -> None:
+        with suppress(Error, OSError):
+            if BOOTING_TASKS.intersection(sys.argv):
+                rootfs.image(find_arch(arch), vm_settings(c), SILENT)
+
+    (maker := threading.Thread(target=make, daemon=True)).start()
+    yield
+    with ShownProgress().step("making the guest image", often_quick=True):
+        maker.join()
 
 
 def _select_prebuilt(c: Context, paths: list[Path]) -> None:

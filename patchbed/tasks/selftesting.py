@@ -18,7 +18,7 @@ KUNITCONFIG = "a .kunitconfig or its folder, here or in the tree; may be repeate
     collection="a folder under tools/testing/selftests (default: bpf)",
     compare=COMPARE,
     repeat=REPEAT,
-    guests="how many guests share the tests (default: 1)",
+    guests="how many guests share the tests (default: vm.guests)",
     resume="keep the results of the last run of these tests on this kernel",
     build=BUILD,
     leaks=LEAKS,
@@ -32,7 +32,7 @@ def selftests(
     collection: str = "bpf",
     compare: bool = False,
     repeat: str = "",
-    guests: str = "1",
+    guests: str = "",
     resume: bool = False,
     allow_report: list[str] | None = None,
     json: bool = False,
@@ -55,7 +55,7 @@ def selftests(
 
     kernel = selection.selected_build(place, needed_by="selftests")
     vm = running.guest_settings(c, kernel, allow_report=allow_report, leaks=leaks)
-    count = whole_number("--guests", guests)
+    count = whole_number("--guests", guests) if guests else vm.guests
     runner = running.runner_for(c, vm, place.results / "selftests", guests=count)
     builder = running.builder_for(c, kernel)
     if named or all:
@@ -101,5 +101,5 @@ def kunit(
     suite.config = suite.config if build else ()
     kernel = selection.selected_build(place, needed_by="kunit")
     vm = running.guest_settings(c, kernel, allow_report=allow_report, leaks=leaks)
-    runner = running.runner_for(c, vm, place.results / "kunit")
+    runner = running.runner_for(c, vm, place.results / "kunit", guests=vm.guests)
     testing.run_suite(c, suite, kernel, runner, compare=compare, repeat=repeat, json=json)

@@ -13,6 +13,7 @@ from patchbed.settings import VmSettings
 from patchbed.workspace import Workspace
 
 JOB, FINDINGS = "job.json", "findings.json"  # in the folder that --patchbed-job names
+BOOTING = "booting"  # also there: the runner holds its lock until the tests may begin
 
 
 @dataclass(frozen=True)

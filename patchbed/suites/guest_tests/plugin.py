@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from patchbed import build_folder, files
+from patchbed import build_folder, cache, files
 from patchbed.build.bpf import compile_object
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.run import provenance
 from patchbed.source import series
 from patchbed.suites.guest_tests import marks
-from patchbed.suites.guest_tests.job import JOB, Job
+from patchbed.suites.guest_tests.job import BOOTING, JOB, Job
 from patchbed.suites.guest_tests.recorder import JUDGED, Recorder
 from patchbed.workspace import Workspace
 
@@ -121,6 +121,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
     config = session.config
     try:
+        if folder := config.getoption("--patchbed-job"):
+            with cache.locked(folder / BOOTING):
+                pass
         return (yield)
     except KeyboardInterrupt as stop:
         config.stash[INTERRUPTED] = not isinstance(stop, session.Interrupted)

@@ -5,11 +5,11 @@ import glob
 import shlex
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import files, process
+from patchbed import cache, files, process
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput, CheckFailed, HostError
 from patchbed.run.judge import Judge
@@ -18,7 +18,7 @@ from patchbed.run.results import PYTEST_LOG
 from patchbed.run.runner import Runner
 from patchbed.run.suite import Choice, ExternalSuite
 from patchbed.settings import VmSettings
-from patchbed.suites.guest_tests.job import FINDINGS, JOB, Findings, Job
+from patchbed.suites.guest_tests.job import BOOTING, FINDINGS, JOB, Findings, Job
 from patchbed.workspace import Workspace
 
 # pytest's exit statuses
@@ -36,17 +36,27 @@ class GuestTests(ExternalSuite):
         Build.of(kernel, needed_by="a guest test")
         return settings
 
-    def run_all(self, runner: Runner, booted: Judge, choice: Choice) -> Report:
-        kernel = Build.of(booted.kernel, needed_by="a guest test")
+    def run_all(
+        self, runner: Runner, kernel: Kernel, choice: Choice, boot: Callable[[], Judge]
+    ) -> Report:
+        """pytest starts, and collects its tests, while the guest boots."""
+        kernel = Build.of(kernel, needed_by="a guest test")
         wanted = None if choice.only is None else list(choice.only)
         job = Job(kernel, runner.settings, runner.state, runner.results, wanted)
         log = runner.results / PYTEST_LOG if self.quiet and runner.results else None
 
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
             files.save(Path(folder, JOB), job.save())
-            output = stack.enter_context(log.open("wb")) if log else None
+            output = None
+            if log:
+                log.parent.mkdir(parents=True, exist_ok=True)
+                output = stack.enter_context(log.open("wb"))
+            booting = stack.enter_context(contextlib.ExitStack())
+            booting.enter_context(cache.locked(Path(folder, BOOTING)))
             command = [*self._command(runner), f"--patchbed-job={folder}"]
             with process.spawn(command, cwd=self.workspace.root, stdout=output, stderr=output) as p:
+                boot()
+                booting.close()
                 status = p.wait()
             saved = files.load(Path(folder, FINDINGS))
 

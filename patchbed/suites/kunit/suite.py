@@ -1,13 +1,13 @@
 """KUnit as a suite. The kernel runs its built-in tests as it boots, as under kunit.py.
 
-One boot lists them and another runs them. Only after a crash, or for a rerun, does each KUnit suite
-get a boot of its own.
+One boot lists them, and one more for each guest runs them. Only after a crash, or for a rerun, does
+each KUnit suite get a boot of its own.
 """
 
 import contextlib
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,13 +19,14 @@ from patchbed.build.layers import Layers
 from patchbed.errors import BadInput, GuestLost, unknown
 from patchbed.guest import kernel_log
 from patchbed.guest.console import Console
+from patchbed.run import parallel
 from patchbed.run.judge import Judge
 from patchbed.run.report import AFTER, BOOT, Case, Outcome, Report
 from patchbed.run.runner import Runner
 from patchbed.run.suite import Choice, ExternalSuite
 from patchbed.settings import VmSettings
 from patchbed.suites import ktap
-from patchbed.suites.kunit import console
+from patchbed.suites.kunit import console, sharing
 
 DEFAULT = ConfigFile(f"{ktap.KUNIT}/configs/default.config")
 # The fault test oopses on purpose. A .kunitconfig comes later, and may ask for it.
@@ -51,8 +52,10 @@ class KUnit(ExternalSuite):
             raise BadInput(f"kunit needs CONFIG_KUNIT=y, which {kernel} does not have")
         return replace(settings, append=f"{settings.append} kunit.enable=1 {LIST}".lstrip())
 
-    def run_all(self, runner: Runner, booted: Judge, choice: Choice) -> Report:
-        build, only = Build.of(booted.kernel, needed_by="kunit"), choice.only
+    def run_all(
+        self, runner: Runner, kernel: Kernel, choice: Choice, boot: Callable[[], Judge]
+    ) -> Report:
+        build, only, booted = Build.of(kernel, needed_by="kunit"), choice.only, boot()
         known = console.listed(Console(booted.machine.console).unread())
         suite_glob, dot, case_glob = (self._glob or "*").partition(".")
         chosen = dict.fromkeys(
@@ -66,16 +69,24 @@ class KUnit(ExternalSuite):
 
         tests, after = dict[str, Case](), Case(AFTER)
 
-        def run(glob: str) -> None:
+        def run(*globs: str) -> None:
             nonlocal after
-            cases, rest = _boot(runner, build, glob, booted.boot)
-            after = after.merged(rest)
-            for case in cases:
-                if case.name in chosen or only is None:
-                    runner.on_case(tests.setdefault(case.name, case))
+            judges = [_judge(runner, build, glob, number) for number, glob in enumerate(globs)]
+            found = {}
+
+            def work(judge: Judge, _cancelled: object) -> None:
+                found[judge] = _boot(judge, build, booted.boot)
+
+            parallel.run(work, judges)
+            for cases, rest in map(found.__getitem__, judges):
+                after = after.merged(rest)
+                for case in cases:
+                    if case.name in chosen or only is None:
+                        runner.on_case(tests.setdefault(case.name, case))
 
         if chosen and only is None:
-            run(self._glob)
+            shares = sharing.globs(chosen, [suite for suite, _ in known], runner.guests)
+            run(*[glob + dot + case_glob for glob in shares] or [self._glob])
         for name in (name for name in chosen if only is None or name in only):
             stop = after.outcome.lost or (
                 runner.exitfirst and any(case.outcome.bad for case in tests.values())
@@ -100,8 +111,7 @@ class KUnit(ExternalSuite):
                 yield Case(f"CONFIG_{option.name}", Outcome.SKIPPED, "the kernel does not have it")
 
 
-def _boot(runner: Runner, kernel: Build, glob: str, known: Case) -> tuple[list[Case], Case]:
-    """The suites that one boot ran, and the trouble that is neither theirs nor any boot's."""
+def _judge(runner: Runner, kernel: Build, glob: str, number: int) -> Judge:
     only = shlex.quote(f"kunit.filter_glob={glob}") if glob else ""
     settings = replace(
         runner.settings,
@@ -110,12 +120,17 @@ def _boot(runner: Runner, kernel: Build, glob: str, known: Case) -> tuple[list[C
         snapshots=False,
     )
     runner.progress.say(f"running {glob or 'all suites'}, as the kernel boots")
-    with replace(runner, settings=settings).judge(kernel) as judge:
+    return replace(runner, settings=settings).judge(kernel, number)
+
+
+def _boot(judge: Judge, kernel: Build, known: Case) -> tuple[list[Case], Case]:
+    """The suites that one boot ran, and the trouble that is neither theirs nor any boot's."""
+    with judge:
         with contextlib.suppress(GuestLost):
             judge.guest()
         judge.finish()
     log = Console(judge.machine.console).unread()
-    cases = console.cases(log, kernel, settings.allow_report)
+    cases = console.cases(log, kernel, judge.settings.allow_report)
     judge.machine.stop_unless_in_use()
 
     seen = judge.boot.merged(judge.after)

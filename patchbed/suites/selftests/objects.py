@@ -1,12 +1,14 @@
 """What selftests need from a kernel's object tree: their modules, and its UAPI headers."""
 
+import filecmp
 import re
 import shutil
 from pathlib import Path
 
 from patchbed import cache, sandbox
-from patchbed.build.builder import build_id
-from patchbed.build.kbuild import OUTSIDE_MODULES
+from patchbed.build import elf
+from patchbed.build.kbuild import OUTSIDE_MODULES, Kbuild
+from patchbed.build.kernel import Build
 from patchbed.errors import HostError
 from patchbed.suites.selftests import treefiles
 from patchbed.suites.selftests.builder import RECIPE, SelftestBuilder
@@ -26,9 +28,9 @@ def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
         with builder.configured_tree(shop.tree) as kbuild:
             # A module's BTF refers to vmlinux's, and another tree may have been built here since.
             builder.compile(kbuild, "modules")
-            if build_id(kbuild.file("vmlinux")) != kernel.build_id:
+            if not _same_to_a_module(kbuild, kernel):
                 raise HostError(
-                    f"building {kernel} again gave another build ID, so no module would match it. "
+                    f"building {kernel} again gave another kernel, so no module would match it. "
                     f"Delete {kernel.path}, and run `{PROGRAM} build` for it again."
                 )
             folder = kbuild.file(OUTSIDE_MODULES)
@@ -42,6 +44,13 @@ def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
         shop.tree, RECIPE, kernel.path.name, kernel.build_id, source.name
     )
     return cache.entry("selftests", key, fill, shop.progress)
+
+
+def _same_to_a_module(kbuild: Kbuild, kernel: Build) -> bool:
+    """The build ID cannot tell: it also depends on whether the link had DWARF."""
+    return elf.btf_digest(kbuild.file("vmlinux")) == elf.btf_digest(kernel.vmlinux) and filecmp.cmp(
+        kbuild.file("System.map"), kernel.path / "System.map", shallow=False
+    )
 
 
 def headers(shop: SelftestBuilder) -> Path:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from patchbed.progress import SILENT
 from patchbed.source.mail import reader, store
+from patchbed.workflows.bench import edits
 from patchbed.workflows.bench.rows import Row
 from patchbed.workflows.review import report
 from patchbed.workflows.review.model import Check, Finding, PatchReview, Review, Status
@@ -42,7 +43,7 @@ def _time(work: Work, times: int) -> float:
 
 def _import(patches: int, folder: Path) -> Work:
     mbox = folder / f"{patches}.mbox"
-    mbox.write_text("".join(_mail(number + 1, patches) for number in range(patches)))
+    mbox.write_text(edits.mbox([_diff(f"{number}.c") for number in range(patches)]))
     return lambda: store.store(reader.from_path(mbox, SILENT), mbox.with_suffix(""), force=True)
 
 
@@ -62,17 +63,6 @@ def _ring(records: int, _: Path) -> Work:
     body = struct.pack("=QI60x", 0, 60)
     record = HEADER.pack(RECORD_SAMPLE, 0, HEADER.size + len(body)) + body
     return functools.partial(Decoder(Field.TIME | Field.RAW).decode, record * records)
-
-
-def _mail(number: int, total: int) -> str:
-    return (
-        "From patchbed Thu Jan  1 00:00:00 1970\n"
-        "From: The patchbed project <patchbed@patchbed.invalid>\n"
-        f"Subject: [PATCH {number}/{total}] Add {number}.c\n"
-        f"Message-Id: <{number}@patchbed.invalid>\n"
-        + ("In-Reply-To: <1@patchbed.invalid>\n" if number > 1 else "")
-        + f"\nWhy.\n---\n{_diff(f'{number}.c')}\n"
-    )
 
 
 def _diff(file: str) -> str:

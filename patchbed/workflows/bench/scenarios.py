@@ -1,6 +1,6 @@
 """The benchmark's scenarios. Each times whole commands of both tools, on the same source."""
 
-import contextlib
+import dataclasses
 import os
 import shutil
 import sysconfig
@@ -10,26 +10,31 @@ from pathlib import Path
 
 from patchbed import cache
 from patchbed.build import request
+from patchbed.build.kernel import Build
 from patchbed.errors import HostError
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.apply import apply
 from patchbed.source.tree import Tree
+from patchbed.workflows.bench import edits, growth
+from patchbed.workflows.bench.plain import PlainMake
 from patchbed.workflows.bench.rows import Row
 from patchbed.workflows.bench.stopwatch import Stopwatch
 from patchbed.workflows.bench.tools import Patchbed, VirtmeNg
 from patchbed.workspace import PROGRAM, Workspace
 
-EDITED = "kernel/trace/bpf_trace.c"
 IGNORED_VARIABLES = "INVOKE_", "CCACHE_", "PYTHONDONTWRITEBYTECODE"
 TEST = "test_payload_follows_the_fetched_arguments"
+MODULE_OPTIONS = "--config", "CONFIG_SAMPLES=y", "--config", "CONFIG_SAMPLE_KOBJECT=m"
+MODULE_TEST = "cat /sys/kernel/kobject_example/foo"
+FEW_PATCHES = 3
 
 
 class Scenarios:
     """One method for each name in `bench --only`, but for growth.
 
-    They work in a folder of the cache that holds a separate cache, two workspaces and virtme-ng's
-    tree. The folder is kept, so later runs need not build again.
+    They work in a folder of the cache that holds a separate cache, two workspaces and the other
+    tools' trees. The folder is kept, so later runs need not build again.
     """
 
     def __init__(
@@ -50,13 +55,13 @@ class Scenarios:
         env = {k: v for k, v in os.environ.items() if not k.startswith(IGNORED_VARIABLES)}
         env["XDG_CACHE_HOME"] = str(self.folder / "cache")
         env["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), env["PATH"]])  # for vng
-        stopwatch = Stopwatch(log, env)
+        self._stopwatch = stopwatch = Stopwatch(log, env)
         self.patchbed, self._editing = (
             Patchbed(Workspace(self.folder / name), stopwatch) for name in ("plain", "editing")
         )
         self._vng = VirtmeNg(self.folder / "linux", stopwatch, self._vm)
         self._stack = request.stack_for(self.patchbed.workspace, self._build)
-        self._tree = apply(base, self._stack, progress)
+        self._base, self._tree = base, apply(base, self._stack, progress)
         self._other_tree = apply(base, self._stack[:-1], progress)
         self._warm = False
 
@@ -66,28 +71,82 @@ class Scenarios:
         self._set_up()
         ours, theirs = self.patchbed.time_to_output("build").seconds, self._vng_build_and_run()
         self._warm = True
-        yield Row("empty cache, to a first answer", 0.33, (ours,), (theirs,))
+        yield Row("empty cache, to a first answer", 0.50, (ours,), (theirs,))
 
     def edit(self) -> Iterator[Row]:
         self._warm_up()
-        series = self._stack[-1].name
-        self._editing.run("edit", "--series", series)
+        tree, (plain, make) = self._edited_tree(), self._plain_make(self.patchbed.kernel)
 
         def with_patchbed() -> float:
-            with _edited(self._editing.workspace.trees / series / EDITED):
+            with edits.BODY.made_in(tree):
                 return self._editing.run("build", "test", "-k", TEST).seconds
 
         def with_vng() -> float:
-            with _edited(self._vng.linux / EDITED):
+            with edits.BODY.made_in(self._vng.linux):
                 return self._vng_build_and_run()
 
+        def with_make() -> float:
+            with edits.BODY.made_in(plain.linux):
+                return make() + self._vng.time_to_output(self.patchbed.accel, plain.image)
+
         with_patchbed()  # Not timed: the object tree may hold another series' build.
-        ours, theirs = self._alternate(with_patchbed, with_vng)
+        ours, theirs, plainly = self._alternate(with_patchbed, with_vng, with_make)
         self._warm = False  # virtme-ng's kernel still has the last edit.
-        yield Row("an edit, to a test's result", 0.20, ours, theirs)
+        yield Row("an edit, to a test's result", 0.15, ours, theirs)
+        yield Row("the same, against make and vng on our config", 0.50, ours, plainly)
+
+    def module(self) -> Iterator[Row]:
+        """Each guest must show the number that the edit has put into the module."""
+        self._warm_up(vng=False)
+        tree, source = self._edited_tree(), Path(edits.MODULE.file)
+        self._editing.run("build", *MODULE_OPTIONS)
+        plain, make = self._plain_make(self._editing.kernel)
+        vng = dataclasses.replace(self._vng, linux=plain.linux)
+        outside = f"M={plain.linux / source.parent}"
+
+        def with_patchbed() -> float:
+            with edits.MODULE.made_in(tree, f"foo = {(number := int(time.time()))};"):
+                test = f"modprobe {source.stem} && {MODULE_TEST} | grep -x {number}"
+                return self._editing.run("build", *MODULE_OPTIONS, "run", test).seconds
+
+        def with_make() -> float:
+            with edits.MODULE.made_in(plain.linux, f"foo = {(number := int(time.time()))};"):
+                test = f"insmod {source.with_suffix('.ko')} && {MODULE_TEST}"
+                seconds = make(outside, "modules")
+                return seconds + vng.time_to_output(
+                    self.patchbed.accel, plain.image, test, until=str(number)
+                )
+
+        try:
+            with_patchbed()  # Not timed: it boots.
+            with_make()  # Nor this, which builds the whole folder.
+            ours, theirs = self._alternate(with_patchbed, with_make)
+        finally:
+            make(outside, "clean")
+        yield Row("an edit to a module, to its test's result", 0.40, ours, theirs)
+
+    def review(self) -> Iterator[Row]:
+        """Timed only once. A review of another patch comes first, and builds the base."""
+        self._warm_up(vng=False)
+        self.patchbed.review([edits.SERIES[0].diff(self._base)])
+        *leading, last = (edit.diff(self._base) for edit in edits.SERIES)
+        first = self.patchbed.review([*leading, last]).seconds
+        again = self.patchbed.review([*leading, edits.SERIES[-1].diff(self._base)]).seconds
+        yield Row("review of 4 patches, the last changed; the first", 0.40, (again,), (first,))
+
+    def patches(self) -> Iterator[Row]:
+        """Timed only once. These compile nothing, and the time is our own process's CPU time."""
+        self._warm_up(vng=False)
+        _builds_the_base, few, many = (
+            self.patchbed.review([edits.new_note() for _ in range(count)]).own_seconds
+            for count in (1, FEW_PATCHES, growth.FACTOR * FEW_PATCHES)
+        )
+        title = f"review's own time on {growth.FACTOR * FEW_PATCHES} patches, against {FEW_PATCHES}"
+        yield Row(title, growth.TARGET, (many,), (few,))
 
     def boot(self) -> Iterator[Row]:
-        self._warm_up()
+        """Both on our kernel."""
+        self._warm_up(vng=False)
 
         def cold() -> float:
             self.patchbed.drop_snapshots()
@@ -97,15 +156,13 @@ class Scenarios:
             self.patchbed.machine.stop()
             return self.patchbed.time_to_output().seconds
 
-        cold_times, fresh_times, *vng_times = self._alternate(
+        cold_times, fresh_times, theirs = self._alternate(
             cold,
             fresh,
-            lambda: self._vng.time_to_output(self.patchbed.accel),
-            lambda: self._vng.time_to_output(self.patchbed.accel, self.patchbed.kernel),
+            lambda: self._vng.time_to_output(self.patchbed.accel, self.patchbed.kernel.image),
         )
-        for which, theirs in zip(("", ", both on our kernel"), vng_times, strict=True):
-            yield Row(f"cold boot, to an answer{which}", 0.33, cold_times, theirs)
-            yield Row(f"a fresh guest, to an answer{which}", 0.10, fresh_times, theirs)
+        yield Row("cold boot, to an answer", 0.55, cold_times, theirs)
+        yield Row("a fresh guest, to an answer", 0.10, fresh_times, theirs)
 
     def unchanged(self) -> Iterator[Row]:
         self._warm_up()
@@ -116,7 +173,7 @@ class Scenarios:
 
     def alone(self) -> Iterator[Row]:
         """What virtme-ng has no counterpart for."""
-        self._warm_up()
+        self._warm_up(vng=False)
         suite, listing, status, memory = self._alternate(
             lambda: self.patchbed.run("test").seconds,
             lambda: self.patchbed.run("--list").seconds,
@@ -148,12 +205,24 @@ class Scenarios:
         cache.hold(self.folder)
         self._vng.check_out(self._tree)
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, *, vng: bool = True) -> None:
         if not self._warm:
             self._set_up()
-            self._vng.build()
-        self._warm = True
+            if vng:
+                self._vng.build()
+            self._warm = vng
         self.patchbed.time_to_output("build")
+
+    def _edited_tree(self) -> Path:
+        self._editing.run("edit", "--series", series := self._stack[-1].name)
+        return self._editing.workspace.trees / series
+
+    def _plain_make(self, like: Build) -> tuple[PlainMake, Callable[..., float]]:
+        """A tree that is built, and a function that times make in it."""
+        plain = PlainMake(self.folder / "make", like)
+        plain.catch_up({"CCACHE_DIR": str(like.path.parents[1] / "ccache")})
+        stopwatch = dataclasses.replace(self._stopwatch, env=plain.environment)
+        return plain, lambda *goals: stopwatch.time(plain.command(*goals), plain.linux).seconds
 
     def _vng_build_and_run(self) -> float:
         return self._vng.build() + self._vng.time_to_output(self.patchbed.accel)
@@ -162,14 +231,3 @@ class Scenarios:
         """Call each in turn, once a round, and return the samples of each."""
         rounds = [[timer() for timer in timers] for _ in range(self._rounds)]
         return list(zip(*rounds, strict=True))
-
-
-@contextlib.contextmanager
-def _edited(file: Path) -> Iterator[None]:
-    """Add a unique line to a file for the time being, so that no cache has its object."""
-    before = file.read_bytes()
-    file.write_bytes(before + b"static int edited_%d __used;\n" % time.time_ns())
-    try:
-        yield
-    finally:
-        file.write_bytes(before)

@@ -1,5 +1,6 @@
 """Timing a whole command, from its start to a line of its output or to its end."""
 
+import os
 import re
 import shlex
 import time
@@ -15,6 +16,7 @@ from patchbed.errors import HostError
 class Measurement:
     seconds: float
     mebibytes: float = 0  # the peak memory of its own process, up to the matching line
+    own_seconds: float = 0  # its CPU time up to there, without that of its children
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Stopwatch:
                 for raw in child.stdout or ():
                     seconds, line = time.monotonic() - started, raw.decode(errors="replace")
                     if until and not at_match and re.search(until, line):
-                        at_match = Measurement(seconds, _peak_memory(child.pid))
+                        at_match = Measurement(seconds, _peak_memory(child.pid), _cpu(child.pid))
                     print(f"{seconds:8.2f} {line.rstrip()}", file=log)
             whole = Measurement(time.monotonic() - started)
         if child.returncode:
@@ -48,3 +50,9 @@ def _peak_memory(pid: int) -> float:
     """A process's peak resident memory in MiB, or 0 if it has just ended."""
     found = re.search(r"^VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
     return int(found[1]) / 1024 if found else 0
+
+
+def _cpu(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    user, system = map(int, fields[11:13])
+    return (user + system) / os.sysconf("SC_CLK_TCK")

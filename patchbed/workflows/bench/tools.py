@@ -4,14 +4,17 @@ import dataclasses
 import json
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import files
 from patchbed.build import selection
+from patchbed.build.kernel import Build
 from patchbed.guest.machine import Machine, State
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.tree import Tree
+from patchbed.workflows.bench import edits
 from patchbed.workflows.bench.stopwatch import Measurement, Stopwatch
 from patchbed.workspace import Workspace
 
@@ -54,8 +57,12 @@ class Patchbed:
         return State(**files.load(self.machine.folder / "state.json")).accel
 
     @property
-    def kernel(self) -> Path:
-        return selection.selected(self.workspace).image
+    def kernel(self) -> Build:
+        return selection.selected_build(self.workspace, needed_by="bench")
+
+    def review(self, diffs: Sequence[str]) -> Measurement:
+        (mail := self.workspace.root / "series.mbox").write_text(edits.mbox(diffs))
+        return self.run("review", "--mail", str(mail), until="^patchbed: report: ")
 
     def drop_snapshots(self) -> None:
         self.machine.stop()
@@ -77,16 +84,19 @@ class VirtmeNg:
         options = (f"--configitem=CONFIG_{name}=y" for name in OPTIONS.split())
         return self._run("--build", *options, seconds=4 * 3600)
 
-    def time_to_output(self, accel: str, kernel: Path | None = None) -> float:
-        """Boot and run COMMAND. Without udev on the host, only --verbose shows its output."""
+    def time_to_output(
+        self, accel: str, kernel: Path | None = None, command: str = COMMAND, until: str = OUTPUT
+    ) -> float:
+        """Boot and run a command. Without udev on the host, only --verbose shows its output."""
         return self._run(
             "--verbose",
+            "--force-9p",  # Or it may wait 3 s for a virtiofsd that does not work.
             *([] if accel == "kvm" else ["--disable-kvm"]),
             *(f"--cpus={self.settings.cpus}", f"--memory={self.settings.memory}M"),
             *([f"--run={kernel}"] if kernel else []),
-            f"--exec={COMMAND}",
+            f"--exec={command}",
             seconds=self.settings.run_timeout,
-            until=OUTPUT,
+            until=until,
         )
 
     def _run(self, *words: str, seconds: int, until: str = "") -> float:

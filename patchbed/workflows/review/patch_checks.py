@@ -22,7 +22,7 @@ from patchbed.workflows.review import (
     wiring,
 )
 from patchbed.workflows.review.model import Check, Culprit
-from patchbed.workflows.review.step import Step
+from patchbed.workflows.review.step import Step, leading
 from patchbed.workflows.review.subject import needs_sign_off
 
 
@@ -43,13 +43,16 @@ def check(
     lenient = builder.with_optional()  # An option may not exist until the last patch.
     signed = needs_sign_off(series, base.base)
     results: dict[Step, compiling.Evidence | Error] = {}
+    alone = {step: leading(steps[:number]) for number, step in enumerate(steps[:-1], start=1)}
+    alone[steps[-1]] = steps[-1]  # Its kernel is the one that boots, and that `build` finds.
     for step in steps:
         builder.progress.say(f"patch {step.review.number}/{total}: {step.review.subject}")
         last = complete and step is steps[-1]
-        results[step] = result = compiling.examine(step, builder if last else lenient, keep=last)
+        result = compiling.examine(alone[step], builder if last else lenient, keep=last)
+        results[step] = result
         if last and isinstance(result, BadInput):
             _require_users_options(base, step.after, series, builder)
-        step.review.checks += style.check(step, builder, base=base, signed=signed)
+        step.review.checks += style.check(alone[step], builder, base=base, signed=signed)
 
     try:
         compiling.close_gaps(results, builder if complete else lenient)
@@ -75,12 +78,12 @@ def check(
         step.review.checks += [
             *built,
             *(
-                other_builds.check(step, evidence[step], builder, base=base)
+                other_builds.check(alone[step], evidence[step], builder, base=base)
                 if step in evidence
                 else ()
             ),
             *uapi.check(step, base=base, confined=confined),
-            *abi.check(step, builder, base=base),
+            *abi.check(alone[step], builder, base=base),
             *fixes.check(step.review.message, history),
             *people.check(step, envelopes.get(step), base=base, confined=confined),
             *file_checks.kernel_doc(step, base=base, confined=confined),

@@ -29,7 +29,7 @@ from patchbed.workflows.review import (
 )
 from patchbed.workflows.review.blame import Blame
 from patchbed.workflows.review.model import Check, Culprit, Finding, PatchReview, Review, Status
-from patchbed.workflows.review.step import Step
+from patchbed.workflows.review.step import Step, with_history
 from patchbed.workflows.review.testing import GuestChecks
 from patchbed.workspace import Workspace
 
@@ -185,4 +185,5 @@ def _apply(below: SeriesBase, builder: Builder) -> tuple[Review, list[Step]]:
     described = ", with ".join(filter(None, [tree.origin, " and ".join(tree.series)]))
     identity = series.name, series.version, subject, series.message_id
     base_tree = report.describe_base(below)
-    return Review(*identity, described, below.remark, reviews, base_tree=base_tree), steps
+    result = Review(*identity, described, below.remark, reviews, base_tree=base_tree)
+    return result, with_history(steps)

@@ -47,6 +47,31 @@ def whole(steps: Sequence[Step]) -> Step:
     return replace(steps[-1], before=steps[0].before)
 
 
+def with_history(steps: Sequence[Step]) -> list[Step]:
+    """The same, with trees that may go on in the sandbox where any of leading() has left off."""
+    ids, base = tuple(step.after.id for step in steps), [step.before for step in steps[:1]]
+    trees = [*base, *(replace(step.after, made_through=ids) for step in steps)]
+    return [replace(step, before=trees[n], after=trees[n + 1]) for n, step in enumerate(steps)]
+
+
+def leading(steps: Sequence[Step]) -> Step:
+    """The last of these, as if its series ended there.
+
+    What is made from an imported series is filed under all of its patches, as any of them may
+    have run. This is filed under the trees so far. It thus serves each series that begins with the
+    same changes, and is made where no later patch has run.
+    """
+    step, base = steps[-1], steps[0].before
+    if step.after.untrusted_series == base.untrusted_series:
+        return step
+    owners = *base.untrusted_series, *(one.after.id for one in steps)
+    before, after = (
+        tree if tree is base else replace(tree, untrusted_series=owners, made_through=())
+        for tree in (step.before, step.after)
+    )
+    return replace(step, before=before, after=after)
+
+
 def added_lines(steps: Sequence[Step], kinds: Sequence[str] = (".c", ".h")) -> Iterator[AddedLine]:
     last, by_commit = steps[-1], {step.commit: step for step in steps}
     for file in whole(steps).files(*kinds):

@@ -1,0 +1,135 @@
+"""Linking a kernel again without repeating what an edit has not changed.
+
+kbuild stays in charge, with the user's linker. It spends most of a link on DWARF, which it needs
+only for BTF. So if the BTF cannot have changed, patchbed-ld leaves DWARF out, and patchbed-pahole
+hands over the last BTF. The final link is made a second time, with DWARF, while kbuild finishes the
+image. At any doubt or failure, kbuild does all of its work.
+"""
+
+import fcntl
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import BinaryIO
+
+from patchbed.build import elf
+from patchbed.build.kbuild import Kbuild
+from patchbed.build.last_link import FOLDER, NEW_BTF, LastLink, Link, output_of
+from patchbed.build.make import BuildFailed
+from patchbed.process import CommandFailed
+from patchbed.progress import Progress
+
+PRELINKED = "vmlinux.o"  # Only modpost reads it, except with IBT or LTO. Every link depends on it.
+STRIPPED, REUSE, WITH_DWARF = (f"{FOLDER}/{name}" for name in ("stripped", "reuse", "vmlinux"))
+SHA1_BYTES = 20
+
+
+def make(
+    kbuild: Kbuild, arguments: Sequence[str], env: Mapping[str, str], progress: Progress
+) -> list[str]:
+    """Like kbuild.make(), for goals that need vmlinux."""
+    kbuild.file(FOLDER).mkdir(exist_ok=True)
+    attempt = _Attempt(kbuild, LastLink.load(kbuild))
+    try:
+        lines = attempt.run(arguments, env, progress)
+        if attempt.finish():
+            return lines
+    except BuildFailed as failure:
+        if not (attempt.reused or attempt.lacks_dwarf):
+            raise
+        lines = failure.lines
+    kbuild.file(PRELINKED).unlink(missing_ok=True)
+    attempt = _Attempt(kbuild, None)
+    lines += attempt.run(arguments, env, progress)
+    attempt.finish()
+    return lines
+
+
+class _Attempt:
+    """One run of make."""
+
+    def __init__(self, kbuild: Kbuild, last: LastLink | None) -> None:
+        self._kbuild, self._last = kbuild, last
+        self._links: list[list[str]] = []  # as in LastLink
+        self._final: list[str] = []
+        self._with_dwarf: Future[str] | None = None
+        self.reused = False
+
+    @property
+    def lacks_dwarf(self) -> bool:
+        """Whether the kernel was linked from a vmlinux.o that had been stripped."""
+        return PRELINKED in self._final and self._kbuild.file(STRIPPED).exists()
+
+    def run(
+        self, arguments: Sequence[str], env: Mapping[str, str], progress: Progress
+    ) -> list[str]:
+        kbuild, last = self._kbuild, self._last
+        for name in NEW_BTF, REUSE, WITH_DWARF:
+            kbuild.file(name).unlink(missing_ok=True)
+        strip = last and PRELINKED not in last.links[-1]
+        env = {**env, "PATCHBED_LINK": FOLDER, "PATCHBED_STRIP": "yes" if strip else ""}
+
+        with kbuild.file(REUSE).open("wb", buffering=0) as answer, ThreadPoolExecutor(1) as pool:
+            fcntl.flock(answer, fcntl.LOCK_EX)
+            btf = None
+            with suppress(FileNotFoundError):
+                btf = last and last.btf_inputs(kbuild)
+
+            def on_line(line: str) -> None:
+                program, *link = line.split() or [""]
+                if program != "patchbed-ld" or "-o" not in link[:-1]:
+                    return
+                if not self._final:
+                    self._links.append(link)
+                if output_of(link) == PRELINKED:
+                    return
+                if not self._final:
+                    if last and btf:
+                        self.reused = last.has_the_btf_of(kbuild, self._links, btf)
+                    _tell(answer, self.reused)
+                self._final = link
+                if last and self.reused and output_of(link) == output_of(last.links[-1]):
+                    self._with_dwarf = pool.submit(kbuild.run, _for_dwarf(kbuild, link))
+
+            return kbuild.make(*arguments, progress=progress, env=env, on_line=on_line)
+
+    def finish(self) -> bool:
+        """Leave vmlinux as kbuild alone would have. If that fails, it must be linked again."""
+        kbuild = self._kbuild
+        if self.lacks_dwarf or (self.reused and not self._put_dwarf_back()):
+            return False
+        if self.reused or kbuild.file(NEW_BTF).exists():
+            LastLink.save(kbuild, [*self._links, self._final])
+        elif self._final:
+            LastLink.forget(kbuild)
+        # An earlier make may have been cut short, and left it without.
+        has_btf = "CONFIG_DEBUG_INFO_BTF=y" in kbuild.file(".config").read_text(errors="replace")
+        return not (self._last and has_btf) or ".debug_info" in elf.section_names(
+            kbuild.file("vmlinux")
+        )
+
+    def _put_dwarf_back(self) -> bool:
+        """kbuild has sorted tables and filled in BTF ids since the link, so take its sections."""
+        if not self._with_dwarf or isinstance(self._with_dwarf.exception(), CommandFailed):
+            return False
+        self._with_dwarf.result()
+        stripped, whole = map(self._kbuild.file, ("vmlinux", WITH_DWARF))
+        if not elf.copy_loaded_sections(stripped, whole):
+            return False
+        linked = stripped.stat()
+        os.utime(whole, ns=(linked.st_atime_ns, linked.st_mtime_ns))
+        whole.replace(stripped)
+        return True
+
+
+def _tell(answer: BinaryIO, reuse: bool) -> None:
+    answer.write(b"yes" if reuse else b"")
+    fcntl.flock(answer, fcntl.LOCK_UN)
+
+
+def _for_dwarf(kbuild: Kbuild, link: Link) -> list[str]:
+    """The final link again, without its by-products, and with room for the same build ID."""
+    replaced = {output_of(link): WITH_DWARF, "--build-id=sha1": f"--build-id=0x{'00' * SHA1_BYTES}"}
+    words = (word for word in link if not word.startswith(("-Map=", "--emit-relocs")))
+    return [kbuild.toolchain.ld, *(replaced.get(word, word) for word in words)]
