@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbed.suites.kunit import console
+from patchbed.suites.kunit import console, sharing
 
 
 def stamped(text):
@@ -63,3 +63,18 @@ def test_bad_input_is_refused(box, words, cause):
     box.build()
 
     assert cause in box.refuses("kunit", *words)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "guests", "expected"),
+    [
+        (["list", "hlist", "klist", "kunit"], 2, ["[k]*", "[hl]*"]),
+        (["klist", "kunit"], 4, ["k[u]*", "k[l]*"]),
+        (["list", "hlist", "klist"], 2, []),  # [k]* would also run kunit.
+        (["list", "hlist", "klist", "kunit"], 1, []),
+    ],
+)
+def test_guests_share_exactly_the_chosen_suites(chosen, guests, expected):
+    cases = ["list", "hlist", "klist", "kunit", "kunit"]
+
+    assert sharing.globs(chosen, cases, guests) == expected

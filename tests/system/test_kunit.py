@@ -47,3 +47,8 @@ def test_each_kind_of_failure_is_put_down_to_its_suite(user):
     ]
     assert "EXPECTATION FAILED at lib/math/mine.c:3" in tests[0]["subtests"][1]["reason"]
     assert "lib/math/mine.c:4" in tests[1]["trouble"]
+
+    shared = json.loads(user.invoke(*words, status=4, timeout=600, guests=2).stdout)["tests"]
+
+    assert {t["name"]: t["outcome"] for t in shared} == {t["name"]: t["outcome"] for t in tests}
+    assert (user.root / "build/results/kunit/guest-2/console.log").exists()

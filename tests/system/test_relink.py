@@ -14,7 +14,7 @@ from patchbed.build import elf, selection, symbols
 from patchbed.build.builder import Builder
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
-from patchbed.workflows.bench import edits
+from patchbed.workflows.bench import edits, scenarios
 from patchbed.workflows.bench.plain import PlainMake
 from patchbed.workspace import Workspace
 
@@ -64,8 +64,9 @@ class Bench:
         pahole.chmod(0o755)
         self.plain = PlainMake(root.parent / "linux", self.kernel, (f"PAHOLE={pahole}",))
         self.plain.catch_up()
-        # No cache has this, so the object tree then holds a link of our own.
-        self.edit(OPEN, "body")
+        # No cache has these. The object tree then holds a link of ours, and has seen an edit.
+        for _ in range(2):
+            self.edit(OPEN, "body")
 
     def edit(self, file, kind):
         """Return whether the BTF was reused."""
@@ -128,6 +129,7 @@ def bench(user):
 
 def test_a_body_keeps_the_btf_and_its_kernel_keeps_its_lines_after_later_edits(bench):
     assert bench.edit(OPEN, "body")
+    assert "checksyscalls" not in bench.builder.log.read_text()  # make has skipped that, too.
     earlier = bench.kernel
     assert not bench.edit(OPEN, "new function")
     assert not bench.edit(OPEN, "per-CPU type")
@@ -157,3 +159,21 @@ def test_twenty_edits(bench):
     assert len(files) + len(kinds) == 20
     assert all(reused["body"])
     assert not any(reused["prototype"] + reused["local struct"] + reused["new per-CPU variable"])
+
+
+def test_an_edited_module_reaches_a_restored_guest_unless_its_boot_has_loaded_it(user):
+    tree = selection.selected(Workspace(user.root)).tree
+    before = tree.repo.read(tree.id, edits.MODULE.file)
+    (folder := user.root / "patches/mine").mkdir()
+    build = "build", "--series", "output-sample,mine", *scenarios.MODULE_OPTIONS
+    test = f"modprobe kobject-example; {scenarios.MODULE_TEST}"
+
+    def edited_to(number, **settings):
+        after = edits.MODULE.applied_to(before, f"foo = {number};")
+        (folder / "1.patch").write_text(edits.unified(edits.MODULE.file, before, after))
+        outcome = user.invoke(*build, "run", test, timeout=1800, **settings)
+        return int(outcome.stdout), "booting" in outcome.stderr
+
+    assert [edited_to(1), edited_to(2)] == [(1, True), (2, False)]
+    at_boot = {"append": "modules_load=kobject-example"}
+    assert [edited_to(1, **at_boot), edited_to(2, **at_boot)] == [(1, True), (2, True)]

@@ -37,7 +37,7 @@ class Edit:
     def diff(self, tree: Tree) -> str:
         before = tree.repo.read(tree.id, self.file)
         after = self.applied_to(before, f'pr_debug("{time.time_ns()}\\n");')
-        return _diff(self.file, before, after)
+        return unified(self.file, before, after)
 
 
 BODY = Edit("kernel/trace/bpf_trace.c", "bpf_put_raw_tracepoint")
@@ -52,7 +52,7 @@ SERIES = (
 
 def new_note() -> str:
     """A patch that compiles nothing."""
-    return _diff(f"Documentation/note-{time.time_ns()}.txt", "", "A note.\n")
+    return unified(f"Documentation/note-{time.time_ns()}.txt", "", "A note.\n")
 
 
 def mbox(diffs: Sequence[str]) -> str:
@@ -67,8 +67,8 @@ def mbox(diffs: Sequence[str]) -> str:
     )
 
 
-def _diff(file: str, before: str, after: str) -> str:
+def unified(file: str, before: str, after: str) -> str:
     old, mode = (f"a/{file}", "") if before else ("/dev/null", "new file mode 100644\n")
     lines = (text.splitlines(keepends=True) for text in (before, after))
-    hunks = difflib.unified_diff(next(lines), next(lines), old, f"b/{file}")
+    hunks = difflib.unifiedunified(next(lines), next(lines), old, f"b/{file}")
     return f"diff --git a/{file} b/{file}\n{mode}{''.join(hunks)}"

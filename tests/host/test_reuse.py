@@ -1,0 +1,162 @@
+"""What one command takes over from the last, and when it must not."""
+
+import os
+import shutil
+import time
+
+import pytest
+from reviews import having, review
+
+from patchbed import cache, eviction
+from patchbed.build import descent
+from patchbed.build.kernel import Kernel
+from patchbed.guest import modules
+from patchbed.progress import SILENT
+from patchbed.source import listing
+from patchbed.workflows.review import compiling
+
+FIRST = "Raise the answer", ("kernel/answer.h", "1", "2")
+SECOND = "Add a comment", ("kernel/main.c", "", "/* One. */\n")
+
+
+def rewrite_in_place(tree):
+    before = (file := tree / "kernel/answer.h").stat()
+    file.write_text("#define ANSWER 2\n")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def swap_folders(tree):
+    (tree / "kernel").rename(tree / "spare")
+    (tree / "other").rename(tree / "kernel")
+    (tree / "spare").rename(tree / "other")
+
+
+def add_header(tree):
+    (tree / "kernel/two.h").write_text("#define ANSWER 2\n")
+    (tree / "kernel/answer.h").write_text('#include "two.h"\n')
+
+
+def stop_ignoring(tree):
+    (tree / ".gitignore").write_text("")
+    (tree / "kernel/answer.h").write_text('#include "two.inc"\n')
+
+
+@pytest.mark.parametrize("change", [rewrite_in_place, swap_folders, add_header, stop_ignoring])
+def test_no_change_to_a_folder_is_missed(box, monkeypatch, change):
+    monkeypatch.setattr(listing, "RECENT_SECONDS", -60)
+    (box.linux / ".gitignore").write_text("*.inc\n")
+    (box.linux / "kernel/two.inc").write_text("#define ANSWER 2\n")
+    shutil.copytree(box.linux / "kernel", box.linux / "other")
+    (box.linux / "other/answer.h").write_text("#define ANSWER 2\n")
+    time.sleep(1.1)  # git's own clock
+    assert box.answer("--source", box.linux) == 1
+
+    change(box.linux)
+
+    assert box.answer("--source", box.linux) == 2
+
+
+def test_an_edit_is_found_without_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "RECENT_SECONDS", -60)
+    for name in ("a b", "c"):
+        (tmp_path / name).write_text("old")
+    before = listing.Listing.of(tmp_path, without=[])
+    (tmp_path / "a b").write_text("newer")
+
+    assert listing.Listing.of(tmp_path, without=[]).rewritten_since(before) == {"a b"}
+
+
+@pytest.mark.parametrize(
+    ("changed", "also", "leaves"),
+    [
+        ("fs/open.c", "  AR      fs/built-in.a", True),
+        ("fs/open.c", "  CC      mm/includes_it.o", False),
+        ("fs/open.c", "  CC [M]  arch/x86/kvm/../../../fs/open.o", False),
+        ("fs/open.c", "  UPD     include/generated/bounds.h", False),
+        ("fs/open.h", "  AR      fs/built-in.a", False),
+    ],
+)
+def test_make_skips_folders_only_for_c_files_that_nothing_else_uses(changed, also, leaves):
+    lines = ["  CALL    ../scripts/checksyscalls.sh", "  CC      fs/open.o", also]
+    lines += ["  AR      vmlinux.a", "  CC      arch/x86/boot/compressed/misc.o"]
+
+    assert descent._are_leaves([changed], lines) == leaves
+
+
+@pytest.fixture
+def mailed(box, monkeypatch):
+    """Review patches as mail. It gives the result, and the patches that had to be compiled."""
+    compiled, gather = [], compiling._gather
+
+    def spy(step, *arguments, **options):
+        compiled.append(step.review.number)
+        return gather(step, *arguments, **options)
+
+    def run(*patches, status=0):
+        compiled.clear()
+        folder = box.series("scratch", *patches)
+        mbox = box.write("in.mbox", "".join(p.read_text() for p in sorted(folder.iterdir())))
+        shutil.rmtree(folder)
+        return review(box, "--mail", mbox, status=status), compiled
+
+    monkeypatch.setattr(compiling, "_gather", spy)
+    return run
+
+
+def test_a_review_reuses_leading_patches_by_their_content(mailed):
+    def last(text):
+        return "Finish", ("kernel/answer.h", "", text)
+
+    assert mailed(FIRST, SECOND, last("/* v1 */\n"))[1] == [1, 2, 3]
+    assert mailed(FIRST, SECOND, last("/* v2 */\n"))[1] == [3]
+
+    broken = SECOND[0], ("kernel/main.c", "", "not C\n")
+    result, compiled = mailed(FIRST, broken, last("/* v2 */\n"), status=1)
+    assert (compiled, having(result, "failed")) == ([2, 3], [(2, "build"), (3, "build")])
+
+
+def test_what_a_replaced_patch_left_among_the_objects_is_gone(box, mailed):
+    def last(line):
+        return "Finish", ("kernel/Makefile", "", line)
+
+    mailed(FIRST, last("$(shell touch $(O)/planted)\n"))
+    assert list(cache.root().glob("sources/*/confined/*/planted"))
+
+    mailed(FIRST, last("$(if $(wildcard $(O)/planted),$(error poisoned))\n"))
+
+
+@pytest.mark.parametrize(
+    ("files", "tried", "sent"),
+    [
+        ({"a.ko": "new"}, ["b.ko"], ["lib/a.ko"]),
+        ({"a.ko": "new"}, ["a.ko"], None),
+        ({"modules.alias": "new"}, [], None),
+        ({"c.ko": "new"}, [], None),
+    ],
+    ids=["edited", "ran-at-boot", "new-alias", "new-module"],
+)
+def test_a_saved_guest_takes_only_modules_that_its_boot_has_not_met(box, files, tried, sent):
+    def kernel(name, changes):
+        def fill(entry):
+            (entry / "root/lib").mkdir(parents=True)
+            usual = dict.fromkeys(("a.ko", "b.ko", "modules.alias"), "old")
+            for file, text in (usual | changes).items():
+                (entry / "root/lib" / file).write_text(text)
+
+        return Kernel(cache.entry("kernels", name, fill), "6.12", "", "x86_64")
+
+    assert modules.edited(kernel("old", {}).path, kernel("new", files), tried) == sent
+
+
+def test_a_large_entry_that_has_grown_is_measured_a_little_later(box, monkeypatch):
+    monkeypatch.setattr(eviction, "GIB", 1 << 20)
+    entry = cache.entry("sources", "a", lambda new: (new / "a").write_bytes(b"a" * (2 << 20)))
+    cache.release()
+    eviction.trim(3 << 20, SILENT)
+    (entry / "b").write_bytes(b"b" * (2 << 20))
+
+    for seconds, kept in (60, True), (0, False):
+        monkeypatch.setattr(eviction, "PUT_OFF_SECONDS", seconds)
+        (cache.root() / cache.TRIM_REQUEST).touch()
+        eviction.trim(3 << 20, SILENT)
+        assert entry.exists() == kept
