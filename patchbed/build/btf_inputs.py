@@ -14,8 +14,8 @@ from patchbed.build.kbuild import Kbuild
 from patchbed.process import CommandFailed
 
 PER_CPU, IDS, UNDEFINED = ".data..percpu", ".BTF_ids", "*UND*"
-# Rows of objdump -h and of objdump -t.
-SECTION = re.compile(rf"(?m)^ *\d+ ({re.escape(PER_CPU)}\S*) +(\w+) .*?(2\*\*\d+)?$")
+# A row of readelf -SW, for its name, size and alignment. And one of objdump -t.
+SECTION = re.compile(rf"(?m)\] ({re.escape(PER_CPU)}\S*) +\w+ +\w+ \w+ (\w+) .* (\d+)$")
 SYMBOL = re.compile(r"(?m)^([0-9a-f]+) (.{7}) (\S+)\t([0-9a-f]+) (?:\.\w+ )?(\S+)$")
 # With these, BTF has the address of every variable, which any edit may move.
 ALL_VARIABLES = re.compile(r"global_var|=\+?all\b")
@@ -44,9 +44,8 @@ class BtfInputs:
     def _digest(self, name: str) -> str | None:
         toolchain = self.kbuild.toolchain
         objdump = toolchain.binutil("objdump")
-        listing = self.kbuild.run([objdump, "--section-headers", "--syms", name])
-        if "file format elf" not in listing:
-            return None
+        sections = self.kbuild.run([toolchain.binutil("readelf"), "-SW", name])
+        listing = self.kbuild.run([objdump, "--syms", name])
         symbols: list[tuple[str, ...]] = []
         defined, variables = set(), []
         for value, flags, section, size, symbol in SYMBOL.findall(listing):
@@ -61,13 +60,13 @@ class BtfInputs:
                 symbols.append((symbol, flags, section))
                 defined.add(symbol)
 
-        ids = self.kbuild.run([objdump, "-s", "-j", IDS, name]) if IDS in listing else ""
+        ids = self.kbuild.run([objdump, "-s", "-j", IDS, name]) if f"] {IDS} " in sections else ""
         others = "".join(f"{one}\n" for one in self.functions if one not in defined)
         command = ["patchbed-btf", name, toolchain.binutil("objcopy"), self._emulation]
         btf = self.kbuild.run([*command, *self.pahole_options], stdin=others.encode())
         if not all(f"\0{variable.partition('.')[0]}\0" in btf for variable in variables):
             return None  # pahole has passed over one that it may well find in the kernel.
-        return cache.digest(sorted(symbols), SECTION.findall(listing), ids.partition(IDS)[2], btf)
+        return cache.digest(sorted(symbols), SECTION.findall(sections), ids.partition(IDS)[2], btf)
 
     @property
     def _has_libraries(self) -> bool:

@@ -5,7 +5,7 @@ import functools
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -120,7 +120,7 @@ class Builder:
     def build(self, tree: Tree, *, profiled: Sequence[str] = ()) -> Build:
         """Build a kernel, or find it in the cache. gcov instruments the `profiled` objects."""
 
-        compiled = False
+        compiled, variables = False, _profiling(profiled)
 
         def fill(entry: Path) -> None:
             nonlocal compiled
@@ -128,11 +128,11 @@ class Builder:
                 compiled = True
                 self._show_notes(kbuild.file(NOTES))
                 self.progress.say(f"compiling (log: {self.log})")
-                plan = descent.Plan(kbuild, tree, variables := _profiling(profiled), note)
+                plan = descent.Plan(kbuild, tree, variables, note)
                 plan.finished(self.compile(kbuild, *variables, skipped=plan.skipped))
                 _collect(kbuild, entry, profiled)
 
-        path = cache.entry("kernels", self.key(tree, *_profiling(profiled)), fill, self.progress)
+        path = cache.entry("kernels", self.key(tree, *variables), fill, self.progress)
         if not compiled and (path / NOTES).exists():
             self._show_notes(path / NOTES)
         return Build(
@@ -196,7 +196,7 @@ class Builder:
             ):
                 with self.progress.step("configuring"):
                     configure(kbuild, layers, tree)
-                yield kbuild, None if own else note
+                yield kbuild, note
 
     def check_out(self, tree: Tree) -> None:
         """Check the tree out. The caller must hold the repository's lock."""
@@ -283,10 +283,11 @@ def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
     image = f"arch/{arch.srcarch}/boot/{arch.image}"
     for name in (image, "System.map", NOTES, "include/config/kernel.release"):
         keep(kbuild.file(name), Path(name).name)
-    if kbuild.confined:
+    if not kbuild.confined:  # It is large, and a linker never writes to its old output.
+        with suppress(OSError):
+            (entry / "vmlinux").hardlink_to(kbuild.file("vmlinux"))
+    if not (entry / "vmlinux").exists():
         keep(kbuild.file("vmlinux"), "vmlinux")
-    else:  # It is large, and a linker never writes to its old output.
-        (entry / "vmlinux").hardlink_to(kbuild.file("vmlinux"))
     if not RELEASE.fullmatch(
         release := (entry / "kernel.release").read_text(errors="replace").strip()
     ):

@@ -56,7 +56,9 @@ class Plan:
         config = kbuild.file(".config").read_bytes()
         self._recipe = cache.digest(config, kbuild.toolchain, kbuild.rust, variables)
         built = kbuild.file("vmlinux").exists()  # Not if a new tool has made it start afresh.
-        last = note if built and note and note.recipe == self._recipe else None
+        # With this option, older kernels rebuild whatever exports what a module has begun to use.
+        usable = built and not kbuild.confined and b"CONFIG_TRIM_UNUSED_KSYMS=y" not in config
+        last = note if usable and note and note.recipe == self._recipe else None
         self._changed = tree.repo.changed_files(last.tree, tree.id) if last else []
         self._narrow = last if last and last.leaves and {*self._changed} <= {*last.leaves} else None
 
@@ -76,7 +78,7 @@ class Plan:
             visited = {folder for name in leaves for folder in Path(name).parents}
             folders = (archive.parent.relative_to(top) for archive in top.rglob("built-in.a"))
             skipped = [str(folder) for folder in folders if folder not in visited]
-        if not self._kbuild.confined:  # There, the tree's code could write any note.
+        if not self._kbuild.confined:  # There, the tree's code could forge one.
             found = Descent(self._tree.id, self._recipe, leaves, skipped)
             files.save(self._kbuild.file(NOTE), found)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import process, sandbox
-from patchbed.build.make import Make, environment
+from patchbed.build.make import Make
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.build.tree_tools import Tool
 from patchbed.progress import SILENT, Progress
@@ -66,17 +66,14 @@ class Kbuild:
         return [name for name in objects if self.objects / name in listed]
 
     @functools.cached_property
-    def parallel(self) -> int:
+    def _jobs(self) -> int:
         return self.jobs or self.remote.jobs()
-
-    @property
-    def environment(self) -> dict[str, str]:
-        return {**environment(confined=bool(self.confined)), **self._make().env}
 
     def run(self, command: Sequence[str], *, stdin: bytes = b"") -> str:
         """Run a tool in the object tree as make would, and return its output."""
-        line = self._make().wrap(["env", f"--chdir={self.objects}", "--", *command])
-        return process.run(line, stdin=stdin, env=self.environment)
+        make = self._make()
+        line = make.wrap(["env", f"--chdir={self.objects}", "--", *command])
+        return process.run(line, stdin=stdin, env=make.environment)
 
     def make(
         self,
@@ -91,6 +88,7 @@ class Kbuild:
             O=str(self.objects),
             # With no absolute path in the objects, ccache can share them between trees.
             KCFLAGS=f"-fdebug-prefix-map={self.objects}=.",
+            KAFLAGS=f"-fdebug-prefix-map={self.objects}=.",
             LOCALVERSION="",
             PAHOLE="patchbed-pahole",
             # rustc's version would land in autoconf.h, and a new one would recompile every file.
@@ -112,7 +110,7 @@ class Kbuild:
         return Make(
             "kernel",
             cwd=self.source,
-            jobs=self.parallel,
+            jobs=self._jobs,
             log=self.log,
             env={**self.remote.environment, **ours, **env},
             confined=bool(self.confined),

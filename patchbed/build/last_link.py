@@ -1,15 +1,15 @@
 """What went into an object tree's last link, to tell whether the next has the same BTF."""
 
-import filecmp
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from patchbed import cache, files
 from patchbed.build.btf_inputs import BtfInputs
 from patchbed.build.kbuild import Kbuild
+from patchbed.process import CommandFailed
 
 FOLDER = "patchbed-link"  # in the object tree. patchbed-ld and patchbed-pahole use it too.
 RECORD, BTF, NEW_BTF, FUNCTIONS = (f"{FOLDER}/{name}" for name in ("last", "btf", "new", "text"))
@@ -17,6 +17,10 @@ MOST_CHANGED = 24  # objects. Comparing more of them takes as long as pahole doe
 FUNCTION = re.compile(r"(?m)^\w+ [tTwW] (?!__pfx_)([A-Za-z_][\w.]*)$")  # in System.map
 
 Link = Sequence[str]  # the linker's arguments
+
+
+def is_link(words: object) -> bool:
+    return isinstance(words, list) and {*map(type, words)} == {str} and "-o" in words[:-1]
 
 
 def output_of(link: Link) -> str:
@@ -28,14 +32,14 @@ class LastLink:
     """The BTF lies beside it, and so does a hard link to each input as it was then."""
 
     links: list[list[str]]  # up to the one that pahole read, and then the final one
-    stamps: dict[str, list[int]]  # of each input
+    stamps: dict[str, str]  # of each input
 
     @classmethod
     def load(cls, kbuild: Kbuild) -> "LastLink | None":
-        with suppress(TypeError, ValueError):  # There is none, or an untrusted tree has written it.
-            last = cls(**files.load(kbuild.file(RECORD)))
-            if last.stamps.keys() and len([*map(output_of, last.links)]) > 1:
-                return last
+        """An untrusted tree may have written anything there."""
+        match files.load(kbuild.file(RECORD)):
+            case {"links": [_, _, *_] as links, "stamps": dict(stamps)} if all(map(is_link, links)):
+                return cls(list(links), stamps)
         return None
 
     @classmethod
@@ -48,35 +52,42 @@ class LastLink:
                 kbuild.file(NEW_BTF + suffix).replace(kbuild.file(BTF + suffix))
             symbols = kbuild.file("System.map").read_text(errors="replace")
             kbuild.file(FUNCTIONS).write_text("\n".join(sorted({*FUNCTION.findall(symbols)})))
-        stamps = {name: _stamp(kbuild, name) for name in _inputs(kbuild, links[:-1])}
-        for name in known.keys() - stamps.keys():
-            kbuild.file(_kept(name)).unlink(missing_ok=True)
-        for name, stamp in stamps.items():
-            if stamp != known.get(name):
+        with suppress(CommandFailed, OSError):  # The next link then does all the work.
+            names = _inputs(kbuild, links[:-1])
+            stamps = dict(zip(names, _stamps(kbuild, names), strict=True))
+            for name in known.keys() - stamps.keys():
+                kbuild.file(_kept(name)).unlink(missing_ok=True)
+            for name in (name for name in names if stamps[name] != known.get(name)):
                 (kept := kbuild.file(_kept(name))).unlink(missing_ok=True)
                 kept.hardlink_to(kbuild.file(name))
-        files.save(kbuild.file(RECORD), cls(links, stamps))
+            files.save(kbuild.file(RECORD), cls(links, stamps))
 
     @staticmethod
     def forget(kbuild: Kbuild) -> None:
         kbuild.file(RECORD).unlink(missing_ok=True)
 
     def has_the_btf_of(self, kbuild: Kbuild, links: Sequence[Link], btf: BtfInputs) -> bool:
-        """`links` are as far as make has come, and end with the one that pahole is to read."""
-        if links != self.links[:-1] or not btf.can_tell:
-            return False
-        if _inputs(kbuild, links) != list(self.stamps):
-            return False
-        changed = []
-        for name, stamp in self.stamps.items():
-            if _stamp(kbuild, name) != stamp:
-                if _stamp(kbuild, _kept(name)) != stamp:  # It was written in place.
-                    return False
-                if not filecmp.cmp(kbuild.file(name), kbuild.file(_kept(name)), shallow=False):
-                    changed.append(name)
-                if len(changed) > MOST_CHANGED:
-                    return False
-        return all(btf.same(_kept(name), name) for name in changed)
+        """`links` are as far as make has come, and end with the one that pahole is to read.
+
+        make is still running, so only commands that share its sandbox may look at its files.
+        """
+        with suppress(CommandFailed):
+            names = list(self.stamps)
+            if links == self.links[:-1] and btf.can_tell and _inputs(kbuild, links) == names:
+                now = zip(names, _stamps(kbuild, names), strict=True)
+                remade = [name for name, stamp in now if stamp != self.stamps[name]]
+                changed = self._changed(kbuild, remade)
+                if changed is not None and len(changed) <= MOST_CHANGED:
+                    return all(btf.same(_kept(name), name) for name in changed)
+        return False
+
+    def _changed(self, kbuild: Kbuild, remade: Sequence[str]) -> list[str] | None:
+        """None if one was written in place, so that what it held is lost."""
+        if _stamps(kbuild, list(map(_kept, remade))) != [self.stamps[name] for name in remade]:
+            return None
+        pairs = _arguments(word for name in remade for word in (name, _kept(name)))
+        compare = "sh", "-c", 'cmp -s -- "$0" "$1" || echo "$0"'
+        return kbuild.run(["xargs", "-0rn2", *compare], stdin=pairs).split()
 
     def btf_inputs(self, kbuild: Kbuild) -> BtfInputs:
         options, functions = (
@@ -98,11 +109,13 @@ def _inputs(kbuild: Kbuild, links: Sequence[Link]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _stamp(kbuild: Kbuild, name: str) -> list[int]:
-    with suppress(OSError):
-        found = os.lstat(f"{kbuild.confined or kbuild.objects}/{name}")
-        return [found.st_mtime_ns, found.st_size]
-    return []
+def _stamps(kbuild: Kbuild, names: Sequence[str]) -> list[str]:
+    command = ["xargs", "-0r", "stat", "--format=%.9Y,%s", "--"]
+    return kbuild.run(command, stdin=_arguments(names)).split()
+
+
+def _arguments(words: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{word}\0" for word in words))
 
 
 def _kept(name: str) -> str:

@@ -62,8 +62,7 @@ class Make:
     ) -> list[str]:
         """Return the lines that make printed. Without `check`, only the host's faults raise."""
         command = self.wrap(["make", f"-j{self.jobs}", *arguments])
-        env = {**environment(confined=self.confined), **self.env}
-
+        env = self.environment
         self.log.parent.mkdir(parents=True, exist_ok=True)
         status, lines = process.logged(command, self.log, cwd=self.cwd, env=env, on_line=on_line)
         if status and (cause := _host_fault(status, lines, self.cwd)):
@@ -73,6 +72,10 @@ class Make:
         if status and check:
             raise BuildFailed(self.what, lines, self.log)
         return lines
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {**environment(confined=self.confined), **self.env}
 
     def wrap(self, command: list[str]) -> list[str]:
         if not self.confined:

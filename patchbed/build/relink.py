@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from patchbed.build import elf
 from patchbed.build.kbuild import Kbuild
-from patchbed.build.last_link import FOLDER, NEW_BTF, LastLink, Link, output_of
+from patchbed.build.last_link import FOLDER, NEW_BTF, LastLink, Link, is_link, output_of
 from patchbed.build.make import BuildFailed
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
@@ -70,27 +70,29 @@ class _Attempt:
         strip = last and PRELINKED not in last.links[-1]
         env = {**env, "PATCHBED_LINK": FOLDER, "PATCHBED_STRIP": "yes" if strip else ""}
 
+        btf = None
+        with suppress(FileNotFoundError):
+            btf = last and last.btf_inputs(kbuild)
+
         with kbuild.file(REUSE).open("wb", buffering=0) as answer, ThreadPoolExecutor(1) as pool:
             fcntl.flock(answer, fcntl.LOCK_EX)
-            btf = None
-            with suppress(FileNotFoundError):
-                btf = last and last.btf_inputs(kbuild)
 
-            def on_line(line: str) -> None:
-                program, *link = line.split() or [""]
-                if program != "patchbed-ld" or "-o" not in link[:-1]:
-                    return
-                if not self._final:
-                    self._links.append(link)
+            def on_link(link: list[str]) -> None:
                 if output_of(link) == PRELINKED:
+                    self._links = [link]
                     return
-                if not self._final:
+                if not self._final:  # This is the one that pahole reads.
+                    self._links.append(link)
                     if last and btf:
                         self.reused = last.has_the_btf_of(kbuild, self._links, btf)
                     _tell(answer, self.reused)
                 self._final = link
                 if last and self.reused and output_of(link) == output_of(last.links[-1]):
                     self._with_dwarf = pool.submit(kbuild.run, _for_dwarf(kbuild, link))
+
+            def on_line(line: str) -> None:
+                if line.startswith("patchbed-ld ") and is_link(link := line.split()[1:]):
+                    on_link(link)
 
             return kbuild.make(*arguments, progress=progress, env=env, on_line=on_line)
 
@@ -103,11 +105,11 @@ class _Attempt:
             LastLink.save(kbuild, [*self._links, self._final])
         elif self._final:
             LastLink.forget(kbuild)
-        # An earlier make may have been cut short, and left it without.
-        has_btf = "CONFIG_DEBUG_INFO_BTF=y" in kbuild.file(".config").read_text(errors="replace")
-        return not (self._last and has_btf) or ".debug_info" in elf.section_names(
-            kbuild.file("vmlinux")
-        )
+        if not self._last:
+            return True
+        # An earlier make may have been cut short before its DWARF was back.
+        sections = elf.section_names(kbuild.file("vmlinux"))
+        return ".BTF" not in sections or ".debug_info" in sections
 
     def _put_dwarf_back(self) -> bool:
         """kbuild has sorted tables and filled in BTF ids since the link, so take its sections."""

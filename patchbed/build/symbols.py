@@ -17,7 +17,7 @@ from patchbed.source import user_files
 SYMBOL = re.compile(r"^([0-9a-f]+) \S (\S+)$", re.MULTILINE)
 LOCATION = re.compile(r"([\w.]+)\+0x([0-9a-f]+)/0x[0-9a-f]+(?: \[(\w+))?")
 EXACT = re.compile(r"RIP: |pc : |WARNING: ")  # Other lines have return addresses.
-# A path is relative to the object tree. For assembly files it has that tree's full path first.
+# A path is relative to the object tree. It may have that tree's full path first.
 PLACE = re.compile(r"(?:/.*/\.obj-[^/]*/)?(?:\.+/)*(\S+):([1-9]\d*)")
 VMLINUX = ""  # in place of a module's name
 

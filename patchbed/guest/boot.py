@@ -110,8 +110,11 @@ def _with_required_pmu(guest: Guest) -> Guest:
 
 def _identity(kernel: Kernel, settings: VmSettings, progress: Progress) -> str:
     """A digest of all that a guest boots from."""
-    entry = str(kernel.image), kernel.image.stat().st_mtime_ns
-    return cache.digest(entry, _surroundings(kernel, settings, progress))
+    return cache.digest(_entry(kernel), _surroundings(kernel, settings, progress))
+
+
+def _entry(kernel: Kernel) -> object:
+    return str(kernel.image), kernel.image.stat().st_mtime_ns
 
 
 def _surroundings(kernel: Kernel, settings: VmSettings, progress: Progress) -> str:
@@ -207,14 +210,12 @@ def _wake(guest: Guest) -> None:
 
 def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str) -> Snapshot:
     """Builds that differ only in their modules share one, unless they need some to boot."""
+    same = _entry(kernel)
     if isinstance(kernel, Build) and not initramfs.needed(kernel):
         with kernel.image.open("rb") as image:
             digest = hashlib.file_digest(image, "sha256").digest()
-        same = cache.digest(
-            digest, cache.digest_files(kernel.path / "bpf"), kernel.untrusted_series
-        )
-    else:
-        same = _identity(kernel, settings, SILENT)
+        untrusted = kernel.untrusted_series, kernel.untrusted_input, kernel.confined
+        same = digest, cache.digest_files(kernel.path / "bpf"), untrusted
     # It is stale once the host has rebooted: its CPU or its KVM may have changed.
     around = _surroundings(kernel, settings, SILENT), accel, host.boot_id()
     return Snapshot(machine, cache.digest(same, around))

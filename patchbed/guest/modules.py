@@ -21,7 +21,8 @@ def tried_at_boot(guest: "Guest") -> list[str]:
     """Their files' names. One whose init failed is not loaded, but has run all the same."""
     if not guest.kernel.modules.exists():
         return []
-    listing = guest.tool(f"[ ! -s {REQUESTED} ] || modprobe -aqD $(sort -u {REQUESTED}) || true")
+    names = f"$(busybox awk '{{print $1}}' /proc/modules {REQUESTED} 2>/dev/null)"
+    listing = guest.tool(f"modprobe -aqD {names} || true")
     return [Path(word).name for word in listing.decode(errors="replace").split() if ".ko" in word]
 
 

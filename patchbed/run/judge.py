@@ -52,6 +52,7 @@ class Judge:
         self._checkpoint = Checkpoint()  # of the current guest
         self._saved = 0  # how much of its console is among the results
         self._spoiled = False  # whether it must not run another test
+        self._booting = False
 
     def __enter__(self) -> Self:
         return self
@@ -111,6 +112,13 @@ class Judge:
             if guest.machine.folder.parent != self._state:
                 guest.machine.stop_unless_in_use()
 
+    def abort(self) -> None:
+        """From another thread: end its guest, even one that is still booting."""
+        if guest := self.current:
+            guest.machine.stop(only=guest.state)
+        elif self._booting:
+            self.machine.stop()
+
     def _acquire(self, for_test: bool) -> None:
         """Take the first machine whose guest will do, or may be replaced."""
         for number in itertools.count(self._number):
@@ -153,12 +161,15 @@ class Judge:
         return bool(self.current)
 
     def _start(self, machine: Machine) -> None:
+        self._booting = True
         try:
             guest = boot.start(machine, self.kernel, self.settings, self._progress)
         except Loss as loss:
             self._save_console(machine, from_start=True)
             self._save_dump(loss)
             raise
+        finally:
+            self._booting = False
         self._adopt(guest, Checkpoint())
         # Tests run even after a report at boot, since every fresh guest would repeat it.
         self._note_boot(self._read(BOOT, self.settings.allow_report))

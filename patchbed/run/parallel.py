@@ -28,5 +28,5 @@ def run(work: Work, judges: Sequence[Judge]) -> None:
             cancelled.set()
             while wait(futures, timeout=0.1).not_done:
                 process.end_children()  # A thread may be minutes from the end of a build.
-                for guest in filter(None, (judge.current for judge in others)):
-                    guest.machine.stop(only=guest.state)
+                for judge in others:
+                    judge.abort()

@@ -1,5 +1,6 @@
 """One pass over a folder, to learn whether anything but the content of some files has changed."""
 
+import functools
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ RECENT_SECONDS = 2  # Two writes so close together may leave the same time on a 
 
 @dataclass(frozen=True)
 class Listing:
-    text: str  # Each row has a type, a stamp and a name.
+    text: str  # Each row has a type, a stamp and a name. A folder has a second, with its time.
 
     @classmethod
     def of(cls, folder: Path, *, without: Iterable[str]) -> "Listing":
@@ -21,7 +22,7 @@ class Listing:
         pruned = (("-samefile", folder / name, "-prune", "-o") for name in without)
         command = [
             *("find", "-H", folder, *(word for words in pruned for word in words)),
-            *("-type", "d", "-printf", r"d %i %P\0", "-o"),
+            *("-type", "d", "-printf", r"d %i %P\0t %C@ %P\0", "-o"),
             *("-newerct", f"@{now - RECENT_SECONDS}", "-printf", rf"%y {now} %P\0", "-o"),
             *("-printf", r"%y %i,%s,%C@ %P\0"),
         ]
@@ -32,13 +33,20 @@ class Listing:
 
     def rewritten_since(self, earlier: "Listing") -> set[str] | None:
         """The files that may have changed. None if any other thing has, or has come or gone."""
-        if not (self.text and earlier.text):
+        came, went = self._rows_not_in(earlier), earlier._rows_not_in(self)
+        if not (self.text and earlier.text) or came != went:
             return None
-        now, then = ({*listing.text.split("\0")} for listing in (self, earlier))
-        came, went = (
-            {(kind, name) for kind, _, name in (row.split(" ", 2) for row in rows)}
-            for rows in (now - then, then - now)
-        )
-        if came != went or any(kind != "f" for kind, _ in came):
-            return None
-        return {name for _, name in came}
+        only_files = all(kind in "ft" for kind, _ in came)
+        return {name for kind, name in came if kind == "f"} if only_files else None
+
+    def has_the_folders_of(self, earlier: "Listing") -> bool:
+        """Whether no name has come or gone between the two, not even for a moment."""
+        return bool(self.text) and not any(kind == "t" for kind, _ in self._rows_not_in(earlier))
+
+    def _rows_not_in(self, other: "Listing") -> set[tuple[str, str]]:
+        rows = (row.split(" ", 2) for row in self._rows - other._rows)
+        return {(kind, name) for kind, _, name in rows}
+
+    @functools.cached_property
+    def _rows(self) -> set[str]:
+        return {*self.text.split("\0")} - {""}

@@ -71,22 +71,28 @@ class _Snapshot:
         self._rules = ["--exclude-per-directory=.gitignore", *private, *patterns, *self._skip]
 
     def update(self) -> str:
-        listing = Listing.of(self._folder, without=self._never_read())
+        listing = self._listing()
         rewritten = self._rewritten(listing)
         self._last.unlink(missing_ok=True)
         if rewritten is None:
             self._read_all()
+            steady = self._listing().has_the_folders_of(listing)
         elif rewritten and (names := rewritten.intersection(self._list("--cached"))):
             self._read(names, anew=names)
+            steady = names.issubset(self._list("--cached"))
+        else:
+            steady = True
         tree = self._git("write-tree")
-        self._last.write_bytes(os.fsencode(f"{self._circumstances()}\n{listing.text}\n"))
+        if steady:  # Otherwise the listing does not have the files that the index has.
+            self._last.write_bytes(os.fsencode(f"{self._circumstances()}\n{listing.text}\n"))
         return tree
 
-    def _never_read(self) -> list[str]:
+    def _listing(self) -> Listing:
         tracked = f"\0{self._tracked}"
         names = (name for name in {".git", *self._left_out} if f"\0{name}/" not in tracked)
         paths = (self._folder / name for name in names)
-        return [path.name for path in paths if path.is_dir() and not path.is_symlink()]
+        unread = [path.name for path in paths if path.is_dir() and not path.is_symlink()]
+        return Listing.of(self._folder, without=unread)
 
     def _circumstances(self) -> str:
         """All that decides which files the index has, but for the folder's own listing."""

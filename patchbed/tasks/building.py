@@ -13,7 +13,7 @@ from invoke.context import Context
 
 from patchbed.arch import find as find_arch
 from patchbed.errors import BadInput, Error
-from patchbed.progress import SILENT
+from patchbed.progress import SILENT, Progress
 from patchbed.tasks.base import build_settings, existing, given, task, vm_settings, workspace
 from patchbed.tasks.output import ShownProgress, say
 
@@ -124,24 +124,26 @@ def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
     started = time.monotonic()
     with ShownProgress() as progress:
         wanted, settings = build_settings(c, **flags), build_settings(c)
-        with _guest_image_meanwhile(c, wanted.arch):
+        with _guest_image_meanwhile(c, wanted.arch, progress):
             kernel = request.select(workspace(c), wanted, progress, bare=bare, settings=settings)
     say(f"built {kernel} in {time.monotonic() - started:.1f} s")
 
 
 @contextmanager
-def _guest_image_meanwhile(c: Context, arch: str) -> Iterator[None]:
-    """If a later task on the command line will boot. That task reports any error."""
+def _guest_image_meanwhile(c: Context, arch: str, progress: Progress) -> Iterator[None]:
+    """If a later task on the command line seems to boot. That task reports any error."""
     from patchbed.guest import rootfs
 
     def make() -> None:
         with suppress(Error, OSError):
-            if BOOTING_TASKS.intersection(sys.argv):
-                rootfs.image(find_arch(arch), vm_settings(c), SILENT)
+            rootfs.image(find_arch(arch), vm_settings(c), SILENT)
 
+    if BOOTING_TASKS.isdisjoint(sys.argv):  # Invoke tells a task nothing of the others.
+        yield
+        return
     (maker := threading.Thread(target=make, daemon=True)).start()
     yield
-    with ShownProgress().step("making the guest image", often_quick=True):
+    with progress.step("making the guest image", often_quick=True):
         maker.join()
 
 

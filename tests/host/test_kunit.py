@@ -68,7 +68,7 @@ def test_bad_input_is_refused(box, words, cause):
 @pytest.mark.parametrize(
     ("chosen", "guests", "expected"),
     [
-        (["list", "hlist", "klist", "kunit"], 2, ["[k]*", "[hl]*"]),
+        (["list", "hlist", "klist", "kunit"], 2, ["[k]*", "[!k]*"]),
         (["klist", "kunit"], 4, ["k[u]*", "k[l]*"]),
         (["list", "hlist", "klist"], 2, []),  # [k]* would also run kunit.
         (["list", "hlist", "klist", "kunit"], 1, []),

@@ -7,12 +7,12 @@ import time
 import pytest
 from reviews import having, review
 
-from patchbed import cache, eviction
+from patchbed import cache, eviction, files
 from patchbed.build import descent
 from patchbed.build.kernel import Kernel
 from patchbed.guest import modules
 from patchbed.progress import SILENT
-from patchbed.source import listing
+from patchbed.source import listing, snapshot
 from patchbed.workflows.review import compiling
 
 FIRST = "Raise the answer", ("kernel/answer.h", "1", "2")
@@ -54,6 +54,41 @@ def test_no_change_to_a_folder_is_missed(box, monkeypatch, change):
     change(box.linux)
 
     assert box.answer("--source", box.linux) == 2
+
+
+def test_a_file_that_was_away_while_its_folder_was_read_comes_back(box, monkeypatch):
+    header, read_all = box.linux / "kernel/answer.h", snapshot._Snapshot._read_all
+
+    def read_without_it(self):
+        away = header.rename(box.linux.with_name("away"))
+        read_all(self)
+        away.rename(header)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(snapshot._Snapshot, "_read_all", read_without_it)
+        assert box.invoke("build", "--source", box.linux).status == 3
+
+    assert box.answer("--source", box.linux) == 1
+
+
+def test_state_is_never_written_through_a_link(tmp_path):
+    (tmp_path / f"state.{os.getpid()}").symlink_to(tmp_path / "elsewhere")
+
+    files.save(tmp_path / "state", {})
+
+    assert not (tmp_path / "elsewhere").exists()
+
+
+@pytest.mark.parametrize(
+    "record", ["[]", '{"links": [["-o"], []], "stamps": {}}', '{"links": [1, 2], "stamps": []}']
+)
+def test_a_damaged_record_of_the_last_link_is_ignored(box, record):
+    box.build()
+    [folder] = cache.root().glob("sources/*/linux/.obj*/patchbed-link")
+    (folder / "last").write_text(record)
+    box.series("mine", FIRST)
+
+    assert box.answer("--series", "mine") == 2
 
 
 def test_an_edit_is_found_without_the_rest(tmp_path, monkeypatch):
@@ -126,7 +161,7 @@ def test_what_a_replaced_patch_left_among_the_objects_is_gone(box, mailed):
 
 
 @pytest.mark.parametrize(
-    ("files", "tried", "sent"),
+    ("changes", "tried", "sent"),
     [
         ({"a.ko": "new"}, ["b.ko"], ["lib/a.ko"]),
         ({"a.ko": "new"}, ["a.ko"], None),
@@ -135,7 +170,7 @@ def test_what_a_replaced_patch_left_among_the_objects_is_gone(box, mailed):
     ],
     ids=["edited", "ran-at-boot", "new-alias", "new-module"],
 )
-def test_a_saved_guest_takes_only_modules_that_its_boot_has_not_met(box, files, tried, sent):
+def test_a_saved_guest_takes_only_modules_that_its_boot_has_not_met(box, changes, tried, sent):
     def kernel(name, changes):
         def fill(entry):
             (entry / "root/lib").mkdir(parents=True)
@@ -145,7 +180,7 @@ def test_a_saved_guest_takes_only_modules_that_its_boot_has_not_met(box, files, 
 
         return Kernel(cache.entry("kernels", name, fill), "6.12", "", "x86_64")
 
-    assert modules.edited(kernel("old", {}).path, kernel("new", files), tried) == sent
+    assert modules.edited(kernel("old", {}).path, kernel("new", changes), tried) == sent
 
 
 def test_a_large_entry_that_has_grown_is_measured_a_little_later(box, monkeypatch):

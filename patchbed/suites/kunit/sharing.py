@@ -17,6 +17,8 @@ def globs(chosen: Collection[str], cases: Sequence[str], guests: int) -> list[st
     for letter, count in letters.most_common():
         min(shares, key=Counter.total)[letter] = count
     found = [f"{prefix}[{''.join(sorted(share))}]*" for share in shares]
+    if len(found) > 1 and not prefix and {*cases} <= {*chosen}:  # Also any that went unlisted.
+        found[-1] = f"[!{''.join(sorted(letters.keys() - shares[-1].keys()))}]*"
     matched = {name for name in cases for glob in found if fnmatchcase(name, glob)}
     plain = (prefix + "".join(letters)).replace("_", "a").replace("-", "a").isalnum()
     exact = plain and "-" not in letters and matched == {*chosen}

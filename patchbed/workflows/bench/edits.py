@@ -69,6 +69,5 @@ def mbox(diffs: Sequence[str]) -> str:
 
 def unified(file: str, before: str, after: str) -> str:
     old, mode = (f"a/{file}", "") if before else ("/dev/null", "new file mode 100644\n")
-    lines = (text.splitlines(keepends=True) for text in (before, after))
-    hunks = difflib.unifiedunified(next(lines), next(lines), old, f"b/{file}")
+    hunks = difflib.unified_diff(before.splitlines(True), after.splitlines(True), old, f"b/{file}")
     return f"diff --git a/{file} b/{file}\n{mode}{''.join(hunks)}"

@@ -45,7 +45,7 @@ class PlainMake:
         return [
             *("make", f"-j{len(os.sched_getaffinity(0))}", "-C", str(self.linux)),
             *(f"O={self.objects}", f"ARCH={arch.srcarch}", "LOCALVERSION=", "RUSTC=no-rustc"),
-            f"KCFLAGS=-fdebug-prefix-map={self.objects}=.",
+            *(f"{flags}=-fdebug-prefix-map={self.objects}=." for flags in ("KCFLAGS", "KAFLAGS")),
             *self.variables,
             *(goals or (arch.image, "modules")),
         ]
