@@ -22,7 +22,7 @@ SCENARIOS = (
 
 
 @task(
-    only=f"some of {','.join(SCENARIOS)} (default: all, which takes an hour or more on 2 cores)",
+    only=f"some of {','.join(SCENARIOS)} (default: all, which takes two hours or more on 2 cores)",
     rounds="how often each scenario runs; cold, review, patches and back run once (default: 3)",
     base=TREE_FLAGS["base"],
     json="print bench.json in place of the table",
