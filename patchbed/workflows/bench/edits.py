@@ -42,11 +42,12 @@ class Edit:
 
 BODY = Edit("kernel/trace/bpf_trace.c", "bpf_put_raw_tracepoint")
 MODULE = Edit("samples/kobject/kobject-example.c", "foo_show")
+# No KUnit suite is near these. A review would turn it on, and build the base again.
 SERIES = (
     Edit("fs/open.c", "vfs_open"),
     Edit("kernel/sys.c", "ksys_setsid"),
     Edit("mm/util.c", "kstrndup"),
-    Edit("lib/cmdline.c", "memparse"),
+    Edit("fs/read_write.c", "vfs_read"),
 )
 
 

@@ -126,9 +126,9 @@ class Scenarios:
         yield Row("an edit to a module, to its test's result", 0.40, ours, theirs)
 
     def review(self) -> Iterator[Row]:
-        """Timed only once. A review of another patch comes first, and builds the base."""
+        """Timed only once. A review of other changes to the same files first builds the base."""
         self._warm_up(vng=False)
-        self.patchbed.review([edits.SERIES[0].diff(self._base)])
+        self.patchbed.review([edit.diff(self._base) for edit in edits.SERIES])
         *leading, last = (edit.diff(self._base) for edit in edits.SERIES)
         first = self.patchbed.review([*leading, last]).seconds
         again = self.patchbed.review([*leading, edits.SERIES[-1].diff(self._base)]).seconds
