@@ -1,6 +1,7 @@
 """Sharing KUnit's suites among guests. Each kernel takes just one glob for them."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
@@ -20,6 +21,6 @@ def globs(chosen: Collection[str], cases: Sequence[str], guests: int) -> list[st
     if len(found) > 1 and not prefix and {*cases} <= {*chosen}:  # Also any that went unlisted.
         found[-1] = f"[!{''.join(sorted(letters.keys() - shares[-1].keys()))}]*"
     matched = {name for name in cases for glob in found if fnmatchcase(name, glob)}
-    plain = (prefix + "".join(letters)).replace("_", "a").replace("-", "a").isalnum()
+    plain = re.fullmatch(r"[\w-]+", prefix + "".join(letters))
     exact = plain and "-" not in letters and matched == {*chosen}
     return found if exact and len(found) > 1 else []

@@ -66,6 +66,4 @@ def _ring(records: int, _: Path) -> Work:
 
 
 def _diff(file: str) -> str:
-    header = f"diff --git a/{file} b/{file}\nnew file mode 100644\n--- /dev/null\n+++ b/{file}\n"
-    lines = "".join(f"+int line_{number};\n" for number in range(LINES))
-    return f"{header}@@ -0,0 +1,{LINES} @@\n{lines}"
+    return edits.unified(file, "", "".join(f"int line_{number};\n" for number in range(LINES)))
