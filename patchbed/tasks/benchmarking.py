@@ -34,6 +34,7 @@ def bench(
     from patchbed.build import request
     from patchbed.workflows.bench import growth, rows
     from patchbed.workflows.bench.scenarios import Scenarios
+    from patchbed.workflows.bench.track import Track
 
     chosen = only.lower().replace(",", " ").split() or SCENARIOS
     times = whole_number("--rounds", rounds)
@@ -45,21 +46,21 @@ def bench(
 
     measured: list[rows.Row] = []
     with ShownProgress() as progress, contextlib.ExitStack() as stack:
-        scenarios = None
+        track = None
         for name in (name for name in SCENARIOS if name in chosen):
             say(f"measuring: {name} (log: {log})")
             if name == "growth":
                 measured += growth.measure(times)
             else:
-                if not scenarios:
+                if not track:
                     wanted = build_settings(c, source="", ref="", **given(base=base))
                     tree, vm = request.base_tree(workspace(c), wanted, progress), vm_settings(c)
-                    scenarios = Scenarios(tree, vm, rounds=times, log=log, progress=progress)
-                    stack.enter_context(cache.locked(scenarios.folder, progress))
-                    stack.callback(scenarios.stop)
-                measured += getattr(scenarios, name)()
+                    track = Track(tree, vm, log=log, progress=progress)
+                    stack.enter_context(cache.locked(track.folder, progress))
+                    stack.callback(track.stop)
+                measured += getattr(Scenarios(track, times), name)()
             report = {
-                "host": _host() | {"accel": scenarios and scenarios.patchbed.accel},
+                "host": _host() | {"accel": track and track.patchbed.accel},
                 "rows": [
                     dataclasses.asdict(r) | {"value": r.value, "met": r.met} for r in measured
                 ],
@@ -70,7 +71,7 @@ def bench(
         print(result.read_text(), end="", flush=True)
     else:
         table([rows.HEADINGS, *(row.cells() for row in measured)])
-    if scenarios:
+    if track:
         say("the kernels differ in config: virtme-ng's is its default, with tracing and BPF")
     say(f"{sum(row.met for row in measured)} of {len(measured)} targets met. Results: {result}")
 
