@@ -73,12 +73,13 @@ def from_user(source: str, ref: str, progress: Progress, *, confined: bool = Fal
 def _unpack(tarball: Path, repo: Repo, progress: Progress) -> str:
     shutil.rmtree(repo.checkout)
     repo.checkout.mkdir()
+    (repo.git_dir / "index").unlink(missing_ok=True)
     program = "gzip" if tarball.suffix == ".gz" else "xz -T0"
     options = ["--strip-components=1", "--no-same-owner", f"--use-compress-program={program}"]
     options += ["--exclude=.git"]  # git would take its folder for a submodule, and skip the files.
     with progress.step(f"unpacking {tarball}"):
         process.run(["tar", "-xf", tarball.resolve(), *options], cwd=repo.checkout)
-        repo.git("add", "--force", "--all")
+        repo.add_all()
     tree = repo.git("write-tree")
     repo.remember("checked-out", tree)
     repo.remember("tarball", tree)

@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ VERBATIM = "* !text !crlf !eol !ident !filter !working-tree-encoding !export-ign
 PLAIN_DIFFS = "* !diff !merge !whitespace\n*.[ch] diff=cpp\n"
 
 OBJECT_TREES = "/.obj*"  # Builds keep them in the checkout.
+EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 # What `git rebase --exec` and hooks export, which would point git at the wrong repository.
 REPO_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|.*OBJECT_DIRECTOR.*)")
@@ -33,7 +35,8 @@ REPO_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|.*OBJECT_
 DAMAGE = re.compile(
     r"^(fatal|error): .*(loose object .* is corrupt|object file .* is empty|index file corrupt"
     r"|index file smaller than expected|not a git repository|not a tree object"
-    r"|unable to read sha1 file|far too short to be a packfile|does not match index)",
+    r"|unable to read sha1 file|far too short to be a packfile|does not match index"
+    r"|idx is too small)",
     re.MULTILINE,
 )
 
@@ -208,6 +211,33 @@ class Repo:
     def diff(self, old: str, new: str) -> bytes:
         """A patch from one tree to another, binary files included."""
         return os.fsencode(self.git("diff-tree", "--patch", "--binary", old, new, strip=False))
+
+    def add_all(self) -> None:
+        """Put the whole checkout into an empty index. `git add` would use only one core.
+
+        One git fills the index, while one for each core compresses its share into a pack.
+        """
+        names = self.git("ls-files", "-z", "--others").split("\0")[:-1]
+        cores = len(os.sched_getaffinity(0))
+
+        def update(index: str | Path, rows: Iterable[str], *options: str) -> None:
+            stdin = os.fsencode("\0".join(rows))
+            self.git("update-index", "-z", *options, stdin=stdin, index=index)
+
+        def pack(share: list[str], index: Path) -> None:
+            """Not by update-index, which before git 2.37 makes a pack of each file."""
+            update(index, (f"100644 {EMPTY_BLOB}\t{name}" for name in share), "--index-info")
+            self.git("-c", "core.bigFileThreshold=0", "add", "--update", index=index)
+
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(cores) as pool:
+            packs = [pool.submit(pack, names[n::cores], Path(folder, str(n))) for n in range(cores)]
+            try:
+                update("index", names, "--add", "--info-only", "--stdin")
+                for one in packs:
+                    one.result()
+            except KeyboardInterrupt:
+                process.end_children()
+                raise
 
     def start_scratch(self, tree: str) -> None:
         """Put a tree into the scratch index. The last is kept, since each edit needs it again."""

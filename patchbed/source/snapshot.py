@@ -13,7 +13,7 @@ from patchbed.progress import SILENT, Progress
 from patchbed.source import ignored
 from patchbed.source.ignored import BUILD_OUTPUT, has_build_output
 from patchbed.source.listing import Listing
-from patchbed.source.repo import Repo, ask
+from patchbed.source.repo import EMPTY_BLOB, Repo, ask
 from patchbed.workspace import IN_CHECKOUT, is_kernel_tree
 
 # For the top of a kernel tree. These outrank its .gitignore files, and the last match wins.
@@ -31,7 +31,6 @@ KERNEL_EXCLUDES = (
 SOURCE_FILE = re.compile(
     r"(Makefile|Kbuild|Kconfig)(\.(?!orig|rej)\w+)?|.*\.([chS]|rs|dts[io]?|mk)"
 )
-EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
 def take(repo: Repo, folder: Path, progress: Progress = SILENT, *, kernel: bool = True) -> str:

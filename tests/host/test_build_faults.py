@@ -144,7 +144,9 @@ def test_a_source_that_lost_a_folder(box, part):
     assert box.answer("--series", "mine") == 2
 
 
-@pytest.mark.parametrize("files", ["git/index", "git/objects/??/*"])
+@pytest.mark.parametrize(
+    "files", ["git/index", "git/objects/??/*", "git/objects/pack/*.pack", "git/objects/pack/*.idx"]
+)
 def test_a_source_with_files_cut_short(box, files):
     box.build()
     for path in cache.root().glob(f"sources/*/{files}"):
