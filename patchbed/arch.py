@@ -28,6 +28,10 @@ class Arch:
         return f"{self.machine}-linux-gnu"
 
     @property
+    def image_in_tree(self) -> str:
+        return f"arch/{self.srcarch}/boot/{self.image}"
+
+    @property
     def native(self) -> bool:
         return self.machine == platform.machine()
 

@@ -88,12 +88,17 @@ class Toolchain:
     def binutil(self, name: str) -> str:
         return f"llvm-{name}{llvm_suffix()}" if self.llvm else f"{self.cross}{name}"
 
+    @property
+    def choice(self) -> dict[str, str]:
+        """The variables with which kbuild picks these tools."""
+        tools = {"LLVM": llvm_suffix() or "1"} if self.llvm else {"CROSS_COMPILE": self.cross}
+        return {"ARCH": self.arch.srcarch, **tools}
+
     def make_variables(self, **defaults: str) -> list[str]:
         """The user's replace the `defaults`, except that KCFLAGS are added to them."""
-        choice = {"LLVM": llvm_suffix() or "1"} if self.llvm else {"CROSS_COMPILE": self.cross}
         flags = filter(None, (each.get("KCFLAGS") for each in (defaults, self.given)))
         ours = {"CC": f"patchbed-cc {self.cc}", "LD": "patchbed-ld", "KCFLAGS": " ".join(flags)}
-        values = {"ARCH": self.arch.srcarch, **choice, **defaults, **self.given, **ours}
+        values = {**self.choice, **defaults, **self.given, **ours}
         return [f"{name}={value}" for name, value in values.items()]
 
     def versions(self) -> dict[str, str]:

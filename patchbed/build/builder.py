@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,9 +117,17 @@ class Builder:
         confined = ("confined", self.untrusted_input) if self.confines(tree) else ()
         return (*tree.untrusted_series, *confined)
 
-    def build(self, tree: Tree, *, profiled: Sequence[str] = ()) -> Build:
-        """Build a kernel, or find it in the cache. gcov instruments the `profiled` objects."""
+    def build(
+        self,
+        tree: Tree,
+        *,
+        profiled: Sequence[str] = (),
+        on_compiled: Callable[[Kbuild], object] = lambda _: None,
+    ) -> Build:
+        """Build a kernel, or find it in the cache. gcov instruments the `profiled` objects.
 
+        `on_compiled` gets the object tree of a new kernel, before anybody else can use it.
+        """
         compiled, variables = False, _profiling(profiled)
 
         def fill(entry: Path) -> None:
@@ -131,6 +139,7 @@ class Builder:
                 plan = descent.Plan(kbuild, tree, variables, note)
                 plan.finished(self.compile(kbuild, *variables, skipped=plan.skipped))
                 _collect(kbuild, entry, profiled)
+                on_compiled(kbuild)
 
         path = cache.entry("kernels", self.key(tree, *variables), fill, self.progress)
         if not compiled and (path / NOTES).exists():
@@ -279,8 +288,7 @@ def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
         (entry / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, entry / name)
 
-    arch = kbuild.toolchain.arch
-    image = f"arch/{arch.srcarch}/boot/{arch.image}"
+    image = kbuild.toolchain.arch.image_in_tree
     for name in (image, "System.map", NOTES, "include/config/kernel.release"):
         keep(kbuild.file(name), Path(name).name)
     if not kbuild.confined:  # It is large, and a linker never writes to its old output.

@@ -29,6 +29,17 @@ BIN = Path(__file__).with_name("bin")
 PER_OBJECT_FLAGS = ("CFLAGS_KERNEL", "CFLAGS_MODULE", "AFLAGS_KERNEL", "AFLAGS_MODULE")
 
 
+def usual_variables(objects: Path, *, rust: bool) -> dict[str, str]:
+    return {
+        "O": str(objects),
+        # With no absolute path in the objects, ccache can share them between trees.
+        **dict.fromkeys(("KCFLAGS", "KAFLAGS"), f"-fdebug-prefix-map={objects}=."),
+        "LOCALVERSION": "",
+        # rustc's version would land in autoconf.h, and a new one would recompile every file.
+        **({} if rust else {"RUSTC": "no-rustc"}),
+    }
+
+
 @dataclass(frozen=True)
 class Kbuild:
     source: Path
@@ -84,16 +95,8 @@ class Kbuild:
         on_line: Callable[[str], object] = lambda _: None,
     ) -> list[str]:
         """Run kbuild, and return the lines that it printed."""
-        variables = self.toolchain.make_variables(
-            O=str(self.objects),
-            # With no absolute path in the objects, ccache can share them between trees.
-            KCFLAGS=f"-fdebug-prefix-map={self.objects}=.",
-            KAFLAGS=f"-fdebug-prefix-map={self.objects}=.",
-            LOCALVERSION="",
-            PAHOLE="patchbed-pahole",
-            # rustc's version would land in autoconf.h, and a new one would recompile every file.
-            **({} if self.rust else {"RUSTC": "no-rustc"}),
-        )
+        usual = usual_variables(self.objects, rust=self.rust)
+        variables = self.toolchain.make_variables(**usual, PAHOLE="patchbed-pahole")
         compiled = itertools.count(1)
 
         def watch(line: str) -> None:
@@ -106,7 +109,11 @@ class Kbuild:
     def _make(self, env: Mapping[str, str] = {}) -> Make:
         fetched = [tool.folder for tool in self.tools if tool.folder]
         path = [str(BIN), *(f"{folder}/bin" for folder in fetched), os.environ["PATH"]]
-        ours = {"PATH": os.pathsep.join(path), "PATCHBED_LD": self.toolchain.ld}
+        ours = {
+            "PATH": os.pathsep.join(path),
+            "PATCHBED_LD": self.toolchain.ld,
+            "PATCHBED_PROBES": str(self.objects / "patchbed-probes"),  # A new compiler deletes it.
+        }
         return Make(
             "kernel",
             cwd=self.source,

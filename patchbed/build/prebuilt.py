@@ -54,7 +54,7 @@ def take(paths: Sequence[Path], progress: Progress) -> Prebuilt:
 
 
 def _of_object_tree(folder: Path) -> _Parts:
-    places = (folder / "arch" / arch.srcarch / "boot" / arch.image for arch in ARCHES.values())
+    places = (folder / arch.image_in_tree for arch in ARCHES.values())
     if not (images := list(filter(Path.is_file, places))):
         raise BadInput(f"{folder} has no kernel under arch/*/boot/. To build a tree, use --source.")
     modules = {name: folder / name for name in MODULE_LISTS if (folder / name).is_file()}

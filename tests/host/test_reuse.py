@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import subprocess
 import time
 
 import pytest
 from reviews import having, review
 
 from patchbed import cache, eviction, files
-from patchbed.build import descent
+from patchbed.build import descent, kbuild
 from patchbed.build.kernel import Kernel
 from patchbed.guest import modules
 from patchbed.progress import SILENT
@@ -118,6 +119,21 @@ def test_make_skips_folders_only_for_c_files_that_nothing_else_uses(changed, als
     assert descent._are_leaves([changed], lines) == leaves
 
 
+def test_a_compiler_is_asked_once_about_a_flag_that_it_takes_and_always_about_others(tmp_path):
+    (compiler := tmp_path / "cc").write_text('#!/bin/sh\necho "$2" >>asked\nexec gcc "$@"\n')
+    compiler.chmod(0o755)
+
+    def probe(flag, output):
+        words = compiler, "-Werror", flag, "-c", "-x", "c", "/dev/null", "-o", output
+        env = os.environ | {"PATCHBED_PROBES": str(tmp_path / "probes")}
+        return subprocess.call([kbuild.BIN / "patchbed-cc", *words], cwd=tmp_path, env=env)
+
+    flags = "-O2", "-O2", "-fnone", "-fnone", "-g"
+    assert [probe(flag, f"{n}.o") for n, flag in enumerate(flags)] == [0, 0, 1, 1, 0]
+    assert (tmp_path / "asked").read_text().split() == ["-O2", "-fnone", "-fnone", "-g"]
+    assert (tmp_path / "1.o").read_bytes() == (tmp_path / "0.o").read_bytes()
+
+
 @pytest.fixture
 def mailed(box, monkeypatch):
     """Review patches as mail. It gives the result, and the patches that had to be compiled."""
@@ -148,6 +164,21 @@ def test_a_review_reuses_leading_patches_by_their_content(mailed):
     broken = SECOND[0], ("kernel/main.c", "", "not C\n")
     result, compiled = mailed(FIRST, broken, last("/* v2 */\n"), status=1)
     assert (compiled, having(result, "failed")) == ([2, 3], [(2, "build"), (3, "build")])
+
+
+def test_old_warnings_are_looked_for_once_and_stay_old(mailed, monkeypatch):
+    linted, lint = [], compiling._lint
+    monkeypatch.setattr(compiling, "_lint", lambda *a, **k: linted.append(1) or lint(*a, **k))
+    warns = "Warn", ("kernel/main.c", "", "#warning old\n")
+
+    def with_last(text):
+        linted.clear()
+        result, _ = mailed(warns, ("Finish", ("kernel/main.c", "", text)))
+        return [number for number, name in having(result, "warned") if name == "W=1"], len(linted)
+
+    assert with_last("/* v1 */\n") == ([1], 2)
+    assert with_last("/* v2 */\n") == ([1], 0)
+    assert with_last("#warning new\n") == ([1, 2], 0)
 
 
 def test_what_a_replaced_patch_left_among_the_objects_is_gone(box, mailed):

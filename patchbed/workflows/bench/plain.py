@@ -10,7 +10,7 @@ from pathlib import Path
 
 from patchbed import process
 from patchbed.build import tree_tools
-from patchbed.build.kbuild import BIN
+from patchbed.build.kbuild import BIN, usual_variables
 from patchbed.build.kernel import Build
 from patchbed.build.make import environment
 from patchbed.debian.archive import Archive
@@ -30,8 +30,7 @@ class PlainMake:
 
     @property
     def image(self) -> Path:
-        arch = self.like.toolchain.arch
-        return self.objects / "arch" / arch.srcarch / "boot" / arch.image
+        return self.objects / self.like.toolchain.arch.image_in_tree
 
     @property
     def environment(self) -> dict[str, str]:
@@ -41,13 +40,13 @@ class PlainMake:
 
     def command(self, *goals: str) -> list[str]:
         """With no `goals`, it makes the image and the modules."""
-        arch = self.like.toolchain.arch
+        toolchain = self.like.toolchain
+        usual = toolchain.choice | usual_variables(self.objects, rust=False)
         return [
             *("make", f"-j{len(os.sched_getaffinity(0))}", "-C", str(self.linux)),
-            *(f"O={self.objects}", f"ARCH={arch.srcarch}", "LOCALVERSION=", "RUSTC=no-rustc"),
-            *(f"{flags}=-fdebug-prefix-map={self.objects}=." for flags in ("KCFLAGS", "KAFLAGS")),
+            *(f"{name}={value}" for name, value in usual.items()),
             *self.variables,
-            *(goals or (arch.image, "modules")),
+            *(goals or (toolchain.arch.image, "modules")),
         ]
 
     def catch_up(self, env: Mapping[str, str] = {}) -> None:

@@ -14,6 +14,7 @@ from patchbed import cache
 from patchbed.build import tree_tools
 from patchbed.build.builder import Builder
 from patchbed.build.fragments import Config
+from patchbed.build.kbuild import Kbuild
 from patchbed.build.make import BuildFailed
 from patchbed.build.tree_tools import Tool
 from patchbed.errors import BadInput, Error
@@ -65,14 +66,20 @@ class Evidence:
         return cls(**saved | {"gaps": found, "lint_before": before, "lint_after": after})
 
 
-def examine(step: Step, builder: Builder, *, keep: bool) -> Evidence | Error:
-    """Build the tree of one patch, and `keep` its kernel if that will boot. Or else return why."""
+def examine(step: Step, builder: Builder, *, earlier: Tree, keep: bool) -> Evidence | Error:
+    """Build the tree of one patch, and `keep` its kernel if that will boot. Or else return why.
+
+    `earlier` is the tree before the patch, as leading() has it: no later patch has a say in it.
+    """
     confined = builder.confines(step.after)
     sparse = tree_tools.sparse(step.after, builder.debian, builder.progress, confined=confined)
     version = linting.sparse_version(sparse)
+    working, files = sparse if version else None, step.files(".c", ".h")
 
     def gather() -> Evidence:
-        return _gather(step, builder, sparse=sparse if version else None, keep=keep)
+        key = builder.with_optional().key(earlier, LINTERS, FORMAT, files, version)
+        old = _cached(key, lambda: _lint(earlier, builder, files, sparse=working))
+        return _gather(step, builder, old, sparse=working, keep=keep)
 
     try:
         return _cached(builder.key(step.after, BUILD, FORMAT, step.before.id, version), gather)
@@ -188,49 +195,61 @@ def _ranges(lines: Sequence[int]) -> str:
     return f"{'lines' if len(lines) > 1 else 'line'} {', '.join(texts)}"
 
 
-def _gather(step: Step, builder: Builder, *, sparse: Tool | None, keep: bool) -> Evidence:
-    c_files, added = step.files(".c", ".h"), gaps.added_code(step)
-    linted, before = _lint_before(step, builder, c_files, sparse=sparse)
-    if keep:  # Now, since the linters leave it to be linked again.
-        builder.build(step.after)
-    with builder.configured_tree(step.after) as kbuild:
-        builder.compile(kbuild)
-        found = gaps.find(kbuild, step.after, added)
-        objects = linting.choose_objects(kbuild, c_files, prefer=linted)
-        after = linting.run(kbuild, list(objects), sparse=sparse)
-        loadable = modules.names(kbuild, objects)
-        tristates = modules.options(kbuild, objects.values())
+def _gather(
+    step: Step, builder: Builder, old: Evidence, *, sparse: Tool | None, keep: bool
+) -> Evidence:
+    """`old` is what _lint() gave for the tree before the patch."""
+    files, added, evidence = step.files(".c", ".h"), gaps.added_code(step), Evidence()
+    objects: dict[str, str] | None = None
+
+    def inspect(kbuild: Kbuild) -> None:
+        nonlocal objects
+        evidence.gaps = gaps.find(kbuild, step.after, added)
+        objects = linting.choose_objects(kbuild, files, prefer=old.objects)
+        evidence.objects = list(objects)
+        evidence.lint_after = linting.run(kbuild, evidence.objects, sparse=sparse)
+        evidence.modules = modules.names(kbuild, objects)
+        evidence.tristates = modules.options(kbuild, objects.values())
+
+    _check_out(builder, step.before)
+    if keep:  # First, since the linters leave it to be linked again.
+        builder.build(step.after, on_compiled=inspect)
+    if objects is None:
+        with builder.configured_tree(step.after) as kbuild:
+            builder.compile(kbuild)
+            inspect(kbuild)
 
     # The object tree may not have shown beforehand which old files use the patch's.
-    old_sources = step.before.repo.entries(step.before.id, objects.values()) if objects else {}
-    wanted = [name for name, source in objects.items() if source in old_sources]
-    if not {*wanted} <= {*linted}:
-        _, before = _lint_before(step, builder, c_files, wanted, sparse=sparse)
-    found = option_off.compile_gaps(builder, step.before, step.after, found)
-    return Evidence(found, before, after, list(objects), loadable, tristates)
+    if objects:
+        old_sources = step.before.repo.entries(step.before.id, objects.values())
+        wanted = [name for name, source in objects.items() if source in old_sources]
+        if not {*wanted} <= {*old.objects}:
+            old = _lint(step.before, builder, files, wanted, sparse=sparse)
+    evidence.lint_before = old.lint_after
+    evidence.gaps = option_off.compile_gaps(builder, step.before, step.after, evidence.gaps)
+    return evidence
 
 
-def _lint_before(
-    step: Step,
+def _lint(
+    tree: Tree,
     builder: Builder,
     files: list[str],
     objects: Sequence[str] = (),
     *,
     sparse: Tool | None,
-) -> tuple[Sequence[str], dict[str, Output]]:
-    """The objects that were checked in the tree before the patch, and the linters' output."""
-    _check_out(builder, step.before)
+) -> Evidence:
+    """The objects that were checked in the tree before a patch, and the linters' output."""
     if files:
         # If that tree cannot be configured, it is no fault of this patch. It has no old warnings.
         with (
             contextlib.suppress(BuildFailed, BadInput),
-            builder.with_optional().configured_tree(step.before) as kbuild,
+            builder.with_optional().configured_tree(tree) as kbuild,
         ):
             objects = objects or list(linting.choose_objects(kbuild, files))
             outputs = linting.run(kbuild, objects, sparse=sparse)
             cmd_files.remove(kbuild, objects)  # Or one that the config leaves out could look built.
-            return objects, outputs
-    return objects, {}
+            return Evidence(lint_after=outputs, objects=list(objects))
+    return Evidence(objects=list(objects))
 
 
 def _check_out(builder: Builder, tree: Tree) -> None:

@@ -45,11 +45,13 @@ def check(
     results: dict[Step, compiling.Evidence | Error] = {}
     alone = {step: leading(steps[:number]) for number, step in enumerate(steps[:-1], start=1)}
     alone[steps[-1]] = steps[-1]  # Its kernel is the one that boots, and that `build` finds.
+    earlier = base
     for step in steps:
         builder.progress.say(f"patch {step.review.number}/{total}: {step.review.subject}")
         last = complete and step is steps[-1]
-        result = compiling.examine(alone[step], builder if last else lenient, keep=last)
-        results[step] = result
+        its_builder = builder if last else lenient
+        result = compiling.examine(alone[step], its_builder, earlier=earlier, keep=last)
+        results[step], earlier = result, alone[step].after
         if last and isinstance(result, BadInput):
             _require_users_options(base, step.after, series, builder)
         step.review.checks += style.check(alone[step], builder, base=base, signed=signed)
