@@ -2,8 +2,8 @@
 
 kbuild stays in charge, with the user's linker. It spends most of a link on DWARF, which it needs
 only for BTF. So if the BTF cannot have changed, patchbed-ld leaves DWARF out, and patchbed-pahole
-hands over the last BTF. The final link is made a second time, with DWARF, while kbuild finishes the
-image. At any doubt or failure, kbuild does all of its work.
+hands over the last BTF. One more link, with DWARF, is made beside kbuild's last ones and the image.
+At any doubt or failure, kbuild does all of its work.
 """
 
 import fcntl
@@ -54,6 +54,7 @@ class _Attempt:
         self._links: list[list[str]] = []  # as in LastLink
         self._final: list[str] = []
         self._with_dwarf: Future[str] | None = None
+        self._dwarf_link: list[str] = []
         self.reused = False
 
     @property
@@ -86,9 +87,14 @@ class _Attempt:
                     if last and btf:
                         self.reused = last.has_the_btf_of(kbuild, self._links, btf)
                     _tell(answer, self.reused)
+                elif last and self.reused:
+                    is_final = output_of(link) == output_of(last.links[-1])
+                    again = _for_dwarf(kbuild, link)
+                    if not self._with_dwarf or (
+                        is_final and not _same_layout(kbuild, self._dwarf_link, again)
+                    ):
+                        self._with_dwarf, self._dwarf_link = pool.submit(kbuild.run, again), again
                 self._final = link
-                if last and self.reused and output_of(link) == output_of(last.links[-1]):
-                    self._with_dwarf = pool.submit(kbuild.run, _for_dwarf(kbuild, link))
 
             def on_line(line: str) -> None:
                 if line.startswith("patchbed-ld ") and is_link(link := line.split()[1:]):
@@ -115,6 +121,8 @@ class _Attempt:
         """kbuild has sorted tables and filled in BTF ids since the link, so take its sections."""
         if not self._with_dwarf or isinstance(self._with_dwarf.exception(), CommandFailed):
             return False
+        if not self._last or output_of(self._final) != output_of(self._last.links[-1]):
+            return False
         self._with_dwarf.result()
         stripped, whole = map(self._kbuild.file, ("vmlinux", WITH_DWARF))
         if not elf.copy_loaded_sections(stripped, whole):
@@ -131,7 +139,26 @@ def _tell(answer: BinaryIO, reuse: bool) -> None:
 
 
 def _for_dwarf(kbuild: Kbuild, link: Link) -> list[str]:
-    """The final link again, without its by-products, and with room for the same build ID."""
+    """The link again, without its by-products, and with room for the same build ID."""
     replaced = {output_of(link): WITH_DWARF, "--build-id=sha1": f"--build-id=0x{'00' * SHA1_BYTES}"}
-    words = (word for word in link if not word.startswith(("-Map=", "--emit-relocs")))
+    dropped = "-Map=", "--emit-relocs", "--strip-debug"
+    words = (word for word in link if not word.startswith(dropped))
     return [kbuild.toolchain.ld, *(replaced.get(word, word) for word in words)]
+
+
+def _same_layout(kbuild: Kbuild, early: Link, final: Link) -> bool:
+    """Each link has a newer kallsyms. Mostly only its addresses differ, which are loaded data."""
+
+    def layout(name: str) -> str:
+        listing = kbuild.run(
+            [kbuild.toolchain.binutil("objdump"), "--section-headers", "--syms", name]
+        )
+        return listing.partition("file format")[2]
+
+    with suppress(CommandFailed):
+        pairs = (pair for pair in zip(early, final, strict=False) if pair[0] != pair[1])
+        return len(early) == len(final) and all(
+            one.endswith(".o") and (found := layout(one)) == layout(other) and ".debug" not in found
+            for one, other in pairs
+        )
+    return False

@@ -46,6 +46,7 @@ NEW = {
 }
 # In the kernel's BTF, this function is where the first object that inlines it has it.
 INLINE = "\t*(long *)pointer = timespec64_equal(pointer, pointer + {});\n"
+FOR_BTF = "EXPERT 64BIT MMU SMP KALLSYMS BPF_SYSCALL DEBUG_KERNEL DEBUG_INFO_DWARF5 DEBUG_INFO_BTF"
 HEADERS = "kernel/trace/trace_probe.h", "fs/internal.h"
 
 
@@ -84,9 +85,14 @@ class Bench:
         theirs = self.plain.objects
         assert sections(self.kernel.vmlinux) == sections(theirs / "vmlinux"), (file, kind)
         assert filecmp.cmp(self.kernel.path / "System.map", theirs / "System.map", shallow=False)
+        assert self.symbols(self.kernel.vmlinux) == self.symbols(theirs / "vmlinux"), (file, kind)
         reused = REUSED in self.builder.log.read_text()
         print(f"{kind} in {file}: {'BTF reused' if reused else 'BTF made anew'}")
         return reused
+
+    def symbols(self, vmlinux):
+        listing = subprocess.check_output([self.kernel.toolchain.binutil("nm"), "-S", vmlinux])
+        return zlib.crc32(b"".join(sorted(listing.splitlines())))
 
 
 def edited(file, text, kind):
@@ -138,6 +144,9 @@ def test_a_body_keeps_the_btf_and_its_kernel_keeps_its_lines_after_later_edits(b
     line = int(re.search(r"fs/open\.c:(\d+)", symbols.annotate("vfs_open+0x1/0x9", earlier))[1])
     source = earlier.tree.repo.read(earlier.tree.id, OPEN).splitlines()
     assert source[line - 2].startswith("int vfs_open(")
+    gdb = "gdb", "-batch", "-nx", "-ex", "info line vfs_open", "-ex", "ptype struct file"
+    said = subprocess.check_output([*gdb, earlier.vmlinux], text=True, timeout=300)
+    assert (f"Line {line} of" in said, "f_mode;" in said) == (True, True), said
 
 
 @pytest.mark.long
@@ -159,6 +168,23 @@ def test_twenty_edits(bench):
     assert len(files) + len(kinds) == 20
     assert all(reused["body"])
     assert not any(reused["prototype"] + reused["local struct"] + reused["new per-CPU variable"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "flags", ["--llvm", "--arch arm64", "--arch riscv64", "--config CONFIG_X86_KERNEL_IBT=y"]
+)
+def test_other_toolchains_on_a_kernel_too_small_to_boot(other_user, flags):
+    flags += " --series none --profile small"  # for an object tree apart
+    for fragment in (other_user.root / "kernel-config").glob("*.config"):
+        fragment.write_text("")
+    options = "".join(f"CONFIG_{name}=y\n" for name in FOR_BTF.split())
+    (other_user.root / "kernel-config/profiles/small.config").write_text(options)
+    other_user.invoke("build", *flags.split(), timeout=3600)
+    bench = Bench(other_user.root)
+
+    assert bench.edit(OPEN, "body")
+    assert not bench.edit(OPEN, "new function")
 
 
 def test_an_edited_module_reaches_a_restored_guest_unless_its_boot_has_loaded_it(user):
