@@ -122,11 +122,11 @@ class Builder:
         tree: Tree,
         *,
         profiled: Sequence[str] = (),
-        on_compiled: Callable[[Kbuild], object] = lambda _: None,
+        on_compiled: Callable[[Kbuild], object] | None = None,
     ) -> Build:
         """Build a kernel, or find it in the cache. gcov instruments the `profiled` objects.
 
-        `on_compiled` gets the object tree of a new kernel, before anybody else can use it.
+        `on_compiled` gets the object tree of a new kernel, once make has visited every folder.
         """
         compiled, variables = False, _profiling(profiled)
 
@@ -136,10 +136,11 @@ class Builder:
                 compiled = True
                 self._show_notes(kbuild.file(NOTES))
                 self.progress.say(f"compiling (log: {self.log})")
-                plan = descent.Plan(kbuild, tree, variables, note)
+                plan = descent.Plan(kbuild, tree, variables, None if on_compiled else note)
                 plan.finished(self.compile(kbuild, *variables, skipped=plan.skipped))
                 _collect(kbuild, entry, profiled)
-                on_compiled(kbuild)
+                if on_compiled:
+                    on_compiled(kbuild)
 
         path = cache.entry("kernels", self.key(tree, *variables), fill, self.progress)
         if not compiled and (path / NOTES).exists():

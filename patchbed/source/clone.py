@@ -20,8 +20,7 @@ def take(repo: Repo, clone: Path, commit: str, origin: str, progress: Progress) 
         return tree
     repo.create(progress)
     with cache.locked(repo.path / "copying", progress):
-        for partial in repo.objects.glob("pack/tmp_*"):  # Left by a git that was killed.
-            partial.unlink()
+        repo.delete_partial_packs()
         try:
             with progress.step(f"reading {origin}"):
                 tree = _copy_missing(repo, git_path(clone, "objects"), commit)

@@ -74,6 +74,7 @@ def _unpack(tarball: Path, repo: Repo, progress: Progress) -> str:
     shutil.rmtree(repo.checkout)
     repo.checkout.mkdir()
     (repo.git_dir / "index").unlink(missing_ok=True)
+    repo.delete_partial_packs()
     program = "gzip" if tarball.suffix == ".gz" else "xz -T0"
     options = ["--strip-components=1", "--no-same-owner", f"--use-compress-program={program}"]
     options += ["--exclude=.git"]  # git would take its folder for a submodule, and skip the files.

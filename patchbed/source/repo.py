@@ -238,6 +238,12 @@ class Repo:
             except KeyboardInterrupt:
                 process.end_children()
                 raise
+        self.git("add", "--force", "--all")  # It refuses names that update-index passes over.
+
+    def delete_partial_packs(self) -> None:
+        """Those left by a git that was killed. The caller must hold the lock."""
+        for partial in self.objects.glob("pack/tmp_*"):
+            partial.unlink()
 
     def start_scratch(self, tree: str) -> None:
         """Put a tree into the scratch index. The last is kept, since each edit needs it again."""

@@ -4,17 +4,21 @@ import os
 import shutil
 import subprocess
 import time
+from dataclasses import replace
 
 import pytest
 from reviews import having, review
 
 from patchbed import cache, eviction, files
-from patchbed.build import descent, kbuild
+from patchbed.build import descent, kbuild, selection
+from patchbed.build.builder import Builder
 from patchbed.build.kernel import Kernel
 from patchbed.guest import modules
 from patchbed.progress import SILENT
+from patchbed.settings import BuildSettings
 from patchbed.source import listing, snapshot
 from patchbed.workflows.review import compiling
+from patchbed.workspace import Workspace
 
 FIRST = "Raise the answer", ("kernel/answer.h", "1", "2")
 SECOND = "Add a comment", ("kernel/main.c", "", "/* One. */\n")
@@ -117,6 +121,26 @@ def test_make_skips_folders_only_for_c_files_that_nothing_else_uses(changed, als
     lines += ["  AR      vmlinux.a", "  CC      arch/x86/boot/compressed/misc.o"]
 
     assert descent._are_leaves([changed], lines) == leaves
+
+
+@pytest.mark.parametrize(("inspected", "skipped"), [(False, ["prepare", "fs"]), (True, [])])
+def test_make_skips_no_folder_of_a_build_that_a_review_inspects(
+    box, monkeypatch, inspected, skipped
+):
+    box.build()
+    kernel, seen, compile = selection.selected(Workspace(box.root)), [], Builder.compile
+    [note] = cache.root().glob(f"sources/*/linux/.obj*/{descent.NOTE}")
+    files.save(note, files.load(note) | {"leaves": ["kernel/main.c"], "skipped": ["fs"]})
+    tree, repo = kernel.tree, kernel.tree.repo
+    edited = repo.with_file(tree.id, "kernel/main.c", repo.read(tree.id, "kernel/main.c") + "\n")
+    monkeypatch.setattr(
+        Builder, "compile", lambda *words, skipped: seen.append(skipped) or compile(*words)
+    )
+
+    builder = Builder.of(kernel, BuildSettings(), box.root / "log", SILENT)
+    builder.build(replace(tree, id=edited), on_compiled=repr if inspected else None)
+
+    assert seen == [skipped]
 
 
 def test_a_compiler_is_asked_once_about_a_flag_that_it_takes_and_always_about_others(tmp_path):
