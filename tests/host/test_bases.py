@@ -16,7 +16,7 @@ from patchbed.run import provenance
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.bases import archive, kernel_org, names
 from patchbed.tasks import output
-from patchbed.workflows.bench.scenarios import Scenarios
+from patchbed.workflows.bench.track import Track
 from patchbed.workspace import Workspace
 
 COMMENT = "Comment", ("kernel/main.c", "", "/* mine */\n")
@@ -231,11 +231,11 @@ def test_bench_starts_from_the_tarball_that_the_name_means(box, korg, tmp_path):
     wanted = BuildSettings("kernel.org:7.4-rc2", snapshots=korg.url)
     base = request.base_tree(Workspace(box.root), wanted, SILENT)
     (cache.root() / "bench/kernel.org-7.4-rc2/plain/patches").mkdir(parents=True)  # No series.
-    scenarios = Scenarios(base, VmSettings(), rounds=1, log=tmp_path / "log", progress=SILENT)
+    track = Track(base, VmSettings(), log=tmp_path / "log", progress=SILENT)
 
-    inner = dataclasses.replace(scenarios._build, mirror="none", debian_archive="none")
+    inner = dataclasses.replace(track._build, mirror="none", debian_archive="none")
 
-    assert request.base_tree(scenarios.patchbed.workspace, inner, SILENT).id == base.id
+    assert request.base_tree(track.patchbed.workspace, inner, SILENT).id == base.id
 
 
 def test_review_and_bisect_take_the_same_names(box, korg):
