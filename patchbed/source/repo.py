@@ -27,6 +27,7 @@ VERBATIM = "* !text !crlf !eol !ident !filter !working-tree-encoding !export-ign
 PLAIN_DIFFS = "* !diff !merge !whitespace\n*.[ch] diff=cpp\n"
 
 OBJECT_TREES = "/.obj*"  # Builds keep them in the checkout.
+MOST_PACKS = 16  # git looks for an object in one pack after another.
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 # What `git rebase --exec` and hooks export, which would point git at the wrong repository.
@@ -218,7 +219,7 @@ class Repo:
         One git fills the index, while one for each core compresses its share into a pack.
         """
         names = self.git("ls-files", "-z", "--others").split("\0")[:-1]
-        cores = len(os.sched_getaffinity(0))
+        cores = min(len(os.sched_getaffinity(0)), MOST_PACKS)
 
         def update(index: str | Path, rows: Iterable[str], *options: str) -> None:
             stdin = os.fsencode("\0".join(rows))

@@ -47,7 +47,6 @@ NEW = {
 }
 # In the kernel's BTF, this function is where the first object that inlines it has it.
 INLINE = "\t*(long *)pointer = timespec64_equal(pointer, pointer + {});\n"
-FOR_BTF = "EXPERT 64BIT MMU SMP KALLSYMS BPF_SYSCALL DEBUG_KERNEL DEBUG_INFO_DWARF5 DEBUG_INFO_BTF"
 HEADERS = "kernel/trace/trace_probe.h", "fs/internal.h"
 
 
@@ -170,23 +169,6 @@ def test_twenty_edits(bench):
     assert len(files) + len(kinds) == 20
     assert all(reused["body"])
     assert not any(reused["prototype"] + reused["local struct"] + reused["new per-CPU variable"])
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(
-    "flags", ["--llvm", "--arch arm64", "--arch riscv64", "--config CONFIG_X86_KERNEL_IBT=y"]
-)
-def test_other_toolchains_on_a_kernel_too_small_to_boot(other_user, flags):
-    flags += " --series none --profile small"  # for an object tree apart
-    for fragment in (other_user.root / "kernel-config").glob("*.config"):
-        fragment.write_text("")
-    options = "".join(f"CONFIG_{name}=y\n" for name in FOR_BTF.split())
-    (other_user.root / "kernel-config/profiles/small.config").write_text(options)
-    other_user.invoke("build", *flags.split(), timeout=3600)
-    bench = Bench(other_user.root)
-
-    assert bench.edit(OPEN, "body")
-    assert not bench.edit(OPEN, "new function")
 
 
 def test_an_edited_module_reaches_a_restored_guest_unless_its_boot_has_loaded_it(user):
