@@ -7,10 +7,8 @@ those names, patchbed moves to a folder of its own inside build/.
 
 import fcntl
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatch
 from pathlib import Path
 
 from patchbed import cache, files
@@ -26,29 +24,6 @@ NAMES = (
     *("review", "bisect", "matrix"),
     *("vm.lock", "review.lock", "bisect.lock", "selection.json.lock"),
 )
-
-# patchbed 0.1.0 kept no record, so its files are known by their content. A file starts like this:
-FILE_STARTS = {
-    "selection.json": r'\{.*"build_id":.*"inputs":',
-    "vm-settings.json": r'\{.*"hang_timeout":',
-    "*.log": r"\Z|\$ [^\n]*patchbed",
-    "*.lock": r"\Z",
-}
-# And a folder holds nothing but these:
-FOLDER_CONTENTS = {
-    "guest-[0-9]*": NAMES,
-    "review": (*NAMES, "mail"),
-    "bisect": NAMES,
-    "results": (
-        *("junit.xml", "console.log", "reproduce.json", "config", "patches.diff"),
-        *("bench.json", "bench.log", "guest-[0-9]*", "review", "bisect", "selftests"),
-    ),
-    "selftests": ("*.jsonl",),
-    "matrix": ("[0-9]*-x86_64", "[0-9]*-arm64"),
-    "pytest-cache": (".gitignore", "CACHEDIR.TAG", "README.md", "v", "d"),
-}
-# Other tools also write a results/junit.xml, so content counts only beside one of these.
-PROOFS = "selection.json", "review.lock", "bisect.lock", "results/bench.log"
 
 
 @contextmanager
@@ -89,7 +64,7 @@ def drop_unused_root(workspace: Workspace) -> None:
 
 @contextmanager
 def open_folder(folder: Path) -> Iterator[int]:
-    """A descriptor to lock the folder with, which needs no lock file."""
+    """Open a folder so that it can be locked without a lock file."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         yield descriptor
@@ -98,23 +73,22 @@ def open_folder(folder: Path) -> Iterator[int]:
 
 
 def made_by_patchbed(folder: Path) -> list[Path]:
-    """The files and folders at the top of a build/ folder that patchbed has made."""
+    """List the files and folders at the top of a build/ folder that patchbed has made."""
     ours, _ = _sort_by_owner(folder)
     return [*ours, *filter(Path.exists, [folder / OWN_FOLDER, folder / RECORD])]
 
 
 def _sort_by_owner(folder: Path) -> tuple[list[Path], list[Path]]:
-    """What exists under one of NAMES: that which is patchbed's, and that which is the user's."""
+    """Return the paths under one of NAMES that are patchbed's, and those that are the user's."""
     # List first: another command writes its record before it makes its files.
     present = {path: name for name in NAMES for path in sorted(folder.glob(name))}
     present |= {folder / name: name for name in NAMES if (folder / name).is_symlink()}
     recorded = _recorded(folder)
-    used_before = bool(recorded) or _has_proof(folder)
     ours, users = [], []
     for path, name in present.items():
         if path.is_symlink():  # Always the user's. In place of a file of ours, it redirects that.
             users += [] if name in recorded else [path]
-        elif name in recorded or (used_before and _has_our_content(path)):
+        elif name in recorded:
             ours.append(path)
         else:
             users.append(path)
@@ -152,25 +126,3 @@ def _drop_unused_reservations(folder: Path) -> None:
 
 def _recorded(folder: Path) -> list[str]:
     return list((files.load(folder / RECORD) or {}).get("made", []))
-
-
-def _has_proof(folder: Path) -> bool:
-    log = folder / "build.log"  # All that a failed first build leaves. An empty one proves nothing.
-    proofs = [*(folder / name for name in PROOFS), *([log] if _size(log) else [])]
-    return any(path.is_file() and _has_our_content(path) for path in proofs)
-
-
-def _has_our_content(path: Path) -> bool:
-    if path.is_file():
-        with path.open(errors="replace") as file:
-            text = file.read(1 << 20)
-        starts = (start for name, start in FILE_STARTS.items() if fnmatch(path.name, name))
-        return any(re.match(start, text, re.DOTALL) for start in starts)
-    if path.name == "vm":
-        return path.with_suffix(".lock").exists()
-    known = next((v for name, v in FOLDER_CONTENTS.items() if fnmatch(path.name, name)), ())
-    return all(any(fnmatch(child.name, name) for name in known) for child in path.iterdir())
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0

@@ -54,20 +54,6 @@ def test_a_name_that_the_user_takes_later_stays_the_users(box):
     assert left(box.root / "build") == mine
 
 
-@pytest.mark.parametrize("tasks", ["clean", "build clean"])
-@pytest.mark.parametrize("names", [OBJECTS, [*OBJECTS, "matrix/mine"]], ids=["other", "ours"])
-def test_a_folder_from_before_the_record_is_known_by_its_content(box, names, tasks):
-    box.build()
-    (box.root / "build" / build_folder.RECORD).unlink()
-    for name in ("vm.lock", "vm/alive", "results/junit.xml", "review.lock", "review/mail/a/b"):
-        box.write(f"build/{name}", "")
-    mine = write(box, names)
-
-    succeed(box, *tasks.split())
-
-    assert left(box.root / "build") == mine
-
-
 def test_a_link_named_build_stays_with_the_users_files_behind_it(box, tmp_path):
     (tmp_path / "disk").mkdir()
     (box.root / "build").symlink_to(tmp_path / "disk")

@@ -9,7 +9,6 @@ import pytest
 
 from patchbed import cache
 from patchbed.build import selection
-from patchbed.progress import SILENT
 from patchbed.source import series
 from patchbed.workspace import Workspace
 
@@ -40,12 +39,15 @@ def old(box, tmp_path, monkeypatch):
     return box
 
 
-def test_its_last_build_is_still_selected(old):
-    outcome = old.invoke("status", "--json")
+def test_its_build_folder_has_no_record_and_so_is_left_alone(old):
+    before = {path: path.read_bytes() for path in (old.root / "build").iterdir()}
+    assert old.root / "build/selection.json" in before
 
-    assert outcome.status == 0, outcome.err
-    status = json.loads(outcome.out)
-    assert (status["series"], subprocess.run(status["kernel"]).returncode) == (["mine"], 33)
+    assert old.invoke("status").status == 0
+    assert old.answer() == 33
+    assert old.invoke("clean").status == 0
+
+    assert {path: path.read_bytes() for path in (old.root / "build").iterdir()} == before
 
 
 def test_its_settings_config_and_imported_series_hold(old):
@@ -63,21 +65,6 @@ def test_the_kernel_that_an_imported_series_spoiled_is_not_used(old):
     assert 48 in answers
 
     assert old.answer("--series", "none") == 5
-
-
-def test_the_checkout_of_its_last_build_is_repaired(old):
-    tree = selection.selected(Workspace(old.root)).tree
-    header = tree.repo.checkout / "kernel/answer.h"
-    tree.repo.git("read-tree", "--reset", "-u", tree.id)
-    (tree.repo.checkout / ".gitattributes").write_text("*.h ident\n")
-    tree.repo.git("read-tree", "--reset", "-u", tree.unpatched)
-    assert "$Id: " in header.read_text()
-
-    with tree.repo.locked(SILENT):
-        tree.repo.check_out(tree.unpatched)
-
-    assert "$Id$" in header.read_text()
-    assert not (tree.repo.checkout / ".gitattributes").exists()
 
 
 def test_its_tree_is_built_edited_and_exported_with_nothing_lost(old):
