@@ -2,7 +2,8 @@
 
 The user may have files there too, such as the objects of `make O=build`. So patchbed writes only
 the names in NAMES, and records in RECORD which of them it has made. If the user has taken one of
-those names, patchbed moves to a folder of its own inside build/.
+those names, patchbed moves to a folder of its own inside build/. RECORD also says where the
+workspace was, which is how a copy or a move is noticed.
 """
 
 import fcntl
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from patchbed import cache, files
+from patchbed import cache, files, relocation
 from patchbed.workspace import OWN_FOLDER, Workspace
 
 RECORD = ".patchbed.json"
@@ -35,7 +36,9 @@ def in_use(workspace: Workspace) -> Iterator[None]:
         # A command such as `status` must also work where it cannot write.
         with suppress(OSError):
             make_root(workspace)
-            _reserve(folder)
+            if former := (files.load(_record_of(folder)) or {}).get("workspace"):
+                relocation.forget(workspace, Path(former))
+            _reserve(folder, workspace.root.resolve())
         try:
             yield
         finally:
@@ -95,33 +98,34 @@ def _sort_by_owner(folder: Path) -> tuple[list[Path], list[Path]]:
     return ours, users
 
 
-def _reserve(folder: Path) -> None:
+def _reserve(folder: Path, root: Path) -> None:
     """Record every free name before the command runs, since it may be killed at any time."""
-    if (folder / OWN_FOLDER).is_dir():
-        return
     ours, users = _sort_by_owner(folder)
-    if users:
+    if users and not (folder / OWN_FOLDER).is_dir():
         (folder / OWN_FOLDER).mkdir()
         for path in ours:
             path.rename(folder / OWN_FOLDER / path.name)
         (folder / RECORD).unlink(missing_ok=True)
-    else:
-        is_new = "." in _recorded(folder) or not os.path.lexists(folder)
-        files.save(folder.resolve() / RECORD, {"made": [".", *NAMES] if is_new else NAMES})
+    is_new = "." in _recorded(folder) or not os.path.lexists(folder)
+    made = [".", *NAMES] if is_new else NAMES
+    files.save(_record_of(folder.resolve()), {"made": made, "workspace": str(root)})
 
 
 def _drop_unused_reservations(folder: Path) -> None:
     """Leave no trace of a command that made nothing."""
-    if (folder / OWN_FOLDER).is_dir():
-        (folder / OWN_FOLDER).rmdir()  # This fails unless it is empty.
+    record = _record_of(folder)
+    saved, place = files.load(record) or {}, record.parent
+    recorded = saved.get("made", [])
+    if made := [name for name in recorded if name != "." and any(place.glob(name))]:
+        files.save(record, saved | {"made": made})
         return
-    recorded = _recorded(folder)
-    if made := [name for name in recorded if name != "." and any(folder.glob(name))]:
-        files.save(folder / RECORD, {"made": made})
-        return
-    (folder / RECORD).unlink()
-    if "." in recorded:
-        folder.rmdir()
+    record.unlink()
+    if "." in recorded or place != folder:
+        place.rmdir()  # This fails unless it is empty.
+
+
+def _record_of(folder: Path) -> Path:
+    return (own if (own := folder / OWN_FOLDER).is_dir() else folder) / RECORD
 
 
 def _recorded(folder: Path) -> list[str]:

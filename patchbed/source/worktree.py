@@ -1,25 +1,27 @@
 """trees/NAME: a git repository of the user's own, in which a series is a branch."""
 
+import hashlib
 import os
 import re
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from patchbed import cache, files
+from patchbed import files
 from patchbed.errors import BadInput, CheckFailed, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
-from patchbed.source import commits, links, snapshot
+from patchbed.source import commits, links, snapshot, source_path
 from patchbed.source.apply import labelled
 from patchbed.source.patch import Patch
 from patchbed.source.repo import VERBATIM, Repo, borrowing
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
-from patchbed.workspace import PROGRAM
+from patchbed.workspace import PROGRAM, Workspace
 
+FORMAT = 2  # of .git/patchbed.json
 BRANCH, BASE_BRANCH = "series", "base"
 UNFINISHED = (
     *("rebase-merge", "rebase-apply", "sequencer"),
@@ -42,7 +44,7 @@ class Base:
 
     @property
     def name(self) -> str:
-        """What to give --base, if it has no source."""
+        """Return the value for --base that gives this base, if it has no source."""
         return self.pinned or self.version
 
 
@@ -66,11 +68,13 @@ STORED_AS = {
 
 
 def patches_digest(series: Series, folder: str) -> str:
-    return cache.digest([path.read_bytes() for path in series.patches_in(folder)])
+    """Return a digest of the patches in a folder. Trees store it, so it must never change."""
+    contents = [path.read_bytes() for path in series.patches_in(folder)]
+    return hashlib.sha256(repr((contents,)).encode()).hexdigest()[:16]
 
 
 class Worktree(Repo):
-    """It shares nothing with the cache, and patchbed never deletes it."""
+    """One tree under trees/. It shares nothing with the cache, and patchbed never deletes it."""
 
     @property
     def git_dir(self) -> Path:
@@ -80,29 +84,35 @@ class Worktree(Repo):
     def checkout(self) -> Path:
         return self.path
 
+    @property
+    def _workspace(self) -> Workspace:
+        return Workspace(next(up.parent for up in self.path.parents if up.name == "trees"))
+
     def exists(self) -> bool:
         return (self.git_dir / "patchbed.json").exists()
 
     def state(self) -> State:
         if not (saved := files.load(self.git_dir / "patchbed.json")):
             raise BadInput(f"{self.path} was not made by: {PROGRAM} edit --series {self.path.name}")
-        bases = {
-            commit: Base(commit, **{STORED_AS[key]: value for key, value in values.items()})
-            for commit, values in saved["footings"].items()
-        }
+        bases = {}
+        for commit, values in saved["footings"].items():
+            base = Base(commit, **{STORED_AS[key]: value for key, value in values.items()})
+            source = base.source if "format" in saved else self._migrated_source(base)
+            bases[commit] = replace(base, source=source_path.loaded(source, self._workspace))
         return State(bases, saved["exported"], saved["open"])
 
     def save(self, base: Base, *, exported: str, editing: bool) -> None:
         bases = (self.state().bases if self.exists() else {}) | {base.commit: base}
         stored = {
             commit: {key: getattr(one, name) for key, name in STORED_AS.items()}
+            | {"source": source_path.stored(one.source, self._workspace)}
             for commit, one in bases.items()
         }
-        state = {"footings": stored, "exported": exported, "open": editing}
+        state = {"format": FORMAT, "footings": stored, "exported": exported, "open": editing}
         files.save(self.git_dir / "patchbed.json", state)
 
     def base(self) -> Base:
-        """The root commit of HEAD."""
+        """Return the base that HEAD descends from."""
         bases = self.state().bases
         if not (
             base := bases.get(self.git("rev-list", "--first-parent", "--max-parents=0", "HEAD"))
@@ -114,7 +124,7 @@ class Worktree(Repo):
         return base
 
     def unfinished(self) -> str | None:
-        """A description of the work there that is not committed, if there is any."""
+        """Describe the work in the tree that is not committed, if there is any."""
         if any((self.git_dir / name).exists() for name in UNFINISHED):
             return "a git command that is not finished"
         if self.git("status", "--porcelain", "--untracked-files=normal", as_user=True):
@@ -122,7 +132,7 @@ class Worktree(Repo):
         return None
 
     def unexported(self) -> str | None:
-        """A description of the work there that patches/ does not have, if there is any."""
+        """Describe the work in the tree that patches/ does not have, if there is any."""
         tips = {self.git("rev-parse", "HEAD"), self._tip(BRANCH)} - {""}
         moved = tips != {self.state().exported}
         return self.unfinished() or ("commits that are not exported" if moved else None)
@@ -135,7 +145,7 @@ class Worktree(Repo):
             )
 
     def changes(self, series: Series, below: Tree, progress: Progress) -> bytes:
-        """A diff from the base to the files on disk, which are copied into `below`'s repository."""
+        """Copy the files on disk into `below`'s repository, and return their diff from the base."""
         repo = below.repo
         root, tree = self.base().commit, snapshot.take(repo, self.path, progress)
 
@@ -254,12 +264,22 @@ class Worktree(Repo):
                 f"{', '.join(lost)}\nMove them elsewhere, and run the command again."
             )
 
+    def _migrated_source(self, base: Base) -> str:
+        def has_this_tree(root: Path) -> bool:
+            other = Worktree(Workspace(root).trees / self.path.name)
+            with suppress(OSError):
+                saved = files.load(other.git_dir / "patchbed.json") or {}
+                return base.commit in saved.get("footings", {})
+            return False
+
+        return source_path.migrated(base.source, self._workspace, has_this_tree)
+
     def _tip(self, branch: str) -> str:
-        """A branch's commit, or "" if the user has deleted or renamed the branch."""
+        """Return a branch's commit, or "" if the user has deleted or renamed the branch."""
         return self.git("branch", "--list", "--format=%(objectname)", branch)
 
     def _unignored(self, tree: str) -> str:
-        """Debian's source ignores its whole top level, so git would never see a new file."""
+        """Remove Debian's rule that ignores the whole top level, which hides new files."""
         rules, removed = re.subn(r"(?m)^/\*\n", "", self.read(tree, ".gitignore"))
         return self.with_file(tree, ".gitignore", rules) if removed else tree
 
@@ -272,10 +292,10 @@ def find(trees: Path) -> list[Worktree]:
 
 
 def in_use(trees: Path) -> dict[str, Worktree]:
-    """The trees that a build takes in place of their series: not exported, or changed since."""
+    """Return the trees that stand in for their series: not exported, or changed since."""
     return {one.path.name: one for one in find(trees) if one.state().editing or one.unexported()}
 
 
 def _is_taken(path: Path) -> bool:
-    """Whether there is anything but an empty folder."""
+    """Tell whether the path holds anything but an empty directory."""
     return path.is_symlink() or (path.exists() and (not path.is_dir() or any(path.iterdir())))

@@ -83,7 +83,7 @@ def test_a_task_that_makes_nothing_leaves_nothing(box):
 
 def test_clean_stops_the_guest(box):
     box.build()
-    box.write("build/vm.lock", "")
+    files.save(box.root / "build" / build_folder.RECORD, {"made": build_folder.NAMES})
     with box.write("build/vm/alive", "").open() as token:
         fcntl.flock(token, fcntl.LOCK_EX)
         guest = subprocess.Popen(["sleep", "60"], stdin=token, start_new_session=True)

@@ -1,6 +1,5 @@
 """A workspace and a cache that an earlier release left. formats/1/make.sh says what is in them."""
 
-import json
 import shutil
 import subprocess
 from pathlib import Path
