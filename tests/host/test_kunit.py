@@ -1,4 +1,4 @@
-"""Dividing a console among KUnit's suites. tests/system runs them, with a real tree's parser."""
+"""Dividing a console among KUnit's suites. tests/system runs them on a real kernel."""
 
 import pytest
 
@@ -33,6 +33,55 @@ BUG: kernel NULL pointer dereference, address: 0
     ends = [(section.name, section.failed) for section in sections]
     assert ends == [("first one", True), ("no_cases", True), ("skipped", False), ("last", None)]
     assert ["BUG" in section.text for section in sections] == [False, False, False, True]
+
+
+def test_cases_are_named_by_suite_case_and_parameter():
+    log = stamped("""
+KTAP version 1
+1..5
+    KTAP version 1
+    # Subtest: list
+    1..3
+    # add: EXPECTATION FAILED at lib/list.c:3
+    not ok 1 add
+        KTAP version 1
+        # Subtest: sort
+        ok 1 two items
+        ok 2 no items # SKIP too few
+    ok 2 sort
+        # Subtest: no_parameters
+    ok 3 no_parameters
+not ok 1 list
+    # Subtest: old
+    1..1
+    ok 1 - dashed
+ok 2 - old
+    # Subtest: short
+    1..2
+    ok 1 only
+ok 3 short
+    # Subtest: empty
+    1..0
+ok 4 empty # SKIP
+    # Subtest: crashes
+    1..1
+        # Subtest: midway
+        ok 1 first
+""")
+
+    cases = console.cases(log, None, [])
+
+    assert [(c.name, str(c.outcome), c.reason) for case in cases for c in case.leaves][:7] == [
+        ("list.add", "failed", "EXPECTATION FAILED at lib/list.c:3"),
+        ("list.sort/two items", "passed", ""),
+        ("list.sort/no items", "skipped", "too few"),
+        ("list.no_parameters", "failed", "failed"),
+        ("old.dashed", "passed", ""),
+        ("short.only", "passed", ""),
+        ("short", "failed", "some of its results are missing"),
+    ]
+    assert [str(case.outcome) for case in cases[3:]] == ["skipped", "failed"]
+    assert [case.name for case in cases[4].leaves] == ["crashes.midway/first", "crashes"]
 
 
 def test_the_list_outlasts_another_message():

@@ -83,7 +83,7 @@ def test_the_mm_collection_has_all_its_programs_and_may_give_its_plan_last(other
 
     tests = json.loads(other_user.invoke(*command, timeout=1800).stdout)["tests"]
 
-    assert [[one["name"].partition("/")[2] for one in test["subtests"]] for test in tests] == [
-        ["va_high_addr_switch.sh"],
-        ["madv_populate"],
+    assert [{one["name"].split("/")[1] for one in test["subtests"]} for test in tests] == [
+        {"va_high_addr_switch.sh"},
+        {"madv_populate"},
     ]

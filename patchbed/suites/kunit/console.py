@@ -59,34 +59,28 @@ def sections(console: str) -> list[Section]:
 
 
 def cases(console: str, kernel: Build, allow: Sequence[str]) -> list[Case]:
-    """Their subtests are KTAP's results. A report of the kernel counts against the whole suite."""
-    if not (parts := sections(console)):
-        return []
-    results = defaultdict(list)
-    for result in ktap.parse(kernel, "\n".join(map(kernel_log.message_of, _from_start(console)))):
-        results[result.path[0]].append(result)
+    """Return a case for each suite. A report of the kernel counts against the whole suite."""
     by_name = defaultdict(list)  # Nothing keeps two suites from having one name.
-    for part in parts:
+    for part in sections(console):
         by_name[part.name].append(part)
-    return [_suite(same, results[name], kernel, allow) for name, same in by_name.items()]
+    return [_suite(same, kernel, allow) for same in by_name.values()]
 
 
-def _suite(
-    parts: Sequence[Section], results: Sequence[ktap.Result], kernel: Build, allow: Sequence[str]
-) -> Case:
+def _suite(parts: Sequence[Section], kernel: Build, allow: Sequence[str]) -> Case:
     name, log = parts[0].name, "".join(part.text for part in parts)
-    inner = [result for result in results if result.path[1:]]
-    subtests = tuple(_case(result, result.outcome, log) for result in inner if result.outcome)
-    outcomes = {result.outcome for result in results}
+    tests = [found for part in parts for found in ktap.read(part.text).walk()]
+    leaves = [(path, test) for path, test in tests if test.outcome and not test.subtests]
+    subtests = tuple(_case(path, test) for path, test in leaves if path[1:])
+    outcomes = {_outcome(test) for _, test in leaves}
     ends = {part.failed for part in parts}
-    if None in ends or None in outcomes or not outcomes:
+    if None in ends or not outcomes or any(test.problems or not test.outcome for _, test in tests):
         own = Case(name, Outcome.FAILED, "some of its results are missing", log)
     elif True in ends and not any(case.outcome.bad for case in subtests):
         own = Case(name, Outcome.FAILED, "the suite's own result is not ok", log)
     elif not subtests and outcomes == {Outcome.SKIPPED}:
         own = Case(name, Outcome.SKIPPED, "the whole suite is skipped", log)
     else:
-        own = Case(name, overall({outcome for outcome in outcomes if outcome}), log=log)
+        own = Case(name, overall(outcomes), log=log)
 
     printed = "".join(f"{line}\n" for part in parts for line in part.lines)
     reports = [report for report in kernel_log.scan(printed) if not report.is_kunit_result]
@@ -94,25 +88,19 @@ def _suite(
     return case.merged(evidence.of_reports(name, reports, allow, kernel))
 
 
-def _case(result: ktap.Result, outcome: Outcome, log: str) -> Case:
-    suite, case, *parameters = result.path
-    name = "/".join([f"{suite}.{case}", *parameters])
+def _case(path: Sequence[str], test: ktap.Test) -> Case:
+    suite, case, *parameters = path
+    name, outcome = "/".join([f"{suite}.{case}", *parameters]), _outcome(test)
     if outcome is Outcome.PASSED:
         return Case(name)
-    own = _own_lines(result, "not ok" if outcome.bad else "ok", log)
-    reasons = re.findall(r"# \S+: (.*(?:FAILED|faulted|timed out).*)|# SKIP (.+)", own)
-    return Case(name, outcome, "".join(reasons[0]) if reasons else str(outcome), own)
+    reasons = re.findall(r"# \S+: (.*(?:FAILED|faulted|timed out).*)|# SKIP (.+)", test.log)
+    return Case(name, outcome, "".join(reasons[0]) if reasons else str(outcome), test.log)
 
 
-def _own_lines(result: ktap.Result, word: str, log: str) -> str:
-    """From the result before it to its own."""
-    _suite, *groups, name = result.path
-    for group in groups:
-        log = log[max(0, log.find(f"# Subtest: {group}\n")) :]
-    last = re.search(rf"(?m)^ +{word} \d+ (?:- )?{re.escape(name)}(?: +#.*)? *\n", log)
-    if not last:
-        return log
-    return re.split(r"(?m)^ +(?:(?:not )?ok \d.*|1\.\.\d+)\n", log[: last.start()])[-1] + last[0]
+def _outcome(leaf: ktap.Test) -> Outcome:
+    """Like kunit.py, fail a test that announces subtests, runs none, and says that it passed."""
+    empty = leaf.has_header and leaf.outcome is Outcome.PASSED
+    return leaf.outcome if leaf.outcome and not empty else Outcome.FAILED
 
 
 def _from_start(console: str) -> list[str]:

@@ -25,10 +25,9 @@ from patchbed.run.report import AFTER, BOOT, Case, Outcome, Report
 from patchbed.run.runner import Runner
 from patchbed.run.suite import Choice, ExternalSuite
 from patchbed.settings import VmSettings
-from patchbed.suites import ktap
 from patchbed.suites.kunit import console, sharing
 
-DEFAULT = ConfigFile(f"{ktap.KUNIT}/configs/default.config")
+DEFAULT = ConfigFile("tools/testing/kunit/configs/default.config")
 # The fault test oopses on purpose. A .kunitconfig comes later, and may ask for it.
 FRAMEWORK = ConfigFile("KUnit", "CONFIG_KUNIT=y\nCONFIG_KUNIT_FAULT_TEST=n\n")
 LIST = "kunit.action=list"

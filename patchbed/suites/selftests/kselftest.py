@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from patchbed.errors import BadInput
@@ -11,10 +11,10 @@ from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared
 from patchbed.settings import VmSettings
-from patchbed.suites import ktap
-from patchbed.suites.selftests import objects, packages, transcript, treefiles
+from patchbed.suites.selftests import kselftest_output, objects, packages, treefiles
 from patchbed.suites.selftests.builder import SELFTESTS, SHARED, SelftestBuilder
 from patchbed.suites.selftests.collection import SelftestCollection
+from patchbed.suites.selftests.kselftest_output import RUNNER
 
 # A collection may use any other's files. The networking ones also build libbpf and ynl.
 SOURCES = (
@@ -22,18 +22,10 @@ SOURCES = (
     *("scripts/bpf_doc.py", "include/uapi", "tools/net", "Documentation/netlink"),
     "MAINTAINERS",  # ynl finds the top of the tree by it, and without it would search for ever.
 )
-RUNNER, LIST = "run_kselftest.sh", "kselftest-list.txt"
+LIST = "kselftest-list.txt"
 INCLUDE = re.compile(r'#\s*include\s*[<"]([\w./-]+/[\w.-]+)[>"]')
 MOST_USERS = 3  # of a helper
 DEFAULT_TIMEOUT = re.compile(r"\bkselftest_default_timeout=(\d+)")
-
-# What kselftest/runner.sh prints around a test's own lines, each of which it begins with "# ".
-HEADER = re.compile(r"^# selftests: .*\n", re.MULTILINE)
-RESULT = re.compile(r"^(not ok|ok) \d+ selftests: [^#\n]*(?:# *(.*))?$", re.MULTILINE)
-EMPTY_PLAN = re.compile(r"^1\.\.0\b", re.MULTILINE)
-
-# ksft_test_result_skip() prints "ok 3 # SKIP why", and KUnit's parser needs a name there.
-UNNAMED = re.compile(r"^( *(?:not )?ok (\d+))(?: +(?=#)| *$)", re.MULTILINE)
 
 
 class Kselftest(SelftestCollection):
@@ -72,18 +64,7 @@ class Kselftest(SelftestCollection):
 
     def run(self, test: str, subtests: Sequence[str], shell: Shell) -> Case:
         printed = shell.run(shlex.join([f"./{RUNNER}", "--test", f"{self._name}:{test}"])).text
-        *_, result = None, *RESULT.finditer(printed)
-        own_lines = HEADER.split(printed[: result.start()] if result else printed, maxsplit=1)[-1]
-        log = re.sub(r"(?m)^# ?", "", own_lines)
-        if not result:
-            return Case(test, Outcome.FAILED, f"{RUNNER} gave no result for it", log)
-        directive = result[2] or ""
-        if directive.startswith("TIMEOUT"):
-            reason = f"it did not end within its timeout of {self._own_timeout()} s"
-            return Case(test, Outcome.HUNG, reason, log)
-        if result[1] == "not ok":
-            return self._with_subtests(test, Outcome.FAILED, log)
-        return self._with_subtests(test, Outcome.SKIPPED if directive else Outcome.PASSED, log)
+        return kselftest_output.of_runner(test, printed, self._own_timeout())
 
     @property
     def packages(self) -> list[str]:
@@ -102,20 +83,6 @@ class Kselftest(SelftestCollection):
         runner = treefiles.text(self._installed, self._installed / "kselftest/runner.sh")
         found = DEFAULT_TIMEOUT.findall(runner) + re.findall(r"(?m)^timeout=(\d+)", settings)
         return int(found[-1]) if found else 0
-
-    def _with_subtests(self, test: str, own: Outcome, log: str) -> Case:
-        subtests = tuple(
-            Case(f"{test}/{name}", outcome, *_reason_and_log(name, outcome, log))
-            for name, outcome in self._parse_ktap(log)
-        )
-        if own is Outcome.PASSED and not subtests and EMPTY_PLAN.search(log):
-            return Case(test, Outcome.SKIPPED, "its plan has no case", log)
-        outcomes = {subtest.outcome for subtest in subtests}
-        if outcomes and own in (Outcome.PASSED, transcript.overall(outcomes)):
-            case = Case(test, transcript.overall(outcomes), log=log, subtests=subtests)
-        else:
-            case = Case(test, own, transcript.reason(own, log), log, subtests)
-        return packages.with_missing_program(case)
 
     def _install(self) -> Path:
         builder = self._builder
@@ -150,15 +117,6 @@ class Kselftest(SelftestCollection):
         printed = self._builder.make(scratch, SELFTESTS, rule, f"TARGETS={self._name}", "libraries")
         return "".join(re.findall(r"(?m)^libraries:(.*)", printed)).split()
 
-    def _parse_ktap(self, log: str) -> Iterator[tuple[str, Outcome]]:
-        """The parser also tells of each result that it misses. The exit status judges those."""
-        if re.search(r"^K?TAP version", log, re.MULTILINE):
-            results = ktap.parse(self._builder.kernel, _with_names(log))
-            named = (
-                one for one in results if one.path[-1]
-            )  # It makes one up for a plan at the end.
-            yield from (("/".join(one.path), one.outcome) for one in named if one.outcome)
-
 
 class Ftrace(Kselftest):
     """Its one program runs hundreds of scripts, so each of those is a test."""
@@ -175,7 +133,7 @@ class Ftrace(Kselftest):
             f"cd ftrace && ./ftracetest --ktap -v {shlex.quote(f'test.d/{test}.tc')}"
         )
         own = Outcome.FAILED if output.status else Outcome.PASSED
-        return self._with_subtests(test, own, output.text)
+        return kselftest_output.of_program(test, own, output.text)
 
     def _paths(self, test: str) -> list[Path]:
         return [self._folder / f"test.d/{test}.tc"]
@@ -190,17 +148,3 @@ def _borrowed(sources: Path, collection: str) -> set[str]:
         for place in (Path(), path.parent.relative_to(sources))
     }
     return {name for name in names if not name.startswith(("tools/", "include/uapi/", ".", "/"))}
-
-
-def _reason_and_log(name: str, outcome: Outcome, log: str) -> tuple[str, str]:
-    """The reason is the subtest's own result line, if that can be found."""
-    if outcome is Outcome.PASSED:
-        return "", ""
-    result = "not ok" if outcome is Outcome.FAILED else "ok"
-    pattern = rf"{result} \d+ (?:- )?{re.escape(name.rpartition('/')[2])}(?: .*)?$"
-    own = re.search(pattern, _with_names(log), re.MULTILINE)
-    return own[0].strip() if own else transcript.reason(outcome, log), log
-
-
-def _with_names(ktap: str) -> str:
-    return UNNAMED.sub(r"\1 case \2 ", ktap)
