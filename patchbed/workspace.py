@@ -5,8 +5,6 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbed.arch import ARCHES
-
 _PACKAGE = Path(__file__).resolve().parent
 INSTALLED = (_PACKAGE / "shipped").is_dir()  # from a wheel, and not run from its checkout
 SHIPPED = _PACKAGE / "shipped" if INSTALLED else _PACKAGE.parent
@@ -17,14 +15,6 @@ PROGRAM_VARIABLE = "PATCHBED_PROGRAM"  # It passes PROGRAM on to child processes
 
 IN_CHECKOUT = ".patchbed"  # The workspace of a kernel checkout that is in no other.
 KERNEL_LANDMARKS = ("Makefile", "Kconfig", "Kbuild", "arch")
-# A folder with one of these is a workspace.
-SIGNS = ("invoke.yaml", "build/selection.json", f"build/{OWN_FOLDER}/selection.json")
-# So is one within a kernel checkout that has a match for one of these. A bare patches/ proves
-# nothing there: quilt and `git format-patch -o` make one too.
-STORED_FILES = (
-    *("patches/*/series.toml", "trees/*/.git/patchbed.json", "tests/guest/test_*.py"),
-    *(f"kernel-config/{name}.config" for name in ("common", *ARCHES, "profiles/*")),
-)
 
 
 def _typed_program() -> str:
@@ -50,22 +40,6 @@ def is_kernel_tree(folder: Path) -> bool:
 class Workspace:
     root: Path
     state: str = "build"  # A task with a kernel and a guest of its own has a folder under it.
-
-    @classmethod
-    def around(cls, folder: Path) -> "Workspace":
-        """The nearest workspace, or else a new one for the kernel checkout or for the folder."""
-        upwards = folder, *folder.parents
-        checkout = next(filter(is_kernel_tree, upwards), None)
-        for at in upwards:
-            if cls(at).checkout or any((at / sign).exists() for sign in SIGNS):
-                return cls(at)
-            if at == checkout and (at / IN_CHECKOUT).is_dir():
-                return cls(at / IN_CHECKOUT)
-        if not checkout:
-            return cls(folder)
-        inside = upwards[: upwards.index(checkout) + 1]
-        used = (at for at in inside for pattern in STORED_FILES if any(at.glob(pattern)))
-        return cls(next(used, checkout / IN_CHECKOUT))
 
     @property
     def checkout(self) -> Path | None:

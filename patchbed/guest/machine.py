@@ -232,7 +232,7 @@ def command(
         *words("qemu_args", settings.qemu_args),
     ]
     return [
-        *(sys.executable, "-m", "virtme.commands.run"),
+        *(sys.executable, "-P", "-m", "virtme.commands.run"),
         f"--arch={arch.machine}",
         f"--kimg={kernel.image}",
         f"--root-disk={root}",

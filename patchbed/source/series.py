@@ -9,6 +9,7 @@ from pathlib import Path
 
 from patchbed.errors import BadInput, unknown
 from patchbed.files import read_text
+from patchbed.source import tracked
 from patchbed.source.envelope import Envelope
 from patchbed.workspace import SHIPPED, Workspace
 
@@ -39,10 +40,18 @@ class Series:
     base_commit: str = ""
     message_id: str = ""  # of the cover letter, or else of the first patch
     envelopes: tuple[Envelope | None, ...] = ()  # of each patch, if it has just been read from mail
+    tracked: bool = False  # A kernel checkout tracks it, so it is not used.
 
     @property
     def name(self) -> str:
         return self.path.name
+
+    def require_untracked(self) -> None:
+        if self.tracked:
+            raise BadInput(
+                f"the kernel tree tracks {self.path}, so any branch or patch can change it. If the "
+                "series is yours, copy it to .patchbed/patches/. Otherwise, `import` it."
+            )
 
     @property
     def bases(self) -> list[str]:
@@ -90,13 +99,18 @@ def available(workspace: Workspace) -> dict[str, Series]:
     if workspace.patches.exists():
         shipped = {name: dataclasses.replace(one, default=False) for name, one in shipped.items()}
     # A checkout's own patches/NAME can be named too, as `git format-patch -o` makes it.
-    beside = load_all(workspace.checkout / "patches") if workspace.checkout else {}
-    return shipped | beside | load_all(workspace.patches)
+    folders = _folders(workspace.checkout / "patches") if workspace.checkout else []
+    refused = {at.name: Series(at, tracked=True) for at in tracked.among(folders)}
+    beside = {at.name: load(at) for at in folders if at.name not in refused}
+    return refused | shipped | beside | load_all(workspace.patches)
 
 
 def load_all(patches: Path) -> dict[str, Series]:
-    folders = sorted(path for path in patches.glob("[!.]*") if path.is_dir())
-    return {folder.name: load(folder) for folder in folders}
+    return {folder.name: load(folder) for folder in _folders(patches)}
+
+
+def _folders(patches: Path) -> list[Path]:
+    return sorted(path for path in patches.glob("[!.]*") if path.is_dir())
 
 
 def select(known: Mapping[str, Series], names: Iterable[str]) -> list[Series]:
@@ -109,6 +123,7 @@ def select(known: Mapping[str, Series], names: Iterable[str]) -> list[Series]:
         if name not in known:
             kind = f"series (in {above[-1]}'s stacks-on)" if above else "series"
             raise unknown(kind, name, known)
+        known[name].require_untracked()
         if name not in ordered:
             for below in known[name].stacks_on:
                 visit(below, (*above, name))

@@ -13,7 +13,7 @@ from patchbed import files
 from patchbed.errors import BadInput, CheckFailed, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
-from patchbed.source import commits, links, snapshot, source_path
+from patchbed.source import commits, links, snapshot, source_path, task_files
 from patchbed.source.apply import labelled
 from patchbed.source.patch import Patch
 from patchbed.source.repo import VERBATIM, Repo, borrowing
@@ -167,8 +167,9 @@ class Worktree(Repo):
             raise BadInput(f"{self.path} is in the way: `edit` did not make it. Move it elsewhere.")
         patches = commits.patches(below.repo, series, below.base)
         with below.repo.locked(progress):  # Find a conflict or a bad link before anything is made.
-            trial = commits.root(below.repo, below.id, "trial")
-            *_, trial = commits.chain(below.repo, trial, patches, onto=below.origin)
+            root = commits.root(below.repo, below.id, "trial")
+            *_, trial = commits.chain(below.repo, root, patches, onto=below.origin)
+        task_files.refuse_in_commits(below.repo, f"{root}..{trial}", series)
         labelled(below, commits.tree_of(below.repo, trial), [series])
         if self.exists():
             self._check_out_series(series, patches, below, source, ref, progress)

@@ -11,25 +11,26 @@ from pathlib import Path
 
 from invoke.collection import Collection
 
-from patchbed import settings
+from patchbed import discovery, settings
 from patchbed.tasks.base import Task, check_configuration, end_quietly_on_closed_pipe, exiting
 from patchbed.workspace import PROGRAM, PROGRAM_VARIABLE, Workspace
 
 
 def collection(root: Path) -> Collection:
-    """All tasks, for the workspace at `root`. Both `invoke` and `patchbed` start here."""
+    """Return all tasks, for the workspace at `root`. Both `invoke` and `patchbed` start here."""
     end_quietly_on_closed_pipe()
     os.environ[PROGRAM_VARIABLE] = PROGRAM
+    # A checkout's .patchbed may be a link, and must keep its name.
+    workspace = Workspace(root.absolute() if Workspace(root).checkout else root.resolve())
     with exiting():
+        discovery.require_own(workspace)
         check_configuration(root)
     modules = map(
         importlib.import_module, (m.name for m in pkgutil.iter_modules(__path__, f"{__name__}."))
     )
     namespace = Collection(*(v for m in modules for v in vars(m).values() if isinstance(v, Task)))
     defaults = settings.defaults()
-    if Workspace(root).checkout:
+    if workspace.checkout:
         defaults["build"]["base"] = ""  # So that build_settings() can tell if the user has set one.
-    # A checkout's .patchbed may be a link, and must keep its name.
-    path = root.absolute() if Workspace(root).checkout else root.resolve()
-    namespace.configure({**defaults, "workspace": str(path)})
+    namespace.configure({**defaults, "workspace": str(workspace.root)})
     return namespace

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from patchbed import process
+from patchbed import process, python
 from patchbed.build import fragments, selection
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput
@@ -122,7 +122,7 @@ def run(
 ) -> None:
     """Run a command as root in the guest, and pass on its output and status."""
     if command in ("--help", "-h"):  # Invoke takes it for the command.
-        print(process.run([sys.executable, "-m", "patchbed", "--help", "run"]), end="")
+        print(process.run([*python.module("patchbed"), "--help", "run"]), end="")
         return
     if compare and fetch:
         raise BadInput("with --compare, each kernel would fetch over the other. Leave out --fetch.")

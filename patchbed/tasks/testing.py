@@ -2,13 +2,12 @@
 
 import dataclasses
 import shlex
-import sys
 from typing import TYPE_CHECKING, Any
 
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from patchbed import process
+from patchbed import process, python
 from patchbed.arch import find as find_arch
 from patchbed.build import selection
 from patchbed.build.kernel import Build, Kernel
@@ -212,7 +211,8 @@ def _suggest_options(report: "Report", kernel: Build) -> None:
 
 
 def _pytest(c: Context, folder: str, *options: str) -> None:
-    command = [sys.executable, "-m", "pytest", folder, *options]
-    with process.spawn(command, cwd=workspace(c).root) as pytest:
-        if pytest.wait():
+    pytest = python.Pytest.of(workspace(c))
+    command = [*pytest.command, folder, *options]
+    with process.spawn(command, cwd=workspace(c).root, env=pytest.env) as child:
+        if child.wait():
             raise CheckFailed(f"the tests in {folder} failed")

@@ -1,12 +1,11 @@
 """The task that gives a verdict on each save."""
 
 import itertools
-import sys
 from pathlib import Path
 
 from invoke.context import Context
 
-from patchbed import process, settings
+from patchbed import process, python, settings
 from patchbed.build import selection
 from patchbed.errors import BadInput
 from patchbed.tasks.base import task, workspace
@@ -37,7 +36,7 @@ def watch(c: Context, k: str = "", suite: str = "", do: str = "") -> None:
     # In a process of its own, which reads the settings anew and whose failure is not ours.
     test = ["test", *(["--suite", suite] if suite else ["--pytest-args=--failed-first"])]
     test += ["-k", k] if k else []
-    command = [sys.executable, "-m", "patchbed", "build", *request.flags, *(tasks or test)]
+    command = [*python.module("patchbed"), "build", *request.flags, *(tasks or test)]
 
     # The first round comes once the watching has begun, so that no save falls in between.
     # In a kernel checkout, our results lie within the source.

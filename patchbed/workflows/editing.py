@@ -9,7 +9,7 @@ from patchbed.build.series_base import SeriesBase
 from patchbed.errors import BadInput, unknown
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import export, series, worktree
+from patchbed.source import export, series, task_files, worktree
 from patchbed.source.bases import names
 from patchbed.source.bases.finder import BaseNotFound
 from patchbed.source.export import Exported
@@ -36,6 +36,7 @@ class Editor:
         name = name or _being_edited(workspace)
         if name not in (available := series.available(workspace)):
             raise unknown("series", name, available)
+        available[name].require_untracked()
         if not (own := workspace.patches / name).exists():
             progress.say(f"copying {available[name].path} to {own}")
             shutil.copytree(available[name].path, own)
@@ -58,10 +59,12 @@ class Editor:
     def rebase(self, wanted: BuildSettings, *, force: bool) -> Exported:
         """With `force`, replace the patches that the series has for the new kernel version."""
         new = series_base.find(self.workspace, self.series, wanted, self.progress, declared=False)
+        task_files.refuse_in_base(new.tree, new.stack[:-1], new.source)
         if not self.tree.exists():
             self._check_out(self._present_base(wanted, new.tree.base))
         elif not self.tree.unexported():
             self._update_to_rebase()
+        task_files.refuse_in_commits(self.tree, f"{self.tree.base().commit}..HEAD", self.series)
         onto = self._add_base(new, force=force)
         self.progress.say(f"rebasing onto {new.tree.origin}")
         self.tree.rebase(onto)
@@ -69,6 +72,7 @@ class Editor:
 
     def _check_out(self, wanted: BuildSettings) -> None:
         below = series_base.find(self.workspace, self.series, wanted, self.progress, declared=True)
+        task_files.refuse_in_base(below.tree, below.stack[:-1], below.source)
         self.tree.start(self.series, below.tree, below.source, below.ref, self.progress)
 
     def _update(self) -> None:

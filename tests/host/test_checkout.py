@@ -8,7 +8,7 @@ import threading
 import pytest
 import watchfiles
 
-from patchbed import cache
+from patchbed import cache, discovery
 from patchbed.build import selection, symbols
 from patchbed.build.builder import Builder
 from patchbed.build.make import BuildFailed
@@ -140,13 +140,13 @@ def test_a_flag_or_a_setting_names_another_tree(box, linux):
 def test_a_workspace_within_a_checkout_stays_one(linux, folder, stored):
     put(linux / folder / stored)
 
-    assert Workspace.around(linux / folder) == Workspace(linux / folder)
+    assert discovery.find(linux / folder) == Workspace(linux / folder)
 
 
 def test_a_checkout_within_a_workspace_belongs_to_that(linux):
     put(linux.parent / "invoke.yaml")
 
-    assert Workspace.around(linux / "kernel") == Workspace(linux.parent)
+    assert discovery.find(linux / "kernel") == Workspace(linux.parent)
 
 
 def test_a_workspace_at_the_top_is_no_part_of_the_source(box, linux):

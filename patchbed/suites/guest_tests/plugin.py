@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from patchbed import build_folder, cache, files
+from patchbed import build_folder, cache, discovery, files
 from patchbed.build.bpf import compile_object
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.run import provenance
@@ -191,8 +191,13 @@ def _session(config: pytest.Config) -> "GuestSession":
 
 
 def _workspace(config: pytest.Config) -> Workspace:
+    """Return the workspace. Within a kernel tree, that is the one which the tasks would use."""
     folder = (config.getoption("--workspace") or config.rootpath).resolve()
-    return around if (around := Workspace.around(folder)).checkout else Workspace(folder)
+    around = discovery.find(folder)
+    in_tree = around.checkout or discovery.workspace_that_edits(folder)
+    workspace = around if in_tree else Workspace(folder)
+    discovery.require_own(workspace)
+    return workspace
 
 
 def _deselect(

@@ -3,13 +3,12 @@
 import contextlib
 import glob
 import shlex
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, files, process
+from patchbed import cache, files, process, python
 from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput, CheckFailed, HostError
 from patchbed.run.judge import Judge
@@ -43,6 +42,7 @@ class GuestTests(ExternalSuite):
         kernel = Build.of(kernel, needed_by="a guest test")
         wanted = None if choice.only is None else list(choice.only)
         job = Job(kernel, runner.settings, runner.state, runner.results, wanted)
+        pytest, root = python.Pytest.of(self.workspace), self.workspace.root
         log = runner.results / PYTEST_LOG if self.quiet and runner.results else None
 
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
@@ -53,8 +53,10 @@ class GuestTests(ExternalSuite):
                 output = stack.enter_context(log.open("wb"))
             booting = stack.enter_context(contextlib.ExitStack())
             booting.enter_context(cache.locked(Path(folder, BOOTING)))
-            command = [*self._command(runner), f"--patchbed-job={folder}"]
-            with process.spawn(command, cwd=self.workspace.root, stdout=output, stderr=output) as p:
+            command = [*pytest.command, *self._options(runner), f"--patchbed-job={folder}"]
+            with process.spawn(
+                command, cwd=root, env=pytest.env, stdout=output, stderr=output
+            ) as p:
                 boot()
                 booting.close()
                 status = p.wait()
@@ -66,11 +68,11 @@ class GuestTests(ExternalSuite):
             _require_a_whole_run(status, found, report, f"See {log}" if log else "See above")
         return report
 
-    def _command(self, runner: Runner) -> list[str]:
+    def _options(self, runner: Runner) -> list[str]:
         root, tests = self.workspace.root, shlex.quote(glob.escape(str(self.workspace.guest_tests)))
         spread = [f"--numprocesses={runner.guests}", "--dist=worksteal"]
         return [
-            *(sys.executable, "-m", "pytest", "--strict-markers"),
+            "--strict-markers",
             f"--rootdir={root}",
             f"--workspace={root}",
             f"--override-ini=cache_dir={runner.state / 'pytest-cache'}",

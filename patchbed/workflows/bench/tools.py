@@ -3,12 +3,11 @@
 import dataclasses
 import json
 import shutil
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import files
+from patchbed import files, python
 from patchbed.build import selection
 from patchbed.build.kernel import Build
 from patchbed.guest.machine import Machine, State
@@ -40,7 +39,7 @@ class Patchbed:
         (self.workspace.root / "invoke.yaml").write_text(json.dumps(settings, indent=2))
 
     def run(self, *words: str, until: str = "") -> Measurement:
-        command = [sys.executable, "-m", "patchbed", *words]
+        command = [*python.module("patchbed"), *words]
         return self.stopwatch.time(command, self.workspace.root, until=until)
 
     def time_to_output(self, *before: str) -> Measurement:
@@ -101,5 +100,5 @@ class VirtmeNg:
 
     def _run(self, *words: str, seconds: int, until: str = "") -> float:
         # timeout(1) ends the whole process group, QEMU included.
-        command = ["timeout", str(seconds), sys.executable, "-m", "virtme_ng.run", *words]
+        command = ["timeout", str(seconds), *python.module("virtme_ng.run"), *words]
         return self.stopwatch.time(command, self.linux, until=until).seconds
