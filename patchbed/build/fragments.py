@@ -13,6 +13,7 @@ from patchbed.files import read_text
 from patchbed.workspace import SHIPPED, Workspace
 
 SHIPPED_CONFIG = SHIPPED / "kernel-config"
+OPTIONAL = ".optional.config"
 PROFILES = "kernel-config/profiles/*.config"
 SET = re.compile(r"CONFIG_(\w+)\s*=\s*(.*)", re.IGNORECASE)
 UNSET = re.compile(r"#\s*CONFIG_(\w+)\s+is\s+not\s+set(\s*#.*)?", re.IGNORECASE)
@@ -91,17 +92,18 @@ def gather(
             files.append(ConfigFile(str(path)))
         elif file := config_files.recognize(path, text := config_files.read(path), arch):
             files.append(file)
+            options += _optional_beside(path)
         else:
-            options += _parse_file(path, text)
+            options += _parse_file(path, text) + _optional_beside(path)
     return Config(tuple(minimal), tuple(options), profile, in_tree, tuple(files))
 
 
 def read(path: Path) -> list[Option]:
-    return _parse_file(path, read_text(path))
+    return _parse_file(path, config_files.read(path))
 
 
 def parse(line: str, origin: str) -> list[Option]:
-    """The option on a line, if it has one."""
+    """Return the option on a line, if it has one."""
     line = line.strip()
     if unset := UNSET.fullmatch(line):
         return [Option(unset[1], "n", origin)]
@@ -117,14 +119,14 @@ def parse(line: str, origin: str) -> list[Option]:
 
 
 def values(dot_config: Path) -> dict[str, str]:
-    """What Kconfig decided. Options that it does not mention are off."""
+    """Return what Kconfig decided. Options that it does not mention are off."""
     text = dot_config.read_text(errors="replace")
     found = dict(re.findall(r"^CONFIG_(\w+)=(.*)", text, re.MULTILINE))
     return found | dict.fromkeys(re.findall(r"^# CONFIG_(\w+) is not set", text, re.MULTILINE), "n")
 
 
 def with_new_names(options: Iterable[Option]) -> Iterator[Option]:
-    """Each shipped option under all of its names. Kconfig ignores those that it does not know."""
+    """Yield each shipped option under all of its names. Kconfig ignores unknown ones."""
     for option in options:
         yield option
         if option.shipped and option.name in RENAMED:
@@ -140,21 +142,27 @@ def last_of_each(options: Iterable[Option]) -> dict[str, Option]:
 
 
 def _parse_file(path: Path, text: str) -> list[Option]:
-    lines = enumerate(text.split("\n"), start=1)
+    """Parse a fragment. The options of NAME.optional.config are asked for, but not checked."""
+    lines, checked = enumerate(text.split("\n"), start=1), not path.name.endswith(OPTIONAL)
     options = (option for number, line in lines for option in parse(line, f"{path}:{number}"))
-    return [replace(option, fragment=path) for option in options]
+    return [replace(option, fragment=path, required=checked, pursued=checked) for option in options]
+
+
+def _optional_beside(path: Path) -> list[Option]:
+    """Read the sibling of a fragment that has the options which only some kernel versions have."""
+    optional = path.with_name(path.name.removesuffix(".config") + OPTIONAL)
+    return read(optional) if optional.exists() else []
 
 
 def _read_with_optional(path: Path, shipped_folder: Path) -> list[Option]:
-    """A fragment, and its sibling with the options that only some kernel versions have.
+    """Read a fragment of kernel-config/, and its optional sibling.
 
     In a workspace's copy of a shipped fragment, only what differs is the user's own.
     """
-    original, optional = shipped_folder / path.name, path.with_suffix(".optional.config")
+    original = shipped_folder / path.name
     ours = set(map(str, read(original))) if original.exists() else set()
     options = [replace(option, shipped=str(option) in ours) for option in read(path)]
-    more = read(optional) if optional.exists() else []
-    return options + [replace(option, required=False, pursued=False) for option in more]
+    return options + _optional_beside(path)
 
 
 def _in_tree(listing: Path, arch: Arch) -> tuple[str, ...]:

@@ -74,7 +74,7 @@ def _build(
     if bare and editing:
         wanted = _as_edited(wanted, editing)
     stack = stack_for(workspace, wanted)
-    builder = builder_for(workspace, wanted, stack, progress)
+    builder_for(workspace, wanted, stack, progress)  # Refuse a bad config before any download.
     try:
         tree = base_tree(workspace, wanted, progress)
     except BaseNotFound as error:
@@ -82,6 +82,7 @@ def _build(
             raise
         advice = f"That is the base of the edited {wanted.series}. To move it: {PROGRAM} rebase"
         raise error.advising(f"{advice} --base NAME") from None
+    builder = builder_for(workspace, wanted, stack, progress, base=tree.base)
 
     edited = {}
     for one in (one for one in stack if one.name in editing):
@@ -109,13 +110,18 @@ def _build(
 
 
 def builder_for(
-    workspace: Workspace, wanted: BuildSettings, stack: Sequence[Series], progress: Progress
+    workspace: Workspace,
+    wanted: BuildSettings,
+    stack: Sequence[Series],
+    progress: Progress,
+    base: str = "",
 ) -> Builder:
+    """Without `base`, the tree's X.Y, a series gives only its fragments for every version."""
     toolchain = Toolchain(arch.find(wanted.arch), wanted.llvm, tuple(wanted.make))
     config = fragments.gather(
         workspace,
         toolchain.arch,
-        series=[path for one in stack for path in one.fragments],
+        series=[path for one in stack for path in one.fragments(base)],
         profile=wanted.profile,
         extra=wanted.config,
     )

@@ -28,17 +28,14 @@ def apply(
 def _apply_group(
     tree: Tree, stack: Sequence[Series], progress: Progress, edited: Mapping[str, bytes]
 ) -> Tree:
-    parts: list[bytes] = []
+    parts: list[object] = []
     for series in stack:
         if series.name in edited:
             parts.append(edited[series.name])
         else:
-            parts += map(patch.content, series.patches(tree.base))
-            folder = series.folder(tree.base)
-            if folder != series.path and folder.name != tree.base:
-                progress.say(
-                    f"{series.name} has no patches for {tree.base}: trying {folder.name}'s"
-                )
+            parts += [(patch.content(file.path), file.strip) for file in series.files(tree.base)]
+            for remark in series.remarks(tree.base):
+                progress.say(remark)
 
     repo, key = tree.repo, cache.digest(tree.id, *parts)
     if not (patched := repo.recall(key)):
@@ -85,7 +82,7 @@ def contains(tree: Tree, series: Series, progress: Progress) -> bool:
     repo = tree.repo
     with repo.locked(progress), contextlib.suppress(CommandFailed):
         repo.git("read-tree", tree.id, index="scratch")
-        patches = [one for path in series.patches(tree.base) for one in patch.read(repo, path)]
+        patches = [one for file in series.files(tree.base) for one in patch.read(repo, file)]
         for one in reversed(patches):
             repo.git("apply", "--cached", "--reverse", stdin=one.diff, index="scratch")
         return True
@@ -102,8 +99,8 @@ def without_series(tree: Tree) -> Tree:
 
 def _apply_series(tree: Tree, series: Series, edited: bytes | None) -> None:
     if edited is None:
-        for path in series.patches(tree.base):
-            for one in patch.read(tree.repo, path):
-                patch.apply(tree.repo, one.diff, name=path, onto=tree.origin)
+        for file in series.files(tree.base):
+            for one in patch.read(tree.repo, file):
+                patch.apply(tree.repo, one.diff, name=file.path, onto=tree.origin)
     elif edited:
         patch.apply(tree.repo, edited, name=f"the edited {series.name}", onto=tree.origin)

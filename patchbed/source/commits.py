@@ -19,7 +19,7 @@ AS_PATCHBED = COMMITTER | {f"GIT_AUTHOR_{key}": value for key, value in OURS.ite
 
 
 def patches(repo: Repo, series: Series, base: str) -> list[Patch]:
-    return [one for path in series.patches(base) for one in patch.read(repo, path)]
+    return [one for file in series.files(base) for one in patch.read(repo, file)]
 
 
 def root(repo: Repo, tree: str, message: str) -> str:

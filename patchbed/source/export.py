@@ -72,7 +72,8 @@ def export(tree: Worktree, series: Series, *, force: bool, renumber: bool) -> Ex
         )
 
     history = _history(tree, base.commit)
-    old = layout.read(tree, series.patches(base.version))
+    source = series.folder(base.version)  # another version's, if this one has no patches yet
+    old = layout.read(tree, series.files(base.version))
     with tempfile.TemporaryDirectory() as scratch:
         mailer = _Mailer(tree, history, old, Path(scratch))
         mails = mailer.mails()
@@ -91,9 +92,13 @@ def export(tree: Worktree, series: Series, *, force: bool, renumber: bool) -> Ex
     if renumber:
         covers, leading, mails = numbered
 
-    files = covers | layout.arrange(old, mailer.with_other_mails(mails, leading))
+    new = mailer.with_other_mails(mails, leading)
+    files = layout.arrange(old, new, source, series.listing(source)) | covers
     if base.rebased and base.ref:
         files = {name: rewrite.with_base_commit(text, base.ref) for name, text in files.items()}
+    if source not in (folder, series.path):
+        fragments = (path for path in series.fragments(base.version) if path.parent == source)
+        files |= {p.name: p.read_bytes() for p in fragments if not (folder / p.name).exists()}
     replaced = series.patches_in(base.folder)
     aside = _set_aside(folder, old, pairs) if replaced else {}
     layout.write(folder, files | aside, replaced)
@@ -113,8 +118,10 @@ class _Mailer:
         self, tree: Worktree, history: Sequence[Commit], old: Sequence[OldPatch], scratch: Path
     ) -> None:
         self._tree, self._history, self._old, self._scratch = tree, history, old, scratch
-        tree.git(*FORMAT_PATCH, "-o", scratch / "new", f"{history[0].parent}..HEAD")
-        paths = sorted((scratch / "new").iterdir(), key=patch_order)
+        self._kept: set[int] = set()  # the positions of the commits that keep their old mail
+        formatted = scratch / "new patches"  # No patch has this name.
+        tree.git(*FORMAT_PATCH, "-o", formatted, f"{history[0].parent}..HEAD")
+        paths = sorted(formatted.iterdir(), key=patch_order)
         for commit in history:
             if line := ENDS_A_MESSAGE.search(commit.body):
                 self._refuse(
@@ -149,11 +156,12 @@ class _Mailer:
             after = [mail for one in sources for mail in one.after]
             group = [*(leading if position == 0 else []), *before, mail, *after]
             retitled = not origin or origin.patch.subject != new.subject
-            patches.append(NewPatch(group, new.path.name, origin, retitled))
+            refreshed = position not in self._kept
+            patches.append(NewPatch(group, new.path.name, origin, retitled, refreshed))
         return patches
 
     def _sources(self, position: int) -> tuple[OldPatch | None, list[OldPatch]]:
-        """The patch that a commit came from, and those that were squashed into it."""
+        """Return the patch that a commit came from, and those that were squashed into it."""
         origin = self.pairs.origin.get(position)
         squashed = [self._old[other] for other in self.pairs.squashed.get(position, [])]
         return None if origin is None else self._old[origin], squashed
@@ -163,12 +171,15 @@ class _Mailer:
         return (origin.patch if origin else self._new[position]).path.name
 
     def _mail(self, position: int, *, keep: bool = True) -> bytes:
-        """With `keep`, a patch that still makes its commit is left byte for byte as it is."""
+        """Return a commit's mail. With `keep`, an old one that still fits is not changed."""
         commit, new, total = self._history[position], self._new[position], len(self._history)
         origin, squashed = self._sources(position)
+        self._kept.discard(position)
         if origin:
+            keep = keep and self._can_keep(origin)
             changed = commit.differences(self._remade(origin.patch, commit))
             if keep and not changed and self._applies(origin.patch, commit):
+                self._kept.add(position)
                 return origin.patch.mail
             mail = rewrite.updated(origin.patch, new, changed, [one.patch for one in squashed])
         else:
@@ -178,6 +189,11 @@ class _Mailer:
         if not self._applies(self._checked(commit, mail, self._name(position)), commit):
             self._refuse(commit, "its diff would not give the same files")
         return mail
+
+    def _can_keep(self, one: OldPatch) -> bool:
+        """The mails of a file share one -pN, and any that is rewritten needs -p1."""
+        siblings = (other for other in self._old if other.patch.path == one.patch.path)
+        return one.strip in (None, 1) or all(other is one for other in siblings)
 
     def _checked(self, commit: Commit, mail: bytes, name: str) -> Patch:
         """Read a mail back, and refuse it unless it has the whole of the commit's message."""
@@ -194,7 +210,7 @@ class _Mailer:
         return patch.messages(self._tree, path)
 
     def _remade(self, one: Patch, commit: Commit) -> Commit:
-        """The commit with the author, the date and the message that a patch would give it."""
+        """Return the commit with the author, date and message that a patch would give it."""
         made = commits.of_patch(self._tree, one, commit.tree, commit.parent)
         return _log(self._tree, "-1", made)[0]
 
@@ -241,7 +257,7 @@ def _change(one: Patch) -> Change:
 
 
 def _set_aside(folder: Path, old: Sequence[OldPatch], pairs: Pairing) -> dict[str, bytes]:
-    """Files for the dropped patches that hold text which no commit ever had."""
+    """Return files for the dropped patches that hold text which no commit ever had."""
     files: dict[str, bytes] = {}
     for position in pairs.dropped:
         one = old[position]

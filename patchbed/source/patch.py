@@ -9,9 +9,13 @@ from pathlib import Path
 
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
+from patchbed.source import limits, prefixes, stable
+from patchbed.source.quilt import PatchFile
 from patchbed.source.repo import Repo
 
 MAX_PATCH_BYTES = 64 << 20
+MAX_MAILS = 2000  # in one file
+MBOX_LINE = re.compile(rb"^From .{0,300}\d:\d\d", re.MULTILINE)
 FILE_HEADER = re.compile(rb"^(?:diff --git|\+\+\+) .*", re.MULTILINE)
 
 
@@ -33,7 +37,8 @@ class Patch:
     author: str
     email: str
     date: str
-    diff: bytes  # from the "---" line on
+    diff: bytes  # from the "---" line on, with a/ and b/ before its paths
+    written_diff: bytes  # the same, with the prefixes that the file has
 
     @property
     def has_diff(self) -> bool:
@@ -46,13 +51,11 @@ class Patch:
 
 
 def content(path: Path) -> bytes:
-    if path.stat().st_size > MAX_PATCH_BYTES:
-        raise BadInput(f"{path} is larger than the limit of {MAX_PATCH_BYTES >> 20} MiB")
-    return tidy(path.read_bytes())
+    return tidy(limits.read(path, MAX_PATCH_BYTES))
 
 
 def tidy(saved: bytes) -> bytes:
-    """A mail without what an editor may have added at its start, or taken from its end."""
+    """Return a mail without what an editor may have added at its start, or taken from its end."""
     mail = saved.removeprefix(codecs.BOM_UTF8).lstrip()
     return mail if mail.endswith(b"\n") else mail + b"\n"
 
@@ -66,15 +69,15 @@ def has_crlf(diff: bytes) -> bool:
 
 
 def base_commit(text: bytes) -> str:
-    """The commit on the line that `git format-patch --base` adds, or "" if there is none."""
+    """Return the commit on the line that `git format-patch --base` adds, or else ""."""
     line = re.search(rb"^base-commit: *([0-9a-f]{7,64})\s*$", text, re.MULTILINE | re.IGNORECASE)
     return line[1].decode().lower() if line else ""
 
 
-def read(repo: Repo, path: Path) -> list[Patch]:
-    """The messages in a file that have a diff."""
-    if not (patches := [patch for patch in messages(repo, path) if patch.has_diff]):
-        raise no_diff(path)
+def read(repo: Repo, file: PatchFile) -> list[Patch]:
+    """Return the messages in a file that have a diff."""
+    if not (patches := [one for one in messages(repo, file.path, file.strip) if one.has_diff]):
+        raise no_diff(file.path)
     return patches
 
 
@@ -82,38 +85,52 @@ def no_diff(path: Path) -> BadInput:
     return BadInput(f"{path} holds no diff. Is it `git format-patch` output, saved as UTF-8?")
 
 
-def messages(repo: Repo, path: Path) -> list[Patch]:
-    """Every mail in a file, with or without a diff. A bare diff has its file's name as subject."""
+def messages(repo: Repo, path: Path, strip: int | None = None) -> list[Patch]:
+    """Return every mail in a file, with a diff or not. A bare diff's subject is the file's name."""
     patches, saved = [], content(path)
+    if len(MBOX_LINE.findall(saved)) > MAX_MAILS:
+        raise BadInput(f"{path} is over the limit of {MAX_MAILS} mails")
     crlf = saved.partition(b"\n")[0].endswith(b"\r")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        body, diff = folder / "body", folder / "diff"
         try:
             repo.git("mailsplit", "-b", "--keep-cr", f"-o{folder}", stdin=saved)
             parts = sorted(folder.iterdir())
             for message in parts:
                 mail = message.read_bytes()
                 plain = mail.replace(b"\r\n", b"\n") if crlf else mail
-                options = "--quoted-cr=nowarn", "--no-scissors"
-                info = repo.git("mailinfo", *options, body, diff, stdin=plain)
-                change = diff.read_bytes()
-                headers = dict(re.findall(r"^(\w+): (.*)", info, re.MULTILINE))
+                headers, body, diff = _mailinfo(repo, plain, folder)
+                if original := stable.mail_below_notice(body):
+                    authors_headers, body, _ = _mailinfo(repo, original, folder)
+                    headers |= authors_headers
                 patches.append(
                     Patch(
                         path,
                         mail=mail if len(parts) > 1 else path.read_bytes(),
                         subject=headers.get("Subject") or path.stem,
-                        body=body.read_bytes().replace(b"\r\n", b"\n"),
+                        body=body,
                         author=headers.get("Author") or "Unknown",
                         email=headers.get("Email") or "unknown@invalid",
                         date=headers.get("Date") or "@0 +0000",
-                        diff=change.replace(b"\r\n", b"\n") if has_crlf(change) else change,
+                        diff=prefixes.standardize(diff, strip, origin=path),
+                        written_diff=diff,
                     )
                 )
         except CommandFailed as error:
             raise BadInput(f"{path} cannot be read as a patch: {error.stderr}") from None
     return patches
+
+
+def _mailinfo(repo: Repo, mail: bytes, scratch: Path) -> tuple[dict[str, str], bytes, bytes]:
+    """Split a mail into its headers, its commit message and its diff."""
+    body, diff = scratch / "body", scratch / "diff"
+    info = repo.git("mailinfo", "--quoted-cr=nowarn", "--no-scissors", body, diff, stdin=mail)
+    change = diff.read_bytes()
+    return (
+        dict(re.findall(r"^(\w+): (.*)", info, re.MULTILINE)),
+        body.read_bytes().replace(b"\r\n", b"\n"),
+        change.replace(b"\r\n", b"\n") if has_crlf(change) else change,
+    )
 
 
 def apply(repo: Repo, diff: bytes, *, name: object, onto: str) -> None:

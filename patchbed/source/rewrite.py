@@ -6,12 +6,12 @@ import re
 from collections.abc import Collection, Sequence
 
 from patchbed.errors import BadInput
-from patchbed.source import diff, patch
+from patchbed.source import diff, patch, stable
 from patchbed.source.patch import Patch
 from patchbed.workspace import PROGRAM
 
 MBOX_LINE = b"From " + b"0" * 40 + b" Mon Sep 17 00:00:00 2001\n"
-HEADERS = re.compile(rb"\A(From .*\n)?((?:[\w-]+:.*\n(?:[ \t].*\n)*)+)\n")
+HEADERS = re.compile(rb"\A(From .*\n)?((?:[\w-]+:.*\n(?:[ \t].*\n)*)+)")
 HEADER = re.compile(rb"[\w-]+:.*\n(?:[ \t].*\n)*")
 IN_BODY_HEADERS = re.compile(rb"\A\n*((?:(?:From|Date|Subject): .*\n(?:[ \t].*\n)*)+)")
 MIME = (b"mime-version", b"content-type", b"content-transfer-encoding")
@@ -42,8 +42,8 @@ def fresh(new: Patch, prefix: bytes) -> bytes:
 def updated(old: Patch, new: Patch, changed: Collection[str], squashed: Sequence[Patch]) -> bytes:
     """The old mail with the new diff, and the `changed` ones of From, Date, Subject and body."""
     mail, was, now = _with_lf(old.mail), diff.parse(old.diff), diff.parse(new.diff)
-    if not changed and not squashed and mail.endswith(old.diff):  # An encoded mail does not.
-        top, preface = mail.removesuffix(old.diff), was.with_diffstat(now.diffstat)
+    if not changed and not squashed and mail.endswith(old.written_diff):  # An encoded one does not.
+        top, preface = mail.removesuffix(old.written_diff), was.with_diffstat(now.diffstat)
     else:
         top = _headers_and_message(old, new, changed, squashed)
         notes = b"".join(diff.parse(one.diff).notes for one in (old, *squashed))
@@ -108,7 +108,7 @@ def _headers_and_message(
     old: Patch, new: Patch, changed: Collection[str], squashed: Sequence[Patch]
 ) -> bytes:
     first_line, headers = _headers(old.mail)
-    in_body = _in_body_headers(old)
+    notice, in_body = _top_of_body(old)
     for header in _headers(fresh(new, tags(old.mail) if headers else b"[PATCH] "))[1]:
         name = _name(header)
         # Someone who sends another's patch names the author at the top of the body.
@@ -121,7 +121,7 @@ def _headers_and_message(
         if _name(header) in (b"to", b"cc") and header not in headers:
             headers.append(header)
 
-    message = b"".join([*in_body, b"\n"] if in_body else []) + new.body
+    message = notice + b"".join([*in_body, b"\n"] if in_body else []) + new.body
     if not (message + old.diff + new.diff).isascii() or set(MIME) & set(map(_name, headers)):
         headers = [header for header in headers if _name(header) not in MIME] + PLAIN_TEXT
     return b"".join([first_line, *headers, b"\n", message])
@@ -137,7 +137,8 @@ def _name(header: bytes) -> bytes:
     return header.partition(b":")[0].lower()
 
 
-def _in_body_headers(old: Patch) -> list[bytes]:
+def _top_of_body(old: Patch) -> tuple[bytes, list[bytes]]:
+    """Return a stable tree's notice, if the body starts with one, and the headers in the body."""
     parts = [
         one for one in email.message_from_bytes(_with_lf(old.mail)).walk() if not one.is_multipart()
     ]
@@ -146,9 +147,16 @@ def _in_body_headers(old: Patch) -> list[bytes]:
             f'"{old.subject}" in {old.path} has an attachment ({attached[0].get_content_type()}) '
             f"that rewriting it would lose. Remove that, and run: {PROGRAM} export --force"
         )
-    body = parts[0].get_payload(decode=True)
-    found = IN_BODY_HEADERS.match(body.replace(b"\r\n", b"\n")) if isinstance(body, bytes) else None
-    lines = HEADER.findall(found[1]) if found else []
+    payload = parts[0].get_payload(decode=True)
+    body = payload.replace(b"\r\n", b"\n") if isinstance(payload, bytes) else b""
+    notice = found[0] if (found := stable.NOTICE.match(body)) else b""
+    if notice:  # What follows it has many forms, so the headers are written anew.
+        lines = [b"From:", f"Date: {old.date}\n".encode(), b"Subject: %s\n" % old.subject.encode()]
+    else:
+        lines = HEADER.findall(found[1]) if (found := IN_BODY_HEADERS.match(body)) else []
     # The new mail is UTF-8, and git has already converted the author's name.
     author = f"From: {old.author} <{old.email}>\n".encode(errors="surrogateescape")
-    return [author if _name(line) == b"from" and not line.isascii() else line for line in lines]
+    return notice, [
+        author if _name(line) == b"from" and (notice or not line.isascii()) else line
+        for line in lines
+    ]

@@ -3,18 +3,20 @@
 import dataclasses
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed.errors import BadInput, unknown
-from patchbed.files import read_text
-from patchbed.source import tracked
+from patchbed.source import limits, quilt, tracked
 from patchbed.source.envelope import Envelope
+from patchbed.source.quilt import Listing, PatchFile
 from patchbed.workspace import SHIPPED, Workspace
 
 BASE = re.compile(r"\d+\.\d+")
 PATCH_SUFFIXES = (".patch", ".diff", ".mbox", ".mbx", ".eml")
+COMPRESSED = (".gz", ".tgz", ".bz2", ".xz", ".lzma", ".lz", ".zst")
+NUMBER = re.compile(r"(v\d+-)?\d+-", re.IGNORECASE)
 COVER_LETTER = re.compile(r"(v\d+-)?0+-cover-letter", re.IGNORECASE)
 KEYS = {  # of series.toml
     "stacks-on": (list, 'a list of names, such as ["read-sample"]'),
@@ -55,12 +57,11 @@ class Series:
 
     @property
     def bases(self) -> list[str]:
-        """The bases that have a folder of their own, oldest first."""
-        return sorted((p.name for p in self.path.iterdir() if BASE.fullmatch(p.name)), key=version)
-
-    @property
-    def fragments(self) -> list[Path]:
-        return sorted(self.path.glob("*.config"))
+        """The bases that have patches of their own, oldest first."""
+        listing = quilt.read(self.path)
+        listed = {path.parent for path in listing.paths} if listing else set()
+        folders = (p for p in self.path.iterdir() if BASE.fullmatch(p.name) and p not in listed)
+        return sorted((p.name for p in folders if _has_patches(p)), key=version)
 
     @property
     def previous(self) -> "Series | None":
@@ -70,27 +71,71 @@ class Series:
         return load(self.path / f"v{max(earlier)}") if earlier else None
 
     def folder(self, base: str) -> Path:
-        """The base's own patches, or else those for any base, or else the nearest base's."""
-        if base in self.bases:
+        """Return the base's own directory, or else the one for any base, or else the nearest."""
+        if base in (bases := self.bases):
             return self.path / base
-        if _patches_in(self.path) or not self.bases:
+        if _has_patches(self.path) or not bases:
             return self.path
-        older = [other for other in self.bases if version(other) < version(base)]
-        return self.path / (older[-1] if older else self.bases[0])
+        older = [other for other in bases if version(other) < version(base)]
+        return self.path / (older[-1] if older else bases[0])
+
+    def files(self, base: str) -> list[PatchFile]:
+        """Return the patches for a base, in the order to apply them."""
+        folder = self.folder(base)
+        if not (listing := self.listing(folder)):
+            if not (paths := _by_name(folder)):
+                raise BadInput(f"the series {self.name} has no *.patch files in {folder}")
+            return list(map(PatchFile, paths))
+        if not (files := [f for f in listing.files() if not COVER_LETTER.match(f.path.name)]):
+            raise BadInput(f"{listing.path} lists no patch")
+        if packed := [file.path for file in files if file.path.suffix in COMPRESSED]:
+            raise BadInput(f"{packed[0]} is compressed. Unpack it, and correct {listing.path}.")
+        return files
 
     def patches(self, base: str) -> list[Path]:
-        folder = self.folder(base)
-        if not (patches := _patches_in(folder)):
-            raise BadInput(f"the series {self.name} has no *.patch files in {folder}")
-        return patches
+        return [file.path for file in self.files(base)]
+
+    def patches_in(self, folder: str) -> list[Path]:
+        """Return the patch files that are in one of its directories, which need not exist."""
+        if not (listing := self.listing(self.path / folder)):
+            return _by_name(self.path / folder)
+        return [p for p in listing.paths if p.is_file() and not COVER_LETTER.match(p.name)]
+
+    def listing(self, folder: Path) -> Listing | None:
+        """Return the quilt series file of one of its directories, unless that is out of date.
+
+        It is out of date if an export has since renumbered the patches, or an import has replaced
+        them all. Releases that did not read the file left it behind in both cases.
+        """
+        if not (listing := quilt.read(folder)):
+            return None
+        missing, present = [path for path in listing.paths if not path.exists()], _by_name(folder)
+        unlisted = [path for path in present if not listing.mentions(path.name)]
+        titles = {split_number(path.name)[1] for path in unlisted if NUMBER.match(path.name)}
+        renumbered = any(split_number(path.name)[1] in titles for path in missing)
+        replaced = self.imported and unlisted and missing == listing.paths
+        return None if renumbered or replaced else listing
+
+    def fragments(self, base: str) -> list[Path]:
+        """Return the config fragments for a base. Those for one version come last."""
+        own = [self.folder(base), self.path / base] if base else []
+        folders = dict.fromkeys([self.path, *own])
+        return [path for folder in folders for path in sorted(folder.glob("*.config"))]
 
     def cover(self, base: str) -> Path | None:
         letters = (path for path in self.folder(base).iterdir() if COVER_LETTER.match(path.name))
         return min(letters, default=None)
 
-    def patches_in(self, folder: str) -> list[Path]:
-        """The patch files in one of its folders, which need not exist."""
-        return _patches_in(self.path / folder)
+    def remarks(self, base: str) -> Iterator[str]:
+        """Yield what the user may not expect about the patches that are chosen for a base."""
+        folder = self.folder(base)
+        if folder != self.path and folder.name != base:
+            yield f"{self.name} has no patches for {base}: trying {folder.name}'s"
+        if listing := self.listing(folder):
+            if left := [p.name for p in _by_name(folder) if not listing.mentions(p.name)]:
+                yield f"leaving out {', '.join(left)}, which {listing.path} does not list"
+        elif (folder / quilt.NAME).is_file():
+            yield f"{folder / quilt.NAME} is out of date: taking the patches in name order"
 
 
 def available(workspace: Workspace) -> dict[str, Series]:
@@ -137,7 +182,10 @@ def select(known: Mapping[str, Series], names: Iterable[str]) -> list[Series]:
 def load(folder: Path) -> Series:
     file = folder / "series.toml"
     try:
-        values = tomllib.loads(read_text(file)) if file.exists() else {}
+        content = limits.read(file, limits.MAX_LISTING_BYTES) if file.exists() else b""
+        values = tomllib.loads(re.sub(r"\r\n?", "\n", content.decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise BadInput(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{file}: {error}") from None
     for key, value in values.items():
@@ -155,6 +203,16 @@ def patch_order(path: Path) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(8), path.name.lower())
 
 
-def _patches_in(folder: Path) -> list[Path]:
+def split_number(name: str) -> tuple[str, str]:
+    """Split a file's name into its number, such as `v2-0001-`, and the rest."""
+    end = found.end() if (found := NUMBER.match(name)) else 0
+    return name[:end], name[end:]
+
+
+def _has_patches(folder: Path) -> bool:
+    return bool(_by_name(folder)) or (folder / quilt.NAME).is_file()
+
+
+def _by_name(folder: Path) -> list[Path]:
     files = (path for path in folder.glob("[!.]*") if path.suffix.lower() in PATCH_SUFFIXES)
     return sorted((path for path in files if not COVER_LETTER.match(path.name)), key=patch_order)

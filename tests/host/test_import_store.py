@@ -85,7 +85,10 @@ def test_force_keeps_what_the_user_made(box):
 
     assert files(stored.path / "v1-replaced-1", "**/*") == own
     assert [path.name for path in stored.patches("6.12")] == ["0001-add-a-file.patch"]
-    assert (stored.stacks_on, stored.fragments) == (("other",), [stored.path / "own.config"])
+    assert (stored.stacks_on, stored.fragments("6.12")) == (
+        ("other",),
+        [stored.path / "own.config"],
+    )
 
 
 def test_an_older_version_in_the_same_mail_is_kept(box):

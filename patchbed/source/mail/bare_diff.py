@@ -8,7 +8,8 @@ from pathlib import PurePath
 
 from patchbed.errors import BadInput
 from patchbed.progress import Progress
-from patchbed.source.mail import git, mailbox, message, prefixes
+from patchbed.source import prefixes
+from patchbed.source.mail import git, mailbox, message
 from patchbed.source.mail.mailbox import RawMessage
 from patchbed.source.mail.patch_message import PatchMessage
 from patchbed.source.mail.series import MailedSeries
@@ -66,10 +67,11 @@ def _parse(file: RawMessage) -> PatchMessage:
         )
     description = paragraphs(content[: end.start()].decode(errors="replace"))
     patch = _from_git_show(description) if COMMIT.match(content) else _from_quilt(description)
+    diff = prefixes.standardize(content[end.start() :], file.strip, origin=file.origin)
     return dataclasses.replace(
         patch,
         subject=patch.subject or _title(file.origin),
-        diff=message.with_one_blank_line(content[end.start() :]),
+        diff=message.with_one_blank_line(diff),
     )
 
 
@@ -112,8 +114,7 @@ def _checked(patch: PatchMessage, origin: str, progress: Progress) -> PatchMessa
             f"{origin} leaves out a change: {one_line(omission[0].decode(errors='replace'))}\n"
             "Make it again with `git diff --binary` or `diff -urN`, or delete that line."
         )
-    diff = prefixes.add_if_missing(patch.diff)
-    condition = git.examine(diff)
+    condition = git.examine(patch.diff)
     if condition.damage:
         raise BadInput(
             f"{origin} has a damaged diff: {condition.damage}\n"
@@ -121,4 +122,4 @@ def _checked(patch: PatchMessage, origin: str, progress: Progress) -> PatchMessa
         )
     if condition.missing_files:
         progress.say(f"{origin} {condition.shortfall}")
-    return dataclasses.replace(patch, diff=diff)
+    return patch

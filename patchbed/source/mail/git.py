@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import process
+from patchbed.source import stable
 from patchbed.source.mail.text import one_line, paragraphs
 from patchbed.source.patch import FILE_HEADER, has_crlf
 from patchbed.source.repo import UNCONFIGURED
@@ -38,7 +39,12 @@ class DiffCondition:
 
 def mailinfo(mail: bytes) -> MailInfo:
     info = _mailinfo(mail, "--quoted-cr=nowarn")
-    return _mailinfo(mail, "--quoted-cr=strip") if has_crlf(info.diff) else info
+    if has_crlf(info.diff):
+        info = _mailinfo(mail, "--quoted-cr=strip")
+    if original := stable.mail_below_notice(info.message.encode()):
+        authors = _split_mail(original)
+        return MailInfo(info.headers | authors.headers, authors.message, info.diff)
+    return info
 
 
 def examine(diff: bytes) -> DiffCondition:

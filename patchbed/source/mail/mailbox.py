@@ -7,12 +7,13 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from patchbed.errors import BadInput
-from patchbed.files import read_text
+from patchbed.source import quilt
+from patchbed.source.quilt import PatchFile
 from patchbed.source.series import PATCH_SUFFIXES
 
 MAX_BYTES = 64 << 20
@@ -32,6 +33,7 @@ MBOX_START = re.compile(rb"From .*(?:\d:\d\d|\n[\w-]+:)")
 class RawMessage:
     origin: str  # the file or the URL
     content: bytes
+    strip: int | None = None  # as in PatchFile
 
     @property
     def is_mail(self) -> bool:
@@ -43,14 +45,17 @@ class RawMessage:
 
 def read(path: Path) -> list[RawMessage]:
     try:
-        return unpack((str(file), _head(file)) for file in _files(_expanded(path)))
+        files = _files(_expanded(path))
+        messages = unpack((str(file.path), _head(file.path)) for file in files)
     except OSError as error:
         raise BadInput(f"cannot read {error.filename or path}: {error.strerror}") from None
+    levels = {str(file.path): file.strip for file in files}
+    return [replace(message, strip=levels[message.origin]) for message in messages]
 
 
 def is_quilt(path: Path) -> bool:
     """Whether the path is a folder with quilt's list of patches."""
-    return (_expanded(path) / "series").is_file()
+    return (_expanded(path) / quilt.NAME).is_file()
 
 
 def unpack(files: Iterable[tuple[str, bytes]]) -> list[RawMessage]:
@@ -75,37 +80,26 @@ def _expanded(path: Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: Path) -> list[PatchFile]:
     if not path.is_dir():
-        return [path]
-    if is_quilt(path):
-        return _quilt_files(path)
+        return [PatchFile(path)]
+    if listing := quilt.read(path):
+        for file in (listed := listing.files()):
+            if not file.path.resolve().is_relative_to(path.resolve()):
+                raise BadInput(f"{listing.path} names {file.path}, a link that leads outside")
+        return listed
     if (path / "cur").is_dir() or (path / "new").is_dir():
         files = [*path.glob("cur/[!.]*"), *path.glob("new/[!.]*")]
     else:
         files = [file for file in path.glob("[!.]*") if file.suffix.lower() in SUFFIXES]
         if not files:
             raise BadInput(f"{path} is no maildir, and has no file ending in {', '.join(SUFFIXES)}")
-    return sorted(filter(Path.is_file, files), key=_natural_order)
+    return list(map(PatchFile, sorted(filter(Path.is_file, files), key=_natural_order)))
 
 
 def _natural_order(file: Path) -> str:
     """A sort key that puts 2.diff before 10.diff."""
     return re.sub(r"\d+", lambda number: number[0].zfill(8), str(file).lower())
-
-
-def _quilt_files(folder: Path) -> list[Path]:
-    listing, files = folder / "series", []
-    for line in read_text(listing).splitlines():
-        if not (words := re.sub(r"(^|\s)#.*", "", line).split()):
-            continue
-        name, *options = words
-        if set(options) - {"-p0", "-p1"}:
-            raise BadInput(f"{listing} has {line!r}, but only -p0 and -p1 are supported")
-        if "\0" in name or not (folder / name).resolve().is_relative_to(folder.resolve()):
-            raise BadInput(f"{listing} names {name!r}, which is outside {folder}")
-        files.append(folder / name)
-    return files
 
 
 def _head(file: Path) -> bytes:

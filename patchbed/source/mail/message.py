@@ -12,6 +12,7 @@ import b4
 
 from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
+from patchbed.source import prefixes
 from patchbed.source.envelope import Envelope, Person
 from patchbed.source.mail import git, pull_request, sender, trailers
 from patchbed.source.mail.mailbox import MAX_PATCHES, RawMessage
@@ -136,7 +137,7 @@ def _with_patch(message: Message, raw: RawMessage, mail: EmailMessage) -> Messag
     if not (message.reply or subject.numbered or subject.version):
         # A subject in the body replaces the title, but need not repeat the prefix.
         subject = dataclasses.replace(message.subject, title=subject.title)
-    diff = with_one_blank_line(info.diff)
+    diff = with_one_blank_line(prefixes.standardize(info.diff, raw.strip, origin=raw.origin))
     name, address, date = (info.headers.get(key, "") for key in ("Author", "Email", "Date"))
     if address == sender.shown(mail).address != message.text.address:  # A list rewrote From.
         name, address = message.text.name, message.text.address

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from patchbed.errors import BadInput
 from patchbed.progress import Progress
+from patchbed.source import quilt
 from patchbed.source.mail.series import MailedSeries
 from patchbed.source.mail.text import slug
 from patchbed.source.series import BASE, PATCH_SUFFIXES, Series, load
@@ -146,10 +147,18 @@ def _move_to_backup(folder: Path, version: int, successor: MailedSeries) -> None
         backup.rename(_unused_folder(folder, version))
     backup.mkdir()
     bases = [path for path in folder.iterdir() if BASE.fullmatch(path.name)]
-    for path in [*_patch_files(folder), *bases, *folder.glob("series.toml")]:
+    moved = {*_patch_files(folder), *bases, *folder.glob("series.toml")}
+    if listing := quilt.read(folder):
+        tops = {Path(entry.name).parts[:1] for entry in listing.entries}
+        moved |= {listing.path, *(path for path in folder.iterdir() if (path.name,) in tops)}
+    for path in moved - {backup}:
         path.rename(backup / path.name)
     for fragment in folder.glob("*.config"):
         shutil.copy(fragment, backup, follow_symlinks=False)
+    for base in bases:
+        for fragment in (backup / base.name).glob("*.config"):
+            base.mkdir(exist_ok=True)
+            shutil.copy(fragment, base, follow_symlinks=False)
 
 
 def _swap(new: Path, target: Path, aside: Path) -> None:

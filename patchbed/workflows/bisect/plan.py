@@ -20,7 +20,8 @@ def for_range(
     commits = history.of_range(
         wanted.source, good, bad, stack, progress, confined=wanted.sandbox_all
     )
-    return commits, _ready(request.builder_for(workspace, wanted, stack, progress))
+    version = commits.tree_at(commits.bad).base if stack else ""
+    return commits, _ready(request.builder_for(workspace, wanted, stack, progress, version))
 
 
 def for_series(
@@ -30,9 +31,9 @@ def for_series(
         raise unknown("series", wanted.series, known)
     base = series_base.find(workspace, known[wanted.series], wanted, progress, declared=True)
     patches = history.of_series(base, good_patch, progress)
-    builder = request.builder_for(workspace, wanted, base.stack, progress)
+    builder = request.builder_for(workspace, wanted, base.stack, progress, base.tree.base)
     # An option that the series asks for may only come with a later patch.
-    return patches, _ready(builder.with_optional(on=base.stack[-1].fragments))
+    return patches, _ready(builder.with_optional(on=base.stack[-1].fragments(base.tree.base)))
 
 
 def guest_settings(

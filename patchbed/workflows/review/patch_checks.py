@@ -98,7 +98,7 @@ def check(
 
 def _require_users_options(base: Tree, patched: Tree, series: Series, builder: Builder) -> None:
     """Raise BadInput if the user asks for options that Kconfig grants in neither tree."""
-    users = builder.with_optional(on=series.fragments)
+    users = builder.with_optional(on=series.fragments(base.base))
     try:
         with users.configured_tree(base):
             return
