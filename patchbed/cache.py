@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import stat
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from patchbed import process
+from patchbed import gate, process
 from patchbed.errors import HostError
 from patchbed.progress import SILENT, Progress
 
@@ -60,9 +59,11 @@ def locked(path: Path, progress: Progress = SILENT) -> Iterator[None]:
         if not try_lock(lock.fileno(), fcntl.LOCK_EX):
             progress.say(f"waiting for another patchbed that is using {path}")
             fcntl.flock(lock, fcntl.LOCK_EX)
+        process.held_locks.add(lock.fileno())
         try:
             yield
-        finally:  # Closing is not enough while another thread's child has yet to exec.
+        finally:  # Closing is not enough while another thread's child has it open too.
+            process.held_locks.discard(lock.fileno())
             fcntl.flock(lock, fcntl.LOCK_UN)
 
 
@@ -142,9 +143,9 @@ def entry(kind: str, key: str, fill: Callable[[Path], None], progress: Progress 
         if not whole(path):
             if path.exists():
                 progress.say(f"{path} is damaged: making it again")
-                shutil.rmtree(path)
+                gate.delete(path)
             partial = path.with_name(f"{key}.partial")
-            shutil.rmtree(partial, ignore_errors=True)
+            gate.delete(partial)
             partial.mkdir()
             try:
                 hold(partial)
@@ -154,7 +155,7 @@ def entry(kind: str, key: str, fill: Callable[[Path], None], progress: Progress 
                 hold(path)
             finally:
                 os.close(_held.pop(partial))
-                shutil.rmtree(partial, ignore_errors=True)
+                gate.delete(partial)
                 _request_trim()  # Even a build that failed has left objects in its source.
     for listener in _listeners:
         listener()
@@ -186,12 +187,6 @@ def take_trim_request() -> bool:
         (root() / TRIM_REQUEST).unlink()
         return True
     return False
-
-
-def delete(folder: Path) -> None:
-    """Delete a folder, even if a build has made parts of it read-only."""
-    process.run(["chmod", "-R", "u+rwX", folder])
-    shutil.rmtree(folder)
 
 
 def seal(folder: Path) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from patchbed import cache, files, process
+from patchbed import cache, files, gate, process
 from patchbed.progress import Progress
 
 GIB = 1 << 30
@@ -114,7 +114,7 @@ def _drop(entry: Path) -> bool:
         if leased or not cache.try_lock(descriptor, fcntl.LOCK_EX):
             return False
         # Rename it first, so that an interruption leaves no half entry under its key.
-        cache.delete(entry.rename(entry.with_name(f"dropped-{os.getpid()}-{entry.name}")))
+        gate.delete(entry.rename(entry.with_name(f"dropped-{os.getpid()}-{entry.name}")))
         return True
     finally:
         os.close(descriptor)

@@ -33,7 +33,6 @@ def save(path: Path, state: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}")
     values = state if isinstance(state, dict) else dataclasses.asdict(state)
-    partial.unlink(missing_ok=True)  # In an object tree, it may be a link that the tree has left.
     partial.write_text(json.dumps(values, indent=2, default=str) + "\n")
     partial.replace(path)
 

@@ -55,11 +55,10 @@ def install(packages: Sequence[str], progress: Progress) -> None:
 
 def _simulate(packages: Sequence[str]) -> Obstacle | None:
     command = ["apt-get", "install", "--simulate", "--no-install-recommends", *packages]
-    with process.spawn(command, env=os.environ | {"LC_ALL": "C"}, **process.ONE_PIPE) as apt:
-        output = apt.communicate()[0].decode(errors="replace")
+    status, output = process.attempt(command)
     if removed := re.findall(r"^Remv (\S+)", output, re.MULTILINE):
         return Obstacle(f"to install it, apt would remove {', '.join(removed)}", is_conflict=True)
-    if not apt.returncode:
+    if not status:
         return None
     if conflicts := re.findall(r" (?:Conflicts|Breaks): (\S+)", output):
         return Obstacle(f"it conflicts with {', '.join(conflicts)}", is_conflict=True)

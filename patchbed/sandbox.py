@@ -1,4 +1,4 @@
-"""Running an untrusted tree's code under bubblewrap, and handling the files that it leaves."""
+"""Running a stranger's code under bubblewrap. gate.py handles the files that it leaves."""
 
 import functools
 import os
@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from patchbed import mounts, process
-from patchbed.errors import BadInput, HostError
+from patchbed.errors import HostError
 from patchbed.process import CommandFailed
 
 NO_SANDBOX = "To let the tree's code run with all your rights, add --no-sandbox."
+OBJECT_TREES = ".obj"  # Their names begin so. They lie in the checkout, and hold the user's work.
 
 # Ubuntu's. Changing the host's security policy is for the user to do, and not for doctor.
 APPARMOR_RULE = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -37,15 +38,19 @@ def wrap(
     """The command line that runs a command confined. Its processes all end when it does.
 
     It has no network and a /tmp of its own, which is also the default for `cwd`. It can read
-    the system's folders, the user's build tools, `cwd` and `read`. `write` maps a folder as the
-    command sees it to the one that takes its writes. With `terminal` it keeps the user's terminal
-    and gets Ctrl-C, which is safe only for a program that runs none of the tree's code.
+    the system's directories, the user's build tools, `cwd` and `read`, but no object tree in them.
+    `write` maps a directory as the command sees it to the one that takes its writes. With
+    `terminal` it keeps the user's terminal and gets Ctrl-C, which is safe only for a program that
+    runs none of the tree's code.
     """
     line = ["bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
     line += ["--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc", "--tmpfs", "/tmp"]
     for path in mounts.SYSTEM:
         line += ["--ro-bind-try", path, path]
-    line += mounts.read_only([*mounts.for_tools(), *([cwd] if cwd else []), *read])
+    shown = [*([cwd] if cwd else []), *read]
+    line += mounts.read_only([*mounts.for_tools(), *shown])
+    for others in (path for at in shown for path in at.glob(f"{OBJECT_TREES}*/")):
+        line += ["--tmpfs", str(others), "--remount-ro", str(others)]
     for seen, real in write.items():
         line += ["--bind", str(real), str(seen)]
     line += ["--remount-ro", "/", "--chdir", str(cwd or "/tmp")]
@@ -68,8 +73,10 @@ def run_script(
     If `confined`, it can read `cwd` and `read`, and can write nowhere.
     """
     if confined:
-        return process.run(wrap(command, cwd=cwd, read=read), stdin=stdin, env=environment())
-    return process.run(command, stdin=stdin, cwd=cwd)
+        command, env = wrap(command, cwd=cwd, read=read), environment()
+    else:  # Without a home directory, such files as ~/.checkpatch.conf have no say.
+        env = environment() | {"HOME": "/nonexistent"}
+    return process.run(command, stdin=stdin, cwd=cwd, env=env, limits=process.SCRIPT)
 
 
 def why_not() -> str | None:
@@ -116,16 +123,3 @@ def _require_same(tool: Path) -> None:
             f"  Its version outside the sandbox: {outside}\n  Inside the sandbox: {inside}\n"
             f"Put another {tool.name}, such as the system's, first on PATH. {NO_SANDBOX}"
         )
-
-
-def is_inside(folder: Path, name: str | Path) -> bool:
-    """Whether a path stays within a folder, wherever an untrusted tree's links lead."""
-    path = folder / name
-    return Path(os.path.realpath(path)).is_relative_to(folder.resolve()) and not path.is_fifo()
-
-
-def inside(folder: Path, name: str | Path) -> Path:
-    """The path of a file that patchbed may read or write. Raise BadInput if it leads outside."""
-    if not is_inside(folder, name):
-        raise BadInput(f"{folder / name} is not a file within its tree")
-    return folder / name

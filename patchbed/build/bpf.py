@@ -3,11 +3,10 @@
 import functools
 import re
 import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from patchbed import cache, process, sandbox
+from patchbed import cache, gate, process, sandbox
 from patchbed.arch import ARCHES
 from patchbed.build import elf, includes
 from patchbed.build.kernel import Build
@@ -57,7 +56,8 @@ def declare_helpers(folder: Path, *, confined: bool) -> str:
 @functools.cache
 def _interface(entry: Path) -> str:
     """A digest of a kernel's BTF and BPF headers. Most edits to a kernel do not change it."""
-    return cache.digest(elf.btf_digest(entry / "vmlinux"), cache.digest_files(entry / "bpf"))
+    types = elf.btf_digest((entry / "vmlinux").open("rb"))
+    return cache.digest(types, cache.digest_files(entry / "bpf"))
 
 
 @functools.cache
@@ -79,8 +79,8 @@ def compile_object(
         *(f"-D{name}={value}" for name, value in defines.items()),
         *flags,
     ]
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "program.bpf.o")
+    with gate.scratch() as scratch:
+        output = scratch.root / "program.bpf.o"
         command = [
             *(clang, "--target=bpf", "-mcpu=v3", "-O2", "-g", "-Wall"),
             *("-nostdlibinc", "-isystem", str(include)),  # Never the host's headers.
@@ -94,13 +94,14 @@ def compile_object(
         else:
             command = ["ccache", *command]
         try:
-            process.run(command, env=environment(confined=kernel.confined))
+            process.run(command, env=environment(confined=kernel.confined), limits=process.SCRIPT)
         except CommandFailed as error:
             raise CompileError(
                 f"{source.name} does not compile for {kernel}\n{error.stderr}"
             ) from None
+        code = scratch.read(output.name)
 
-        def fill(entry: Path) -> None:
-            shutil.copy(output, entry)
+    def fill(entry: Path) -> None:
+        (entry / output.name).write_bytes(code)
 
-        return cache.entry("bpf-objects", cache.digest(output.read_bytes()), fill) / output.name
+    return cache.entry("bpf-objects", cache.digest(code), fill) / output.name

@@ -1,7 +1,9 @@
 """From a tree and a config to a finished kernel."""
 
 import dataclasses
+import fnmatch
 import functools
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,13 +11,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, process, sandbox
+from patchbed import cache, gate, sandbox
 from patchbed.build import descent, elf, error_paths, fragments, recovery, relink, tree_tools
 from patchbed.build.configure import NOTES, configure
 from patchbed.build.fragments import Config, Option
-from patchbed.build.kbuild import Kbuild
+from patchbed.build.kbuild import OUTSIDE_MODULES, Kbuild
 from patchbed.build.kernel import Build
 from patchbed.build.layers import Layers
+from patchbed.build.make import BuildFailed
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
@@ -134,7 +137,7 @@ class Builder:
             nonlocal compiled
             with self._configured(tree) as (kbuild, note):
                 compiled = True
-                self._show_notes(kbuild.file(NOTES))
+                self._show_notes(kbuild.files, NOTES)
                 self.progress.say(f"compiling (log: {self.log})")
                 plan = descent.Plan(kbuild, tree, variables, None if on_compiled else note)
                 plan.finished(self.compile(kbuild, *variables, skipped=plan.skipped))
@@ -144,7 +147,7 @@ class Builder:
 
         path = cache.entry("kernels", self.key(tree, *variables), fill, self.progress)
         if not compiled and (path / NOTES).exists():
-            self._show_notes(path / NOTES)
+            self._show_notes(gate.Directory(path), NOTES)
         return Build(
             path=path,
             release=(path / "kernel.release").read_text().strip(),
@@ -164,7 +167,7 @@ class Builder:
 
         def fill(entry: Path) -> None:
             with self.configured_tree(tree) as kbuild:
-                shutil.copy(kbuild.file(".config"), entry / "config")
+                kbuild.files.copy_out(".config", entry / "config")
 
         entry = cache.entry("checks", self.key(tree, "config"), fill, self.progress)
         return fragments.values(entry / "config")
@@ -192,8 +195,9 @@ class Builder:
             self.log.write_text("")
             self.check_out(tree)
             note = descent.take_note(objects, last_used=objects / TOOLS)
-            self._prepare(objects, self._versions(tree))
             own = self._confined_objects(tree, objects) if self.confines(tree) else None
+            if not own:
+                self._prepare(objects, self._versions(tree))
             # The sandbox has no network.
             remote = LOCAL_ONLY if own else self.remote.checked(toolchain.cc, self.progress)
             rust = layers.wants_rust
@@ -202,7 +206,7 @@ class Builder:
             )
             with (
                 error_paths.rewritten(tree, top=repo.checkout, cwd=objects, log=self.log),
-                recovery.guarded(kbuild.file("."), repo.path / f"under-way{kbuild.name}"),
+                recovery.guarded(kbuild.files, repo.path / f"under-way{kbuild.name}"),
             ):
                 with self.progress.step("configuring"):
                     configure(kbuild, layers, tree)
@@ -228,12 +232,12 @@ class Builder:
             self.progress.say(f"compiler warnings: {warnings} (log: {self.log})")
         return lines
 
-    def _show_notes(self, file: Path) -> None:
-        notes = file.read_text(errors="replace").splitlines()
+    def _show_notes(self, files: gate.Directory, name: str) -> None:
+        notes = files.text(name).splitlines()
         for note in notes[:NOTES_SHOWN]:
             self.progress.say(note)
         if more := notes[NOTES_SHOWN:]:
-            self.progress.say(f"and {len(more)} more: {file}")
+            self.progress.say(f"and {len(more)} more: {files.root / name}")
 
     @functools.cached_property
     def _toolchain_versions(self) -> dict[str, str]:
@@ -258,13 +262,14 @@ class Builder:
         note = f"owner{objects.name}"
         parts = *self._untrusted(tree), *tree.made_through, self._versions(tree)
         owners, earlier = {*map(cache.digest, parts)}, tree.repo.recall(note)
-        if not (earlier and {*earlier.split()} <= owners and own.exists()):
+        if not (earlier and {*earlier.split()} <= owners and own.is_dir()):
             tree.repo.remember(note, "")
-            if own.exists():
-                cache.delete(own)
-            own.parent.mkdir(exist_ok=True)
-            with self.progress.step("copying the objects for the sandbox"):
-                process.run(["cp", "--archive", "--reflink=auto", objects, own])
+            gate.renew(own)
+            objects.mkdir(exist_ok=True)
+            if gate.Directory(objects).text(TOOLS) == repr(self._versions(tree)):
+                with self.progress.step("copying the objects for the sandbox"):
+                    gate.clone(objects, own)
+                gate.Directory(own).remove(OUTSIDE_MODULES)
         tree.repo.remember(note, " ".join(owners))
         return own
 
@@ -279,41 +284,36 @@ def _profiling(objects: Sequence[str]) -> list[str]:
 
 
 def _has_modules(kbuild: Kbuild) -> bool:
-    return "m" in fragments.values(kbuild.file(".config")).values()
+    return "m" in kbuild.config().values()
 
 
 def _collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
     """Copy the results of a build into its cache entry."""
-
-    def keep(file: Path, name: str | Path) -> None:
-        (entry / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, entry / name)
-
-    image = kbuild.toolchain.arch.image_in_tree
-    for name in (image, "System.map", NOTES, "include/config/kernel.release"):
-        keep(kbuild.file(name), Path(name).name)
+    made, source = kbuild.files, gate.Directory(kbuild.source)
+    results = kbuild.toolchain.arch.image_in_tree, "System.map", "include/config/kernel.release"
+    if absent := [name for name in ("vmlinux", *results) if not made.stat(name)]:
+        raise BuildFailed("kernel", [f"error: make succeeded, but made no {absent[0]}"], kbuild.log)
+    for name in (*results, NOTES):
+        made.copy_out(name, entry / Path(name).name)
     if not kbuild.confined:  # It is large, and a linker never writes to its old output.
         with suppress(OSError):
-            (entry / "vmlinux").hardlink_to(kbuild.file("vmlinux"))
+            (entry / "vmlinux").hardlink_to(kbuild.objects / "vmlinux")
     if not (entry / "vmlinux").exists():
-        keep(kbuild.file("vmlinux"), "vmlinux")
-    if not RELEASE.fullmatch(
-        release := (entry / "kernel.release").read_text(errors="replace").strip()
-    ):
+        made.copy_out("vmlinux", entry / "vmlinux")
+    if not RELEASE.fullmatch(release := made.text("include/config/kernel.release").strip()):
         raise BadInput(f"the kernel's release, {release[:80]!r}, cannot be the name of a folder")
     # Not as .config, which would make virtme-run take the folder for an object tree.
-    keep(kbuild.file(".config"), "config")
+    made.copy_out(".config", entry / "config")
     (entry / "bpf").mkdir()
-    for path in (path for pattern in BPF_INPUTS for path in kbuild.source.glob(pattern)):
-        keep(sandbox.inside(kbuild.source, path), f"bpf/{path.name}")
+    for folder, pattern in map(os.path.split, BPF_INPUTS):
+        for name in fnmatch.filter(source.names(folder), pattern):
+            source.copy_out(f"{folder}/{name}", entry / "bpf" / name)
     for notes in (Path(name).with_suffix(".gcno") for name in profiled):
-        if kbuild.file(notes).exists():
-            keep(kbuild.file(notes), "gcov" / notes)
+        made.copy_out(notes, entry / "gcov" / notes)
 
     if _has_modules(kbuild):
-        shutil.rmtree(kbuild.file("installed"), ignore_errors=True)
+        made.remove("installed")
         kbuild.make(f"INSTALL_MOD_PATH={kbuild.objects / 'installed'}", "modules_install")
-        for path in (installed := kbuild.file("installed")).rglob("*"):
-            if path.is_file() and not path.is_symlink():
-                keep(sandbox.inside(installed, path), "root" / path.relative_to(installed))
-    (entry / "build-id").write_text(elf.build_id(entry / "vmlinux"))
+        for name in filter(made.is_file, made.walk("installed")):  # Its links lead to the tree.
+            made.copy_out(name, entry / "root" / Path(name).relative_to("installed"))
+    (entry / "build-id").write_text(elf.build_id((entry / "vmlinux").open("rb")))

@@ -36,7 +36,7 @@ def of(kernel: Build, builder: Builder) -> tuple[Path, list[dict[str, Any]]]:
     with builder.configured_tree(tree) as kbuild:
         builder.compile(kbuild)
         kbuild.make(NAME)
-        entries = json.loads(kbuild.file(NAME).read_bytes())
+        entries = json.loads(kbuild.files.read(NAME))
     top = tree.user_folders[0] if tree.user_folders else kbuild.source
     lines = {entry["file"]: shlex.split(entry["command"]) for entry in entries}
     target = f"--target={kernel.toolchain.arch.triple}"

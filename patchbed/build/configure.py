@@ -25,13 +25,11 @@ def configure(kbuild: Kbuild, layers: Layers, tree: Tree) -> None:
 
     def work_out() -> None:
         notes = _Trial(kbuild, layers, tree).run()
-        kbuild.file(NOTES).write_bytes(os.fsencode(_lines(notes)))
+        kbuild.files.write(NOTES, _lines(notes))
 
     _unless_known(kbuild, tree, repr(layers), ["trial", NOTES], work_out)
-    # Only now, since make may have put links in their place.
-    trial, current = kbuild.file("trial"), kbuild.file(".config")
-    if not current.exists() or current.read_bytes() != trial.read_bytes():
-        current.write_bytes(trial.read_bytes())
+    if (trial := kbuild.files.text("trial")) != kbuild.files.text(".config") or not trial:
+        kbuild.files.write(".config", kbuild.files.read("trial"))
 
 
 def _unless_known(
@@ -40,7 +38,7 @@ def _unless_known(
     """Kconfig takes seconds, so the files of its last answer stay if only code has changed."""
 
     def fingerprint() -> str:
-        texts = [path.exists() and path.read_bytes() for path in map(kbuild.file, answer)]
+        texts = [kbuild.files.is_file(name) and kbuild.files.read(name) for name in answer]
         return cache.digest(question, kbuild.toolchain.variables, texts)
 
     note = f"{answer[0]}{kbuild.name}"
@@ -65,7 +63,7 @@ class _Trial:
         wanted = _lines([layers.preamble, *layers.first])
 
         def ask_for_the_first() -> None:
-            kbuild.file("wanted").write_bytes(os.fsencode(wanted))
+            kbuild.files.write("wanted", wanted)
             files = (
                 f"KCONFIG_ALLCONFIG={kbuild.objects}/wanted",
                 f"KCONFIG_CONFIG={kbuild.objects}/first",
@@ -73,14 +71,14 @@ class _Trial:
             kbuild.make(*files, layers.start)
 
         _unless_known(kbuild, self._tree, layers.start + wanted, ["first"], ask_for_the_first)
-        kbuild.file("trial").write_bytes(start := kbuild.file("first").read_bytes())
-        self._at_first = self._final = fragments.values(kbuild.file("trial"))
+        kbuild.files.write("trial", start := kbuild.files.read("first"))
+        self._at_first = self._final = kbuild.config("trial")
 
         def ask_for_the_rest() -> None:
             if rest := _lines([*layers.later, *self._added.values()]):
-                kbuild.file("trial").write_bytes(start + os.fsencode(rest))
+                kbuild.files.write("trial", start + os.fsencode(rest))
                 kbuild.make(f"KCONFIG_CONFIG={kbuild.objects}/trial", "olddefconfig")
-                self._final = fragments.values(kbuild.file("trial"))
+                self._final = kbuild.config("trial")
 
         ask_for_the_rest()
         for _ in range(ROUNDS):

@@ -53,9 +53,9 @@ class Plan:
         self, kbuild: Kbuild, tree: Tree, variables: Sequence[str], note: Descent | None
     ) -> None:
         self._kbuild, self._tree = kbuild, tree
-        config = kbuild.file(".config").read_bytes()
+        config = kbuild.files.read(".config")
         self._recipe = cache.digest(config, kbuild.toolchain, kbuild.rust, variables)
-        built = kbuild.file("vmlinux").exists()  # Not if a new tool has made it start afresh.
+        built = kbuild.files.is_file("vmlinux")  # Not if a new tool has made it start afresh.
         # With this option, older kernels rebuild whatever exports what a module has begun to use.
         usable = built and not kbuild.confined and b"CONFIG_TRIM_UNUSED_KSYMS=y" not in config
         last = note if usable and note and note.recipe == self._recipe else None
@@ -74,13 +74,13 @@ class Plan:
         if self._narrow:
             leaves, skipped = self._narrow.leaves, self._narrow.skipped
         elif self._changed and _are_leaves(self._changed, lines):
-            leaves, top = self._changed, self._kbuild.file(".")
+            leaves, made = self._changed, map(Path, self._kbuild.files.walk())
             visited = {folder for name in leaves for folder in Path(name).parents}
-            folders = (archive.parent.relative_to(top) for archive in top.rglob("built-in.a"))
+            folders = (path.parent for path in made if path.name == "built-in.a")
             skipped = [str(folder) for folder in folders if folder not in visited]
         if not self._kbuild.confined:  # There, the tree's code could forge one.
             found = Descent(self._tree.id, self._recipe, leaves, skipped)
-            files.save(self._kbuild.file(NOTE), found)
+            files.save(self._kbuild.objects / NOTE, found)
 
 
 def _are_leaves(sources: Sequence[str], lines: Sequence[str]) -> bool:

@@ -1,10 +1,12 @@
-"""What patchbed reads from a vmlinux, and the one change that it makes to one."""
+"""What patchbed reads from a vmlinux, and the one change that it makes to one.
+
+Each function takes open files, and closes them.
+"""
 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from patchbed.errors import HostError
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:  # It is slow to import, and most commands read no ELF file.
 SHF_ALLOC = 2
 
 
-def build_id(vmlinux: Path) -> str:
+def build_id(vmlinux: BinaryIO) -> str:
     from elftools.elf.sections import NoteSection
 
     with _opened(vmlinux) as elf:
@@ -26,24 +28,24 @@ def build_id(vmlinux: Path) -> str:
     raise HostError("vmlinux has no build ID, which patchbed needs to check that a guest runs it")
 
 
-def section_names(path: Path) -> set[str]:
-    with _opened(path) as elf:
+def section_names(file: BinaryIO) -> set[str]:
+    with _opened(file) as elf:
         return {section.name for section in elf.iter_sections()}
 
 
-def btf_digest(vmlinux: Path) -> bytes | None:
+def btf_digest(vmlinux: BinaryIO) -> bytes | None:
     with _opened(vmlinux) as elf:
         section = elf.get_section_by_name(".BTF")
         return hashlib.sha256(section.data()).digest() if section else None
 
 
-def copy_loaded_sections(source: Path, target: Path) -> bool:
+def copy_loaded_sections(source: BinaryIO, target: BinaryIO) -> bool:
     """Overwrite those of `target`, if each has the same address and size. Return whether so."""
 
     def layout(sections: "list[Section]") -> list[tuple[object, ...]]:
         return [(one.name, one["sh_type"], one["sh_addr"], one["sh_size"]) for one in sections]
 
-    with _opened(source) as old, _opened(target, "r+b") as new:
+    with _opened(source) as old, _opened(target) as new:
         wanted = [one for one in old.iter_sections() if one["sh_flags"] & SHF_ALLOC]
         names = {one.name for one in wanted}
         places = [one for one in new.iter_sections() if one.name in names]
@@ -57,8 +59,12 @@ def copy_loaded_sections(source: Path, target: Path) -> bool:
 
 
 @contextmanager
-def _opened(path: Path, mode: str = "rb") -> "Iterator[ELFFile]":
+def _opened(file: BinaryIO) -> "Iterator[ELFFile]":
+    from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
-    with path.open(mode) as file:
-        yield ELFFile(file)
+    with file:
+        try:
+            yield ELFFile(file)
+        except ELFError as error:
+            raise HostError(f"the build's vmlinux is not an ELF file: {error}") from None

@@ -119,8 +119,11 @@ def parse(line: str, origin: str) -> list[Option]:
 
 
 def values(dot_config: Path) -> dict[str, str]:
+    return values_in(dot_config.read_text(errors="replace"))
+
+
+def values_in(text: str) -> dict[str, str]:
     """Return what Kconfig decided. Options that it does not mention are off."""
-    text = dot_config.read_text(errors="replace")
     found = dict(re.findall(r"^CONFIG_(\w+)=(.*)", text, re.MULTILINE))
     return found | dict.fromkeys(re.findall(r"^# CONFIG_(\w+) is not set", text, re.MULTILINE), "n")
 

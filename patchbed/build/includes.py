@@ -1,7 +1,6 @@
 """The user's own files that a C source includes, found without reading the kernel's headers."""
 
 import itertools
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,8 +20,7 @@ def of(source: Path, clang: str, flags: Sequence[str]) -> list[Path]:
     their macros, so the text of each file is searched as well.
     """
     command = [clang, "--target=bpf", "-nostdinc", "-M", "-MG", "-H", *flags, str(source)]
-    with process.spawn(command, **process.ONE_PIPE) as child:
-        trace = os.fsdecode(child.communicate()[0])  # Errors are expected, and do not stop it.
+    _, trace = process.attempt(command)  # Errors are expected, and do not stop it.
     forced = (name for flag, name in itertools.pairwise(flags) if flag == "-include")
     folders = [Path(flag.removeprefix("-I")) for flag in flags if flag.startswith("-I")]
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import process, sandbox
+from patchbed import gate, process
+from patchbed.build import fragments
 from patchbed.build.make import Make
 from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.build.tree_tools import Tool
@@ -57,9 +58,14 @@ class Kbuild:
         """A name that no other object tree of the same source has."""
         return f"{self.objects.name}-confined" if self.confined else self.objects.name
 
-    def file(self, name: str | Path) -> Path:
-        """The path at which patchbed reads or writes a file of the object tree."""
-        return sandbox.inside(self.confined or self.objects, name)
+    @property
+    def files(self) -> gate.Directory:
+        """The object tree, as patchbed reads and writes it."""
+        return gate.Directory(self.confined or self.objects)
+
+    def config(self, name: str = ".config") -> dict[str, str]:
+        """Return the value of each option in a config file of the object tree."""
+        return fragments.values_in(self.files.text(name))
 
     def listed(self, objects: Sequence[str], *, as_module: bool = False) -> list[str]:
         """Those of the objects that a full build would compile.

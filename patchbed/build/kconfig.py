@@ -1,12 +1,13 @@
 """A tree's Kconfig files, read as far as it takes to explain and to meet dependencies."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchbed import sandbox
+from patchbed import gate
 from patchbed.arch import Arch
 
 TYPES = "bool", "tristate", "int", "hex", "string"
@@ -47,7 +48,8 @@ class Kconfig:
         self.entries: dict[str, list[Entry]] = {}
         # For each option, those that select it, and on what condition.
         self.selectors: dict[str, list[Conditional]] = defaultdict(list)
-        for entry in list(_entries(source, "Kconfig", arch, [], set())):
+        files = gate.Directory(source, inner_links=True)
+        for entry in list(_entries(files, "Kconfig", arch, [], set())):
             self.entries.setdefault(entry.name, []).append(entry)
             for name, condition in entry.selects:
                 self.selectors[name].append((entry.name, condition))
@@ -73,16 +75,16 @@ class Kconfig:
 
 
 def _entries(
-    source: Path, file: str, arch: Arch, blocks: list[Entry], reading: Set[str]
+    source: gate.Directory, file: str, arch: Arch, blocks: list[Entry], reading: Set[str]
 ) -> Iterator[Entry]:
     """The options of a Kconfig file and of those that it sources, but none outside the tree.
 
     `blocks` holds the open menus and ifs, and `reading` the files that led to this one.
     """
-    if file in reading or not sandbox.is_inside(source, file) or not (source / file).is_file():
+    if file in reading or not source.is_file(file):
         return
     entry = Entry("none", "", file, [])
-    for number, keyword, rest in _statements((source / file).read_text(errors="replace")):
+    for number, keyword, rest in _statements(source.text(file)):
         if keyword in ("config", "menuconfig"):
             yield (entry := Entry("config", rest, f"{file}:{number}", list(blocks)))
         elif keyword in ("menu", "choice", "if", "comment"):
@@ -92,7 +94,7 @@ def _entries(
         elif keyword in ("endmenu", "endchoice", "endif"):
             del blocks[-1:]
         elif keyword == "source":
-            sourced = rest.strip('"').replace("$(SRCARCH)", arch.srcarch)
+            sourced = os.path.normpath(rest.strip('"').replace("$(SRCARCH)", arch.srcarch))
             yield from _entries(source, sourced, arch, blocks, {*reading, file})
         else:
             _add_attribute(entry, keyword, rest)

@@ -1,14 +1,16 @@
 """What went into an object tree's last link, to tell whether the next has the same BTF."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from patchbed import cache, files
+from patchbed import cache
 from patchbed.build.btf_inputs import BtfInputs
 from patchbed.build.kbuild import Kbuild
+from patchbed.gate import Refused
 from patchbed.process import CommandFailed
 
 FOLDER = "patchbed-link"  # in the object tree. patchbed-ld and patchbed-pahole use it too.
@@ -37,9 +39,10 @@ class LastLink:
     @classmethod
     def load(cls, kbuild: Kbuild) -> "LastLink | None":
         """An untrusted tree may have written anything there."""
-        match files.load(kbuild.file(RECORD)):
-            case {"links": [_, _, *_] as links, "stamps": dict(stamps)} if all(map(is_link, links)):
-                return cls(list(links), stamps)
+        with suppress(ValueError):
+            match json.loads(kbuild.files.text(RECORD)):
+                case {"links": [_, _, *_] as links, "stamps": dict(stamps)}:
+                    return cls(list(links), stamps) if all(map(is_link, links)) else None
         return None
 
     @classmethod
@@ -47,24 +50,23 @@ class LastLink:
         """After a make that has linked the kernel. With no new BTF, that has reused the old."""
         known = last.stamps if (last := cls.load(kbuild)) else {}
         cls.forget(kbuild)
-        if kbuild.file(NEW_BTF).exists():
+        if kbuild.files.is_file(NEW_BTF):
             for suffix in "", ".options":
-                kbuild.file(NEW_BTF + suffix).replace(kbuild.file(BTF + suffix))
-            symbols = kbuild.file("System.map").read_text(errors="replace")
-            kbuild.file(FUNCTIONS).write_text("\n".join(sorted({*FUNCTION.findall(symbols)})))
-        with suppress(CommandFailed, OSError):  # The next link then does all the work.
+                kbuild.files.rename(NEW_BTF + suffix, BTF + suffix)
+            symbols = kbuild.files.text("System.map")
+            kbuild.files.write(FUNCTIONS, "\n".join(sorted({*FUNCTION.findall(symbols)})))
+        with suppress(CommandFailed, OSError, Refused):  # The next link then does all the work.
             names = _inputs(kbuild, links[:-1])
             stamps = dict(zip(names, _stamps(kbuild, names), strict=True))
             for name in known.keys() - stamps.keys():
-                kbuild.file(_kept(name)).unlink(missing_ok=True)
+                kbuild.files.remove(_kept(name))
             for name in (name for name in names if stamps[name] != known.get(name)):
-                (kept := kbuild.file(_kept(name))).unlink(missing_ok=True)
-                kept.hardlink_to(kbuild.file(name))
-            files.save(kbuild.file(RECORD), cls(links, stamps))
+                kbuild.files.link(os.path.normpath(name), _kept(name))
+            kbuild.files.write(RECORD, json.dumps(asdict(cls(links, stamps))))
 
     @staticmethod
     def forget(kbuild: Kbuild) -> None:
-        kbuild.file(RECORD).unlink(missing_ok=True)
+        kbuild.files.remove(RECORD)
 
     def has_the_btf_of(self, kbuild: Kbuild, links: Sequence[Link], btf: BtfInputs) -> bool:
         """`links` are as far as make has come, and end with the one that pahole is to read.
@@ -91,7 +93,7 @@ class LastLink:
 
     def btf_inputs(self, kbuild: Kbuild) -> BtfInputs:
         options, functions = (
-            kbuild.file(name).read_text(errors="replace").split()
+            kbuild.files.read(name).decode(errors="replace").split()
             for name in (f"{BTF}.options", FUNCTIONS)
         )
         return BtfInputs(kbuild, self.links[-2], options, functions)

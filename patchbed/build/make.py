@@ -64,8 +64,9 @@ class Make:
         command = self.wrap(["make", f"-j{self.jobs}", *arguments])
         env = self.environment
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        status, lines = process.logged(command, self.log, cwd=self.cwd, env=env, on_line=on_line)
-        if status and (cause := _host_fault(status, lines, self.cwd)):
+        cwd = Path("/") if self.confined else self.cwd  # The sandbox goes there by itself.
+        status, lines = process.logged(command, self.log, cwd=cwd, env=env, on_line=on_line)
+        if status and (cause := _host_fault(status, lines, cache.root())):
             raise HostError(
                 f"this host could not finish the {self.what} build\n{cause}\nLog: {self.log}"
             )

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from patchbed import sandbox
+from patchbed import gate, sandbox
 from patchbed.arch import Arch
 from patchbed.build.kbuild import BIN
 from patchbed.process import CommandFailed
@@ -48,12 +48,12 @@ class Makefiles:
         for folder in goal.parents:
             if self._has_makefile(folder):
                 yield folder
-            elif goal.suffix == ".o" and (self.source / folder).is_dir():
-                inner = (folder / path.name for path in sorted((self.source / folder).iterdir()))
+            elif goal.suffix == ".o" and self._files.is_dir(folder):
+                inner = (folder / name for name in self._files.names(folder))
                 yield from (f for f in inner if f not in goal.parents and self._has_makefile(f))
 
     def _has_makefile(self, folder: PurePosixPath) -> bool:
-        return any((self.source / folder / name).is_file() for name in ("Kbuild", "Makefile"))
+        return any(self._files.is_file(folder / name) for name in ("Kbuild", "Makefile"))
 
     def _to_list(self, folder: PurePosixPath, goal: PurePosixPath) -> list[str] | None:
         def enough(options: Sequence[str]) -> bool:
@@ -105,8 +105,12 @@ class Makefiles:
         return ARCH_FOLDERS.findall(self._text(own)) if folder == TOP else []
 
     def _text(self, name: str) -> str:
-        readable = sandbox.is_inside(self.source, name) and (self.source / name).is_file()
-        return (self.source / name).read_text(errors="replace") if readable else ""
+        name = os.path.normpath(name)
+        return self._files.text(name) if self._files.is_file(name) else ""
+
+    @property
+    def _files(self) -> gate.Directory:
+        return gate.Directory(self.source, inner_links=True)
 
 
 def _fewest(

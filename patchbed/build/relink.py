@@ -29,7 +29,7 @@ def make(
     kbuild: Kbuild, arguments: Sequence[str], env: Mapping[str, str], progress: Progress
 ) -> list[str]:
     """Like kbuild.make(), for goals that need vmlinux."""
-    kbuild.file(FOLDER).mkdir(exist_ok=True)
+    kbuild.files.mkdir(FOLDER)
     attempt = _Attempt(kbuild, LastLink.load(kbuild))
     try:
         lines = attempt.run(arguments, env, progress)
@@ -39,7 +39,7 @@ def make(
         if not (attempt.reused or attempt.lacks_dwarf):
             raise
         lines = failure.lines
-    kbuild.file(PRELINKED).unlink(missing_ok=True)
+    kbuild.files.remove(PRELINKED)
     attempt = _Attempt(kbuild, None)
     lines += attempt.run(arguments, env, progress)
     attempt.finish()
@@ -60,14 +60,13 @@ class _Attempt:
     @property
     def lacks_dwarf(self) -> bool:
         """Whether the kernel was linked from a vmlinux.o that had been stripped."""
-        return PRELINKED in self._final and self._kbuild.file(STRIPPED).exists()
+        return PRELINKED in self._final and self._kbuild.files.is_file(STRIPPED)
 
     def run(
         self, arguments: Sequence[str], env: Mapping[str, str], progress: Progress
     ) -> list[str]:
         kbuild, last = self._kbuild, self._last
-        for name in NEW_BTF, REUSE, WITH_DWARF:
-            kbuild.file(name).unlink(missing_ok=True)
+        kbuild.files.remove(NEW_BTF, WITH_DWARF)
         strip = last and PRELINKED not in last.links[-1]
         env = {**env, "PATCHBED_LINK": FOLDER, "PATCHBED_STRIP": "yes" if strip else ""}
 
@@ -75,7 +74,7 @@ class _Attempt:
         with suppress(FileNotFoundError):
             btf = last and last.btf_inputs(kbuild)
 
-        with kbuild.file(REUSE).open("wb", buffering=0) as answer, ThreadPoolExecutor(1) as pool:
+        with kbuild.files.create(REUSE) as answer, ThreadPoolExecutor(1) as pool:
             fcntl.flock(answer, fcntl.LOCK_EX)
 
             def on_link(link: list[str]) -> None:
@@ -107,14 +106,14 @@ class _Attempt:
         kbuild = self._kbuild
         if self.lacks_dwarf or (self.reused and not self._put_dwarf_back()):
             return False
-        if self.reused or kbuild.file(NEW_BTF).exists():
+        if self.reused or kbuild.files.is_file(NEW_BTF):
             LastLink.save(kbuild, [*self._links, self._final])
         elif self._final:
             LastLink.forget(kbuild)
         if not self._last:
             return True
         # An earlier make may have been cut short before its DWARF was back.
-        sections = elf.section_names(kbuild.file("vmlinux"))
+        sections = elf.section_names(kbuild.files.open("vmlinux"))
         return ".BTF" not in sections or ".debug_info" in sections
 
     def _put_dwarf_back(self) -> bool:
@@ -124,17 +123,20 @@ class _Attempt:
         if not self._last or output_of(self._final) != output_of(self._last.links[-1]):
             return False
         self._with_dwarf.result()
-        stripped, whole = map(self._kbuild.file, ("vmlinux", WITH_DWARF))
+        files = self._kbuild.files
+        stripped, whole = files.open("vmlinux"), files.open(WITH_DWARF, for_update=True)
+        linked = os.fstat(stripped.fileno())
         if not elf.copy_loaded_sections(stripped, whole):
             return False
-        linked = stripped.stat()
-        os.utime(whole, ns=(linked.st_atime_ns, linked.st_mtime_ns))
-        whole.replace(stripped)
+        with files.open(WITH_DWARF) as done:
+            os.utime(done.fileno(), ns=(linked.st_atime_ns, linked.st_mtime_ns))
+        files.rename(WITH_DWARF, "vmlinux")
         return True
 
 
 def _tell(answer: BinaryIO, reuse: bool) -> None:
     answer.write(b"yes" if reuse else b"")
+    answer.flush()
     fcntl.flock(answer, fcntl.LOCK_UN)
 
 

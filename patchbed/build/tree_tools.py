@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbed import cache, doctor, sandbox, toolchain
+from patchbed import cache, doctor, gate, sandbox, toolchain
 from patchbed.debian import programs
 from patchbed.debian.archive import Archive
 from patchbed.debian.programs import Program
@@ -55,8 +55,8 @@ class Demands:
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Demands":
-        paths = (sandbox.inside(folder, name) for name in (REQUIREMENTS, SPARSE_TEST))
-        return cls.parse(*(p.read_text(errors="replace") if p.is_file() else "" for p in paths))
+        files = gate.Directory(folder, inner_links=True)
+        return cls.parse(files.text(REQUIREMENTS), files.text(SPARSE_TEST))
 
     @classmethod
     def parse(cls, requirements: str, sparse_test: str) -> "Demands":

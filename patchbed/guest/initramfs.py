@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from patchbed import cache, process, sandbox
+from patchbed import cache, gate, process
 from patchbed.build.kernel import Kernel
 
 # Those of the guest's own modules that it needs before it has a modprobe, or that nothing asks for.
@@ -20,15 +20,16 @@ def of(kernel: Kernel, root: Path) -> Path | None:
         return None
     from patchbed.render import render  # Every task imports this module, and Jinja is slow.
 
-    init = render("initramfs.sh.j2", modules=[path.name for path in modules])
+    init = render("initramfs.sh.j2", modules=[Path(name).name for name in modules])
 
     def fill(entry: Path) -> None:
         from virtme.cpiowriter import CpioWriter  # type: ignore[import-untyped]
 
         busybox = entry / "root/usr/bin/busybox"
         process.run(["unsquashfs", "-d", entry / "root", root, "usr/bin/busybox"])
-        files = {path.name: path.read_bytes() for path in (busybox, *modules)}
-        cache.delete(entry / "root")
+        files = {Path(name).name: gate.Directory(folder).read(name) for name in modules}
+        files[busybox.name] = busybox.read_bytes()
+        gate.delete(entry / "root")
         with (entry / "initramfs").open("wb") as file:
             archive = CpioWriter(file)
             for name, content in {**files, "init": init.encode()}.items():
@@ -39,13 +40,11 @@ def of(kernel: Kernel, root: Path) -> Path | None:
     return cache.entry("images", key, fill) / "initramfs"
 
 
-def _in_order(folder: Path) -> list[Path]:
+def _in_order(folder: Path) -> list[str]:
     """Each after those that it depends on, which modules.dep lists from the last to the first."""
-    listing = folder / "modules.dep"
     order = []
-    for line in listing.read_text(errors="replace").splitlines() if listing.exists() else ():
+    for line in gate.Directory(folder).text("modules.dep").splitlines():
         module, _, needed = line.partition(":")
         if Path(module).name.partition(".")[0].replace("-", "_") in DRIVERS:
             order += [*reversed(needed.split()), module]
-    # An untrusted tree may have written that list.
-    return [sandbox.inside(folder, name) for name in dict.fromkeys(order)]
+    return list(dict.fromkeys(order))

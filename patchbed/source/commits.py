@@ -10,7 +10,7 @@ from patchbed.errors import BadInput
 from patchbed.process import CommandFailed
 from patchbed.source import patch
 from patchbed.source.patch import Patch
-from patchbed.source.repo import CONFIG, UNCONFIGURED, Repo, user_environment
+from patchbed.source.repo import CONFIG, UNCONFIGURED, Repo
 from patchbed.source.series import Series
 
 OURS = {"NAME": "patchbed", "EMAIL": "patchbed@invalid", "DATE": "@0 +0000"}
@@ -48,7 +48,7 @@ def of_patch(repo: Repo, one: Patch, tree: str, parent: str) -> str:
 
 def commit_folder(folder: Path) -> None:
     """Commit all of a scratch folder to a repository in it, for a script that wants one."""
-    env = user_environment() | UNCONFIGURED | AS_PATCHBED
+    env = process.environment() | UNCONFIGURED | AS_PATCHBED
     for command in ("init --template=", "add --all --force", "commit --allow-empty -m headers"):
         process.run(["git", *CONFIG, *command.split()], cwd=folder, env=env)
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, process
+from patchbed import cache, gate, process
 from patchbed.errors import HostError
 from patchbed.progress import Progress
 
@@ -50,7 +50,8 @@ def user_environment() -> dict[str, str]:
 
 def ask(path: Path, *arguments: str) -> str:
     """Run a git command that only reads, in a repository of the user's."""
-    return process.run(["git", "-C", path, *arguments], env=user_environment())
+    command: process.Command = ["git", "-C", path, "-c", "core.fsmonitor=", *arguments]
+    return process.run(command, env=user_environment(), may_prompt=True)
 
 
 def borrowing(objects: Path) -> dict[str, str]:
@@ -67,7 +68,7 @@ def git_path(clone: Path, name: str) -> Path:
 def user_identity() -> str:
     """The user's name and address, as a trailer has them."""
     name, email = (
-        process.run(["git", "config", f"--default={default}", key]).strip()
+        ask(Path.cwd(), "config", f"--default={default}", key).strip()
         for key, default in (("user.name", "YOUR NAME"), ("user.email", "YOUR ADDRESS"))
     )
     return f"{name} <{email}>"
@@ -84,7 +85,7 @@ class Repo:
             with cache.locked(repo.path):
                 if repo._damaged():
                     shutil.rmtree(repo.path / "notes")
-                    shutil.rmtree(repo.path)
+                    gate.delete(repo.path)
         cache.hold(repo.path)
         return repo
 
@@ -141,17 +142,15 @@ class Repo:
         """Run git. Unless as_user, the user's configuration has no say in the result."""
         work_tree = work_tree or self.checkout
         env = {
-            **user_environment(),
+            **(user_environment() if as_user else process.environment() | UNCONFIGURED),
             **env,
             "GIT_DIR": str(self.git_dir),
             "GIT_WORK_TREE": str(work_tree),
             "GIT_INDEX_FILE": str(self.git_dir / index),
         }
-        if not as_user:
-            env = {**env, **UNCONFIGURED}
         command: process.Command = ["git", *CONFIG, *arguments]
         try:
-            output = process.run(command, stdin=stdin, cwd=work_tree, env=env)
+            output = process.run(command, stdin=stdin, cwd=work_tree, env=env, may_prompt=as_user)
         except process.CommandFailed as error:
             if as_user or not (found := DAMAGE.search(error.stderr)):
                 raise

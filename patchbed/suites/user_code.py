@@ -13,8 +13,9 @@ from patchbed.build.builder import Builder
 from patchbed.build.kernel import Build, Kernel
 from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput
+from patchbed.gate import Directory
 from patchbed.run.suite import Prepared
-from patchbed.suites.selftests import objects, treefiles
+from patchbed.suites.selftests import objects
 from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.workspace import is_kernel_tree
 
@@ -56,11 +57,11 @@ def _program(shop: SelftestBuilder, file: Path) -> Path:
     sources["program.c"] = os.fsencode(origin) + file.read_bytes().removeprefix(b"\xef\xbb\xbf")
     headers = objects.headers(shop)
 
-    def make(scratch: Path, entry: Path) -> None:
+    def make(scratch: Directory, entry: Path) -> None:
         _write(sources, scratch)
         flags = f"CFLAGS=-g -pthread -isystem {headers}", "LDLIBS=-lm"
         shop.make(scratch, ".", "program", *flags, read=[headers])
-        treefiles.keep(scratch, scratch / "program", entry / "built" / file.stem)
+        scratch.copy_out("program", entry / "built" / file.stem)
 
     with _blamed(file):
         return shop.made(file.name, (file.stem, sources, headers), make) / "built" / file.stem
@@ -70,7 +71,9 @@ def _modules(shop: SelftestBuilder, folder: Path) -> list[Path]:
     if fragments.values(shop.kernel.dot_config).get("MODULES") != "y":
         raise BadInput(f"{shop.kernel} takes no modules. Build it with --config CONFIG_MODULES=y")
     sources = _module_sources(folder)
-    copy = cache.entry("selftest-sources", cache.digest(sources), lambda to: _write(sources, to))
+    copy = cache.entry(
+        "selftest-sources", cache.digest(sources), lambda to: _write(sources, Directory(to))
+    )
     with _blamed(folder):
         built = sorted(objects.modules(shop, copy, name=str(folder)).glob("*.ko"))
     if not built:
@@ -90,10 +93,9 @@ def _module_sources(folder: Path) -> dict[str, bytes]:
     return {str(file.relative_to(folder)): file.read_bytes() for file in sorted(files)}
 
 
-def _write(sources: Mapping[str, bytes], folder: Path) -> None:
+def _write(sources: Mapping[str, bytes], folder: Directory) -> None:
     for name, content in sources.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        folder.write(name, content)
 
 
 @contextmanager

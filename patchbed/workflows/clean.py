@@ -1,12 +1,11 @@
 """Deleting what patchbed has made in a workspace and in the cache, and nothing else."""
 
 import fcntl
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from patchbed import build_folder, cache, eviction
+from patchbed import build_folder, cache, eviction, gate
 from patchbed.errors import HostError
 from patchbed.guest.machine import Machine
 from patchbed.progress import Progress
@@ -94,7 +93,7 @@ def _delete(path: Path) -> None:
     if path.is_symlink():  # The user made it, to put a part of the cache on another disk.
         return
     if path.is_dir():
-        shutil.rmtree(path)
+        gate.delete(path)
     else:
         path.unlink()
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import fake_guest
 import pytest
 from archives import Signer
+from audit import only_the_gate  # noqa: F401 (a fixture)
 from invoke import Collection, Program
 from verdicts import bed  # noqa: F401 (a fixture)
 

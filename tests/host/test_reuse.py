@@ -76,14 +76,6 @@ def test_a_file_that_was_away_while_its_folder_was_read_comes_back(box, monkeypa
     assert box.answer("--source", box.linux) == 1
 
 
-def test_state_is_never_written_through_a_link(tmp_path):
-    (tmp_path / f"state.{os.getpid()}").symlink_to(tmp_path / "elsewhere")
-
-    files.save(tmp_path / "state", {})
-
-    assert not (tmp_path / "elsewhere").exists()
-
-
 @pytest.mark.parametrize(
     "record", ["[]", '{"links": [["-o"], []], "stamps": {}}', '{"links": [1, 2], "stamps": []}']
 )

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from patchbed import arch
-from patchbed.build import fragments, request
+from patchbed.build import request
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.source.apply import apply
@@ -45,7 +45,7 @@ def test_it_applies_and_configures(base, patched, name, profile, option):
     wanted = dataclasses.replace(wanted, arch=name, profile=profile)
 
     with request.builder_for(workspace, wanted, [], SILENT).configured_tree(patched) as kbuild:
-        granted = fragments.values(kbuild.file(".config"))
+        granted = kbuild.config()
 
     # A shipped option that a tree drops is passed over, so look for those that no guest can spare.
     needed = option, "BPF_EVENTS", "OVERLAY_FS", "SQUASHFS_LZ4", "VIRTIO_BLK", "VIRTIO_NET"
@@ -70,7 +70,7 @@ def test_real_configs(base, patched, config, option, value):
     wanted = dataclasses.replace(wanted, arch="x86_64", config=[config])
 
     with request.builder_for(workspace, wanted, [], SILENT).configured_tree(patched) as kbuild:
-        granted = fragments.values(kbuild.file(".config"))
+        granted = kbuild.config()
 
     assert granted.get(option, "n") in value
     assert (granted["SQUASHFS_LZ4"], granted["OVERLAY_FS"], granted["VIRTIO_PCI"]) == ("y",) * 3

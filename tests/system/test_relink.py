@@ -118,7 +118,7 @@ def edited(file, text, kind):
 
 def sections(vmlinux):
     """What is loaded, which has kallsyms and BTF in it, and the DWARF. Without the build ID."""
-    build_id = bytes.fromhex(elf.build_id(vmlinux))
+    build_id = bytes.fromhex(elf.build_id(vmlinux.open("rb")))
     with vmlinux.open("rb") as file:
         found = {
             one.name: (one["sh_addr"], zlib.crc32(one.data().replace(build_id, b"")))

@@ -13,6 +13,7 @@ from patchbed import process
 from patchbed.errors import BadInput, HostError
 from patchbed.source.mail import git
 from patchbed.source.mail.text import one_line
+from patchbed.source.repo import ask
 
 ANSWER_SECONDS = 60  # for the server to list its refs
 TOTAL_SECONDS = 900
@@ -67,8 +68,8 @@ class Remote:
             "GIT_ALLOW_PROTOCOL": "https:http:git",  # This also binds redirects.
             "GIT_TERMINAL_PROMPT": "0",
         }
-        # timeout(1) also stops the helpers that git starts for HTTP.
-        command = ["timeout", f"{seconds:.3f}", "git", *arguments]
+        # The helpers that git starts for HTTP end with its process group.
+        command = ["timeout", "--foreground", f"{seconds:.3f}", "git", *arguments]
         try:
             return process.run(command, stdin=stdin.encode(), cwd=self.folder, env=env)
         except process.CommandFailed as error:
@@ -108,6 +109,6 @@ def connect(url: str) -> Iterator[Remote]:
 
 def _user_setting(key: str, url: str) -> str:
     try:
-        return process.run(["git", "config", "--type=path", "--get-urlmatch", key, url]).strip()
+        return ask(Path.cwd(), "config", "--type=path", "--get-urlmatch", key, url).strip()
     except process.CommandFailed:  # It is not set.
         return ""

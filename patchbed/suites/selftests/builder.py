@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbed import cache, doctor, sandbox
+from patchbed import cache, doctor, gate, sandbox
 from patchbed.arch import ARCHES
 from patchbed.build import error_paths
 from patchbed.build.builder import Builder
@@ -18,6 +18,7 @@ from patchbed.build.kernel import Build
 from patchbed.build.make import Make
 from patchbed.build.remote import LOCAL_ONLY
 from patchbed.build.sysroot import Sysroot
+from patchbed.errors import BadInput
 from patchbed.progress import Progress
 from patchbed.source.tree import Tree
 from patchbed.suites.selftests import treefiles
@@ -63,46 +64,47 @@ class SelftestBuilder:
     def export(self, paths: Iterable[str]) -> Path:
         return treefiles.export(self.tree, paths, self.progress)
 
-    def made(self, what: str, key: object, make: Callable[[Path, Path], None]) -> Path:
+    def made(self, what: str, key: object, make: Callable[[gate.Directory, Path], None]) -> Path:
         """A cache entry that make(scratch, entry) fills. Untrusted trees share theirs with none."""
         doctor.require(doctor.to_build_selftests())
 
         def fill(entry: Path) -> None:
             if self.kernel.confined:
                 sandbox.require()
-            (scratch := entry / ".scratch").mkdir()
-            try:
-                with self.progress.step(f"building {what} (log: {self.builder.log})"):
-                    make(scratch, entry)
-            finally:
-                cache.delete(scratch)
+            step = self.progress.step(f"building {what} (log: {self.builder.log})")
+            with gate.scratch(entry) as scratch, step:
+                make(scratch, entry)
 
         compilers = version("gcc"), self.sysroot.key()
         confined = ("confined", self.kernel.untrusted_input) if self.kernel.confined else ()
         digest = cache.digest(RECIPE, key, compilers, self.tree.untrusted_series, *confined)
         return cache.entry("selftests", digest, fill, self.progress)
 
-    def make(self, scratch: Path, folder: str, *arguments: str, read: Sequence[Path] = ()) -> str:
+    def make(
+        self, scratch: gate.Directory, folder: str, *arguments: str, read: Sequence[Path] = ()
+    ) -> str:
         """Build for the guest, in a folder of a scratch tree. Return what make printed."""
         sysroot = self.sysroot
         words = *sysroot.make_variables(), *arguments
         return self._make(scratch, folder, words, sysroot.environment(), [sysroot.path, *read])
 
-    def make_for_host(self, scratch: Path, folder: str, *arguments: str) -> str:
+    def make_for_host(self, scratch: gate.Directory, folder: str, *arguments: str) -> str:
         """Build a tool that the build itself runs."""
         return self._make(scratch, folder, ["HOSTCC=ccache gcc", *arguments], {}, [])
 
     def _make(
         self,
-        scratch: Path,
+        scratch: gate.Directory,
         folder: str,
         arguments: Sequence[str],
         env: Mapping[str, str],
         read: Sequence[Path],
     ) -> str:
+        if not scratch.is_dir(folder):
+            raise BadInput(f"the tree has no directory {folder}")
         # Each build has a new scratch tree. To share objects, ccache must ignore its path.
         shared = {
-            "CCACHE_BASEDIR": str(scratch),
+            "CCACHE_BASEDIR": str(scratch.root),
             "CCACHE_NOHASHDIR": "1",
             "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
         }
@@ -110,13 +112,13 @@ class SelftestBuilder:
             shared["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         make = Make(
             "selftests",
-            cwd=sandbox.inside(scratch, folder),
+            cwd=scratch.root / folder,
             jobs=self.builder.jobs or LOCAL_ONLY.jobs(),  # distcc's hosts lack the sysroot.
             log=self.builder.log,
             env={**env, **shared},
             confined=self.kernel.confined,
             read=read,
-            write={scratch: scratch},
+            write={scratch.root: scratch.root},
         )
-        with error_paths.rewritten(self.tree, top=scratch, cwd=make.cwd, log=make.log):
+        with error_paths.rewritten(self.tree, top=scratch.root, cwd=make.cwd, log=make.log):
             return "\n".join(make.run("--output-sync=target", *arguments))

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from patchbed.errors import BadInput
+from patchbed.gate import Directory
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared
@@ -88,30 +89,30 @@ class Kselftest(SelftestCollection):
         builder = self._builder
         headers = [objects.headers(builder)] if any(self._folder.rglob("*.c")) else []
 
-        def make(scratch: Path, entry: Path) -> None:
-            treefiles.copy(self._sources, scratch)
-            top, installed = scratch / SELFTESTS, scratch / "installed"
+        def make(scratch: Directory, entry: Path) -> None:
+            scratch.copy_in(self._sources)
+            top, installed = scratch.root / SELFTESTS, scratch.root / "installed"
             include = " ".join(f"-isystem {path}" for path in headers)
             flags = f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
             places = f"SRC_PATH={top}", f"OBJ_PATH={installed}"  # for TEST_INCLUDES
             for name in (self._name, *self._libraries(scratch)):
                 arguments = "install", f"INSTALL_PATH={installed / name}", *places, *flags
                 builder.make(scratch, f"{SELFTESTS}/{name}", *arguments, read=headers)
-            treefiles.keep(scratch, installed, entry / "files")
+            scratch.copy_out("installed", entry / "files")
             for name in ("kselftest", RUNNER):
-                treefiles.keep(scratch, top / name, entry / "files" / name)
+                scratch.copy_out(f"{SELFTESTS}/{name}", entry / "files" / name)
 
             listing = "-s", "emit_tests", f"COLLECTION={self._name}", *places, *flags
             printed = builder.make(scratch, f"{SELFTESTS}/{self._name}", *listing, read=headers)
             listed = (line for line in printed.splitlines() if line.startswith(f"{self._name}:"))
-            (entry / "files" / LIST).write_text("".join(f"{line}\n" for line in listed))
+            Directory(entry).write(f"files/{LIST}", "".join(f"{line}\n" for line in listed))
 
         key = [RUNNER, self._name, self._sources.name, headers, builder.sysroot.make_variables()]
         return builder.made(f"the {self._name} selftests", key, make)
 
-    def _libraries(self, scratch: Path) -> list[str]:
+    def _libraries(self, scratch: Directory) -> list[str]:
         """The other collections that the top Makefile installs with this one, such as net/lib."""
-        if not (scratch / SELFTESTS / "Makefile").exists():
+        if not scratch.is_file(f"{SELFTESTS}/Makefile"):
             return []
         rule = "--eval=libraries: ; @echo libraries: $(INSTALL_DEP_TARGETS)"
         printed = self._builder.make(scratch, SELFTESTS, rule, f"TARGETS={self._name}", "libraries")

@@ -1,5 +1,6 @@
 """What each test of test_progs needs, as read from its source and the Makefile."""
 
+import fnmatch
 import functools
 import os
 import re
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchbed.gate import Directory
 from patchbed.suites.selftests import treefiles
 from patchbed.suites.selftests.builder import SELFTESTS
 
@@ -154,11 +156,17 @@ class Sources:
         return found & self._programs
 
     def _extras(self, words: set[str]) -> set[str]:
+        named = {str(path) for path in self._plain_extras if {path.name, path.stem} & words}
+        return named | (words & {*self.targets, *self.always_made, "bpftool"})
+
+    @functools.cached_property
+    def _plain_extras(self) -> list[Path]:
+        """The tree's own files among those that the Makefile puts beside test_progs."""
         listed = " ".join(self.variables.get("TRUNNER_EXTRA_FILES", []))
         globs = re.findall(r"(?:^|(?<= ))\w[\w.*/-]*", listed)
-        plain = [p.relative_to(self.folder) for glob in globs for p in self.folder.glob(glob)]
-        named = {str(path) for path in plain if {path.name, path.stem} & words}
-        return named | (words & {*self.targets, *self.always_made, "bpftool"})
+        names = list(Directory(self.root, inner_links=True).walk(FOLDER))
+        found = (name for glob in globs for name in fnmatch.filter(names, f"{FOLDER}/{glob}"))
+        return [Path(name).relative_to(FOLDER) for name in found]
 
     def _modules(self, code: str) -> set[str]:
         words = set(re.findall(r"\w+", code))

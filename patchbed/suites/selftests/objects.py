@@ -1,16 +1,14 @@
 """What selftests need from a kernel's object tree: their modules, and its UAPI headers."""
 
-import filecmp
 import re
-import shutil
 from pathlib import Path
 
-from patchbed import cache, sandbox
+from patchbed import cache
 from patchbed.build import elf
 from patchbed.build.kbuild import OUTSIDE_MODULES, Kbuild
 from patchbed.build.kernel import Build
-from patchbed.errors import HostError
-from patchbed.suites.selftests import treefiles
+from patchbed.errors import BadInput, HostError
+from patchbed.gate import Directory
 from patchbed.suites.selftests.builder import RECIPE, SelftestBuilder
 from patchbed.workspace import PROGRAM
 
@@ -21,7 +19,9 @@ IN_PLACE = re.compile(rf"\S*\b{OUTSIDE_MODULES}/|^(?=[\w/-]+\.[chS]:)", re.MULTI
 def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
     """A folder with the modules that an exported folder's Makefile makes."""
     builder, kernel = shop.builder, shop.kernel
-    sandbox.inside(cache.entry_of(source), source)  # The folder itself may be a link.
+    export = cache.entry_of(source)
+    if not Directory(export).is_dir(source.relative_to(export)):
+        raise BadInput(f"{source.name} is a link, and not the directory of a module")
 
     def fill(entry: Path) -> None:
         shop.progress.say(f"building {name or source.name}, in the kernel's object tree")
@@ -33,12 +33,15 @@ def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
                     f"building {kernel} again gave another kernel, so no module would match it. "
                     f"Delete {kernel.path}, and run `{PROGRAM} build` for it again."
                 )
-            folder = kbuild.file(OUTSIDE_MODULES)
-            shutil.rmtree(folder, ignore_errors=True)
-            treefiles.copy(source, folder)
-            kbuild.make(f"M={kbuild.objects / OUTSIDE_MODULES}", "modules")
-            for module in kbuild.file(OUTSIDE_MODULES).rglob("*.ko"):
-                treefiles.keep(folder, module, entry / module.name)
+            made = kbuild.files
+            made.remove(OUTSIDE_MODULES)
+            try:
+                made.copy_in(source, OUTSIDE_MODULES)
+                kbuild.make(f"M={kbuild.objects / OUTSIDE_MODULES}", "modules")
+                for module in (name for name in made.walk(OUTSIDE_MODULES) if name.endswith(".ko")):
+                    made.copy_out(module, entry / Path(module).name)
+            finally:
+                made.remove(OUTSIDE_MODULES)
 
     key = builder.key_for_any_config(
         shop.tree, RECIPE, kernel.path.name, kernel.build_id, source.name
@@ -48,9 +51,9 @@ def modules(shop: SelftestBuilder, source: Path, *, name: str = "") -> Path:
 
 def _same_to_a_module(kbuild: Kbuild, kernel: Build) -> bool:
     """The build ID cannot tell: it also depends on whether the link had DWARF."""
-    return elf.btf_digest(kbuild.file("vmlinux")) == elf.btf_digest(kernel.vmlinux) and filecmp.cmp(
-        kbuild.file("System.map"), kernel.path / "System.map", shallow=False
-    )
+    built, cached = kbuild.files, Directory(kernel.path)
+    same_types = elf.btf_digest(built.open("vmlinux")) == elf.btf_digest(cached.open("vmlinux"))
+    return same_types and built.read("System.map") == cached.read("System.map")
 
 
 def headers(shop: SelftestBuilder) -> Path:
@@ -58,7 +61,7 @@ def headers(shop: SelftestBuilder) -> Path:
         shop.progress.say("installing the kernel's headers")
         with shop.builder.configured_tree(shop.tree) as kbuild:
             kbuild.make("headers")
-            treefiles.keep(kbuild.file("."), kbuild.file("usr/include"), entry)
+            kbuild.files.copy_out("usr/include", entry)
 
     key = shop.builder.key_for_any_config(shop.tree, "headers")
     return cache.entry("selftests", key, fill, shop.progress)

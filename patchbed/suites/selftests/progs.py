@@ -9,9 +9,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from patchbed import sandbox
 from patchbed.build.make import BuildFailed, first_error
-from patchbed.suites.selftests import bpf_tools, treefiles
+from patchbed.gate import Directory
+from patchbed.suites.selftests import bpf_tools
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
 from patchbed.suites.selftests.needs import FOLDER, Needs, Sources
 
@@ -38,16 +38,17 @@ FAILED_TARGET = re.compile(r"make: \*\*\* \[.*?([\w-]+)\.(test\.o|bpf\.o|l?skel\
 def build(shop: SelftestBuilder, sources: Sources, needs: Needs) -> Path:
     """A folder with test_progs and the files that its tests open."""
 
-    def make(scratch: Path, entry: Path) -> None:
-        folder = scratch / FOLDER
+    def make(scratch: Directory, entry: Path) -> None:
+        folder = scratch.root / FOLDER
         wanted = {"prog_tests": needs.tests, "progs": needs.programs}
 
-        def unwanted(path: Path) -> bool:
+        def unwanted(name: str) -> bool:
+            path = sources.root / name
             pruned = path.parent.parent == sources.folder and path.parent.name in wanted
             return pruned and path.suffix == ".c" and path.stem not in wanted[path.parent.name]
 
-        treefiles.copy(sources.root, scratch, without=unwanted)
-        tools = bpf_tools.install(shop, sandbox.inside(scratch, folder / "tools"))
+        scratch.copy_in(sources.root, without=unwanted)
+        tools = bpf_tools.install(shop, scratch, f"{FOLDER}/tools")
         targets = [f"$(OUTPUT)/{name}" for name in sorted(needs.extras & sources.targets)]
         lists = sources.lists(needs) | {"TRUNNER_EXTRA_FILES": targets}
         unused = (folder / name for name in sources.always_made - needs.extras)
@@ -62,7 +63,7 @@ def build(shop: SelftestBuilder, sources: Sources, needs: Needs) -> Path:
         objects = (f"{name}.bpf.o" for name in needs.loaded)
         # All targets, since one may be a library that was made for another.
         for name in {"test_progs", *objects, *needs.extras, *sources.targets} - {"bpftool"}:
-            treefiles.keep(scratch, folder / name, entry / name)
+            scratch.copy_out(f"{FOLDER}/{name}", entry / name)
         for name in GUEST_BPFTOOL if "bpftool" in needs.extras else ():
             (entry / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(bpf_tools.bpftool(shop), entry / name)

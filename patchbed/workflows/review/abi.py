@@ -1,11 +1,10 @@
 """Whether a patch keeps the UAPI headers compatible, by the base's check-uapi.sh."""
 
 import re
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from patchbed import cache, files, sandbox
+from patchbed import cache, files, gate, sandbox
 from patchbed.build import tree_tools
 from patchbed.build.builder import Builder
 from patchbed.errors import Error, HostError
@@ -67,16 +66,15 @@ def _run(
     """In a repository with two commits of just the headers, and what installs them."""
     toolchain, repo = builder.toolchain, base.repo
     abidiff = tree_tools.abidiff(builder.debian, builder.progress)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with gate.scratch() as scratch:
+        folder = scratch.root
         machinery = repo.entries(base.id, [*TO_INSTALL, f"arch/{toolchain.arch.srcarch}"])
         repo.extract(base.id, list(machinery), folder)
         for tree in (step.before, step.after):
-            for uapi in (folder / one for one in folders if (folder / one).exists()):
-                cache.delete(uapi)
+            scratch.remove(*folders)
             repo.extract(tree.id, [one for one in folders if repo.entries(tree.id, [one])], folder)
             if tree is step.before:
-                _exclude_unaffected(folder, changed)
+                _exclude_unaffected(scratch, changed)
             commits.commit_folder(folder)
         settings = {"ABIDIFF": abidiff.program, "ARCH": toolchain.arch.srcarch}
         settings |= {"CROSS_COMPILE": toolchain.cross, "CC": f"{toolchain.cross}gcc"}
@@ -89,18 +87,18 @@ def _run(
     return output
 
 
-def _exclude_unaffected(folder: Path, changed: Iterable[str]) -> None:
+def _exclude_unaffected(scratch: gate.Directory, changed: Iterable[str]) -> None:
     """The script would compile all thousand headers twice."""
-    top = folder / "include/uapi"
+    top = "include/uapi/"
     includes = {
-        str(path.relative_to(top)): re.findall(r"include\s*<(.+?)>", path.read_text("latin-1"))
-        for path in top.rglob("*.h")
-        if not path.is_symlink()
+        name.removeprefix(top): re.findall(r"include\s*<(.+?)>", scratch.text(name))
+        for name in scratch.walk(top)
+        if name.endswith(".h") and scratch.is_file(name)
     }
     affected = {file.partition("uapi/")[2] for file in changed}
     affected |= {name.replace("asm-generic/", "asm/") for name in affected}
     while more := {name for name, used in includes.items() if affected & {*used}} - affected:
         affected |= more
     patterns = (f"^include/{name.replace('.', '[.]')}" for name in includes.keys() - affected)
-    with (folder / EXCLUSIONS).open("a") as file:
-        file.write(f"\nno-header-test += {' '.join(filter(PATTERN.fullmatch, sorted(patterns)))}\n")
+    excluded = " ".join(filter(PATTERN.fullmatch, sorted(patterns)))
+    scratch.write(EXCLUSIONS, f"{scratch.text(EXCLUSIONS)}\nno-header-test += {excluded}\n")

@@ -3,12 +3,10 @@
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import process
 from patchbed.build.kbuild import Kbuild
 from patchbed.build.make import BuildFailed
 from patchbed.errors import HostError
@@ -51,7 +49,7 @@ def users(kbuild: Kbuild, file: str) -> list[Target]:
         return []
     search = ["grep", "-rlZF", "--include=.*.cmd", "-e", path.name, "."]
     try:
-        names = process.run(search, cwd=kbuild.file(".")).split("\0")[:-1]
+        names = kbuild.run(search).split("\0")[:-1]
     except CommandFailed as error:
         if error.returncode != 1:  # grep's status for no match
             raise
@@ -64,40 +62,37 @@ def users(kbuild: Kbuild, file: str) -> list[Target]:
 def remove(kbuild: Kbuild, targets: Sequence[str]) -> None:
     """Delete targets with their .cmd files, so that make compiles them again."""
     for target in map(Path, targets):
-        kbuild.file(target).unlink(missing_ok=True)
-        kbuild.file(target.with_name(f".{target.name}.cmd")).unlink(missing_ok=True)
+        kbuild.files.remove(target, target.with_name(f".{target.name}.cmd"))
 
 
 def lines_kept(kbuild: Kbuild, targets: Sequence[Target], file: str) -> set[int]:
     """The lines of a file that the preprocessor passes to the compiler, for any of the targets."""
-    scratch = kbuild.file(SCRATCH)
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir()
+    kbuild.files.remove(SCRATCH)
     outputs = [kbuild.objects / SCRATCH / f"{number}.i" for number in range(len(targets))]
     rules = (
         f"{output}:\n\t@cd {shlex.quote(str(target.folder))} && {_preprocessor(target)} -o $@\n"
         for target, output in zip(targets, outputs, strict=True)
     )
-    (scratch / "Makefile").write_bytes(os.fsencode("pound := \\#\n" + "".join(rules)))
+    kbuild.files.write(f"{SCRATCH}/Makefile", "pound := \\#\n" + "".join(rules))
     try:
         # The commands come from the tree, so they run as its build does: through make, confined.
         kbuild.make("-f", str(kbuild.objects / SCRATCH / "Makefile"), *map(str, outputs))
         kept: set[int] = set()
         for target, output in zip(targets, outputs, strict=True):
-            text = kbuild.file(Path(SCRATCH, output.name)).read_bytes()
+            text = kbuild.files.read(Path(SCRATCH, output.name))
             kept.update(_lines_from(kbuild.source / file, text, target.folder))
         return kept
     except BuildFailed as failure:  # The same commands have just compiled these files.
         raise HostError(f"the preprocessor failed on {file}\n{failure.error}") from None
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        kbuild.files.remove(SCRATCH)
 
 
 def _read(kbuild: Kbuild, cmd_file: Path, file: Path) -> Target | None:
     """The target of a .cmd file, if it used `file`."""
-    text = os.fsdecode(kbuild.file(cmd_file).read_bytes())
+    text, written = os.fsdecode(kbuild.files.read(cmd_file)), kbuild.files.stat(cmd_file)
     saved, source = SAVED_COMMAND.search(text), SOURCE.search(text)
-    if not saved or not source:
+    if not (saved and source and written):
         return None
     inputs = [source[1], *DEPENDENCY.findall(text)]
     folder: Path | None = kbuild.objects
@@ -114,7 +109,7 @@ def _read(kbuild: Kbuild, cmd_file: Path, file: Path) -> Target | None:
         source=os.path.relpath(folder / source[1], kbuild.source),
         command=saved[2],
         folder=folder,
-        fresh=kbuild.file(cmd_file).stat().st_mtime_ns >= file.stat().st_mtime_ns,
+        fresh=written.st_mtime_ns >= file.stat().st_mtime_ns,
     )
 
 

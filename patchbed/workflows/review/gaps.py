@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from patchbed.build import fragments
 from patchbed.build.conditionals import Branch, code_lines, without_comments
 from patchbed.build.kbuild import Kbuild
 from patchbed.source import commits
@@ -58,7 +57,7 @@ def added_code(step: Step) -> dict[str, list[int]]:
 
 def find(kbuild: Kbuild, tree: Tree, wanted: Lines) -> list[Gap]:
     """Which of the lines a finished build left out. Their files must have been checked out anew."""
-    config, gaps = fragments.values(kbuild.file(".config")), []
+    config, gaps = kbuild.config(), []
     for file, lines in wanted.items():
         users = [target for target in cmd_files.users(kbuild, file) if target.fresh]
         if not users:
@@ -91,7 +90,7 @@ def not_taken(
     kbuild: Kbuild, users: Sequence[Target], file: str, branches: Iterable[Branch]
 ) -> list[Branch]:
     """The branches that the preprocessor drops for every user. Users differ in their macros."""
-    config, left = fragments.values(kbuild.file(".config")), list(branches)
+    config, left = kbuild.config(), list(branches)
     batches = [users[:1], *(users[start : start + BATCH] for start in range(1, len(users), BATCH))]
     for batch in batches if left else ():
         kept = cmd_files.lines_kept(kbuild, batch, file)

@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 
-from patchbed.build import fragments
 from patchbed.build.kbuild import Kbuild
 from patchbed.build.kconfig import Kconfig
 from patchbed.build.makefiles import Makefiles
@@ -22,7 +21,7 @@ def names(kbuild: Kbuild, objects: Mapping[str, str]) -> list[str]:
 
 def options(kbuild: Kbuild, sources: Iterable[str]) -> list[str]:
     """For each source that is built in, the innermost tristate that its Makefiles ask for."""
-    config, arch = fragments.values(kbuild.file(".config")), kbuild.toolchain.arch
+    config, arch = kbuild.config(), kbuild.toolchain.arch
     kconfig = functools.cache(lambda: Kconfig(kbuild.source, arch))
     makefiles = Makefiles(
         kbuild.source, arch, {}, lambda name: config.get(name) in ("y", "m"), bool(kbuild.confined)

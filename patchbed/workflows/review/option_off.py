@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 
-from patchbed.build import fragments
 from patchbed.build.builder import Builder
 from patchbed.build.fragments import Option
 from patchbed.build.kbuild import Kbuild
@@ -32,7 +31,7 @@ def _compile_gap(builder: Builder, before: Tree, after: Tree, gap: Gap) -> Gap |
         without, target = builder.apart("option-off", off), "prepare"
         try:
             with without.configured_tree(after) as kbuild:
-                config = fragments.values(kbuild.file(".config"))
+                config = kbuild.config()
                 if any(config.get(name, "n") != "n" for name in options):
                     continue  # Kconfig refuses.
                 kbuild.make(target)

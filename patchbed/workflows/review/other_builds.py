@@ -107,7 +107,7 @@ def _output(variant: _Variant, tree: Tree, objects: Sequence[str], base: Tree) -
 def _compile(variant: _Variant, tree: Tree, objects: Sequence[str]) -> Output | None:
     try:
         with variant.builder.configured_tree(tree) as kbuild:
-            config = fragments.values(kbuild.file(".config"))
+            config = kbuild.config()
             if not all(option.is_met_by(config) for option in variant.needs):
                 return None
             listed = kbuild.listed(objects, as_module=variant.name == MODULE)
