@@ -6,14 +6,12 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
-
-from invoke.config import Config
 
 from patchbed.errors import BadInput, unknown
 
 SIZE = re.compile(r"([1-9]\d{0,5}) ?([MGT])(?:i?B)?", re.IGNORECASE)
+IN_TREE = ":/"  # As in git. A config whose name starts so is looked for only in the kernel tree.
 PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+")  # as Debian names them
 
 
@@ -77,7 +75,7 @@ class VmSettings:
     idle_timeout: int = 900
 
     def isolated(self) -> "VmSettings":
-        """These settings, for a guest that may reach neither the network nor the host's files."""
+        """Return a copy for a guest that may reach neither the network nor the host's files."""
         empty = list(filter(SIZE.fullmatch, self.disk))
         files: dict[str, Any] = {name: [] for name in ("share", "share_rw", "disk_rw", "programs")}
         return dataclasses.replace(self, network=False, disk=empty, qemu_args="", **files)
@@ -95,16 +93,21 @@ def defaults() -> dict[str, Any]:
     return {name: dataclasses.asdict(section()) for name, section in SECTIONS.items()}
 
 
+def variable(section: str, key: str) -> str:
+    """Return the name of the environment variable from which Invoke takes a setting."""
+    return f"INVOKE_{section}_{key}".upper()
+
+
 def parse(section: type[Section], values: Mapping[str, Any]) -> Section:
     known = dataclasses.asdict(section())
     for key in values:
         if key not in known:
             raise unknown("setting", str(key), known)
-    return section(**{key: _value(key, value, known[key]) for key, value in values.items()})
+    return section(**{key: checked(key, value, known[key]) for key, value in values.items()})
 
 
 def report_pattern(text: str) -> re.Pattern[str]:
-    """A regular expression of --allow-report, its setting or its mark."""
+    """Compile a regular expression from --allow-report, its setting or its mark."""
     try:
         pattern = re.compile(text, re.MULTILINE)
     except re.error as error:
@@ -115,38 +118,14 @@ def report_pattern(text: str) -> re.Pattern[str]:
 
 
 def words(key: str, text: str) -> list[str]:
-    """A setting's text, split as a shell would."""
+    """Split a setting's text as a shell would."""
     try:
         return shlex.split(text)
     except ValueError as error:
         raise BadInput(f"cannot split {key} into words: {error}") from None
 
 
-def load_vm(root: Path) -> VmSettings:
-    """Read a workspace's invoke.yaml and the INVOKE_VM_* variables, where no task has done so."""
-    config = Config(defaults=defaults(), project_location=root)
-    config.load_project()
-    config.load_shell_env()
-    return parse(VmSettings, dict(config.vm))
-
-
-def check_file(content: object) -> None:
-    """Refuse an invoke.yaml that would be misread, or in which a setting would be ignored."""
-    if not isinstance(content, Mapping):
-        raise BadInput("expected sections such as 'build:' and 'vm:'")
-    for key, values in content.items():
-        for name, known in defaults().items():
-            if str(key).lower() in known:
-                raise BadInput(f"{key!r} belongs in the section '{name}:'")
-            if str(key).lower() == name != key:
-                raise BadInput(f"write {key!r} in lower case")
-        if key in SECTIONS:
-            if not isinstance(values, Mapping):
-                raise BadInput(f"'{key}:' must be followed by indented settings")
-            parse(BuildSettings, values) if key == "build" else parse(VmSettings, values)
-
-
-def _value(key: str, value: Any, default: object) -> Any:
+def checked(key: str, value: Any, default: object) -> Any:
     """Check one value, and undo what YAML does to a word that looks like something else."""
     if key == "base" and isinstance(value, float):
         if len(str(value).partition(".")[2]) == 1:

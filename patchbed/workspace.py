@@ -48,9 +48,14 @@ class Workspace:
         return parent if self.root.name == IN_CHECKOUT and is_kernel_tree(parent) else None
 
     @property
-    def lock_folder(self) -> Path:
-        """A folder that always exists, which commands lock to keep `clean` out."""
+    def top(self) -> Path:
+        """The directory at which relative paths in the settings start."""
         return self.checkout or self.root
+
+    @property
+    def lock_folder(self) -> Path:
+        """A directory that always exists, which commands lock to keep `clean` out."""
+        return self.top
 
     def find(self, name: str) -> Path:
         """The workspace's own file or folder, or else the shipped one."""

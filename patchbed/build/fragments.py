@@ -10,6 +10,7 @@ from patchbed.build import config_files
 from patchbed.build.config_files import ConfigFile
 from patchbed.errors import BadInput, unknown
 from patchbed.files import read_text
+from patchbed.settings import IN_TREE
 from patchbed.workspace import SHIPPED, Workspace
 
 SHIPPED_CONFIG = SHIPPED / "kernel-config"
@@ -86,7 +87,9 @@ def gather(
     files = []
     for item in extra:
         path = Path(item).expanduser()
-        if not path.exists() and ("=" in item or UNSET.fullmatch(item.strip())):
+        if item.startswith(IN_TREE):
+            files.append(ConfigFile(str(Path(item.removeprefix(IN_TREE)))))
+        elif not path.exists() and ("=" in item or UNSET.fullmatch(item.strip())):
             options += parse(item, "--config")
         elif not (path.exists() or path.is_absolute() or ".." in path.parts):
             files.append(ConfigFile(str(path)))

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from invoke.collection import Collection
 
-from patchbed import discovery, settings
-from patchbed.tasks.base import Task, check_configuration, end_quietly_on_closed_pipe, exiting
+from patchbed import discovery, settings, settings_file
+from patchbed.tasks.base import Task, end_quietly_on_closed_pipe, exiting
 from patchbed.workspace import PROGRAM, PROGRAM_VARIABLE, Workspace
 
 
@@ -24,7 +24,7 @@ def collection(root: Path) -> Collection:
     workspace = Workspace(root.absolute() if Workspace(root).checkout else root.resolve())
     with exiting():
         discovery.require_own(workspace)
-        check_configuration(root)
+        settings_file.check(root)
     modules = map(
         importlib.import_module, (m.name for m in pkgutil.iter_modules(__path__, f"{__name__}."))
     )
@@ -32,5 +32,5 @@ def collection(root: Path) -> Collection:
     defaults = settings.defaults()
     if workspace.checkout:
         defaults["build"]["base"] = ""  # So that build_settings() can tell if the user has set one.
-    namespace.configure({**defaults, "workspace": str(workspace.root)})
+    namespace.configure({**defaults, settings_file.OWN_KEY: {"workspace": str(workspace.root)}})
     return namespace

@@ -13,18 +13,17 @@ from types import TracebackType
 from typing import Any
 
 import invoke.tasks
-from invoke.config import Config
 from invoke.context import Context
-from invoke.exceptions import Exit, UncastableEnvVar
+from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
-from invoke.util import yaml  # type: ignore[attr-defined]
 
-from patchbed import eviction, settings
+from patchbed import configured, eviction
 from patchbed.build import selection
 from patchbed.errors import BadInput, Error, HostError
-from patchbed.files import printable, read_text
+from patchbed.files import printable
 from patchbed.guest.machine import Machine
 from patchbed.settings import BuildSettings, VmSettings
+from patchbed.settings_file import OWN_KEY
 from patchbed.tasks.output import ShownProgress
 from patchbed.workflows import clean
 from patchbed.workspace import Workspace
@@ -75,7 +74,7 @@ class Task(invoke.tasks.Task[Body]):
         return id(self)
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
-        """The task's flags. `bool | None` gives a ThreeStateFlag, and `command` a CommandLine."""
+        """Return the flags. `bool | None` gives a ThreeStateFlag, and `command` a CommandLine."""
         # Invoke empties `help` as it reads it, so let it read a copy.
         spare = copy.copy(self)
         spare.help = dict(self.help)
@@ -153,38 +152,20 @@ def end_quietly_on_closed_pipe() -> None:
     atexit.register(signal.signal, signal.SIGPIPE, signal.SIG_DFL)  # for Python's last flush
 
 
-def check_configuration(root: Path) -> None:
-    """Check invoke.yaml and the INVOKE_* variables. For a mistake, Invoke prints a traceback."""
-    for path in filter(Path.exists, (root / "invoke.yaml", root / "invoke.yml")):
-        try:
-            settings.check_file(yaml.safe_load(read_text(path)) or {})  # type: ignore[no-untyped-call]
-        except (yaml.YAMLError, BadInput) as error:
-            raise BadInput(f"{path}: {error}") from None
-    try:
-        Config(defaults=settings.defaults(), lazy=True).load_shell_env()
-    except (ValueError, UncastableEnvVar) as error:
-        raise BadInput(f"an INVOKE_BUILD_* or INVOKE_VM_* variable is wrong: {error}") from None
-
-
 def workspace(c: Context) -> Workspace:
-    return Workspace(Path(c.config.workspace))
+    return Workspace(Path(c.config[OWN_KEY].workspace))
 
 
 def build_settings(c: Context, **flags: object) -> BuildSettings:
-    """In a kernel checkout, that is the source, unless a flag or a setting names another tree."""
-    values = dict(c.config.build)
-    if (checkout := workspace(c).checkout) and not values["base"]:
-        values |= {"base": BuildSettings.base, "source": values["source"] or str(checkout)}
-    values["debian_archive"] = values["debian_archive"] or c.config.vm["debian_mirror"]
-    return settings.parse(BuildSettings, values | flags)
+    return configured.build(c.config, workspace(c), **flags)
 
 
 def vm_settings(c: Context, **flags: object) -> VmSettings:
-    return settings.parse(VmSettings, {**c.config.vm, **flags})
+    return configured.vm(c.config, workspace(c), **flags)
 
 
 def given(**flags: object) -> dict[str, Any]:
-    """The flags that were on the command line, which override the settings.
+    """Return the flags that were on the command line, which override the settings.
 
     False counts as given, so declare a boolean flag as `bool | None = None`.
     """
@@ -192,7 +173,7 @@ def given(**flags: object) -> dict[str, Any]:
 
 
 def existing(names: list[str] | None) -> list[Path]:
-    """The paths that a repeatable flag names. Each must exist."""
+    """Return the paths that a repeatable flag names. Each must exist."""
     paths = [Path(name) for name in names or []]
     if missing := [path for path in paths if not path.exists()]:
         raise BadInput(f"there is no file {missing[0]}")

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from patchbed import settings
+from patchbed import configured
 from patchbed.build import selection
 from patchbed.build.kernel import Build
 from patchbed.guest import boot_flags
@@ -28,7 +28,7 @@ class Job:
     def of_workspace(cls, workspace: Workspace) -> "Job":
         """For plain `pytest`, which no task has started."""
         kernel = selection.selected_build(workspace, needed_by="a guest test")
-        vm = settings.load_vm(workspace.root)
+        vm = configured.load_vm(workspace)
         vm = boot_flags.apply(workspace, vm, kernel.arch, kernel.untrusted_series)
         return cls(kernel, vm, workspace.build, workspace.results)
 
