@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 from patchbed import cache, doctor, process
 from patchbed.arch import ARCHES
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import Error, HostError
 from patchbed.guest import (
     disks,
@@ -30,6 +29,7 @@ from patchbed.guest import (
 from patchbed.guest.loss import Loss
 from patchbed.guest.machine import PAYLOAD, Machine, State
 from patchbed.guest.snapshot import Snapshot
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings, words
 from patchbed.workspace import GUEST_TOOLS, PROGRAM, TEMPLATES

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbed import files
-from patchbed.build.kernel import Kernel
+from patchbed.kbuild.kernel import Kernel
 from patchbed.settings import SIZE, VmSettings
 from patchbed.workspace import Workspace
 

@@ -2,10 +2,10 @@
 
 import shlex
 
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import HostError
 from patchbed.guest import monitor
 from patchbed.guest.machine import Machine
+from patchbed.kbuild.kernel import Build, Kernel
 
 SECONDS = 600
 

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from patchbed.build.kernel import Kernel
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
 from patchbed.guest import archive, kernel_log
@@ -18,6 +17,7 @@ from patchbed.guest.console import Console
 from patchbed.guest.loss import Loss, give_up
 from patchbed.guest.machine import Machine, State
 from patchbed.guest.ssh import Connection, Disconnected, Sink
+from patchbed.kbuild.kernel import Kernel
 from patchbed.settings import VmSettings
 
 KILL_SECONDS = 3

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from patchbed import cache, gate, process
-from patchbed.build.kernel import Kernel
+from patchbed.kbuild.kernel import Kernel
 
 # Those of the guest's own modules that it needs before it has a modprobe, or that nothing asks for.
 DRIVERS = "virtio_pci", "virtio_mmio", "virtio_blk", "squashfs", "overlay", "virtio_net"

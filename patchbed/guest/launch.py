@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from patchbed.arch import ARCHES
-from patchbed.build.kernel import Kernel
 from patchbed.errors import GuestLost, HostError
 from patchbed.guest import host, kernel_log, rootfs
 from patchbed.guest.console import READY, Console
 from patchbed.guest.loss import give_up
 from patchbed.guest.machine import Machine, State
 from patchbed.guest.watchdog import Watchdog
+from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 

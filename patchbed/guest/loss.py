@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from patchbed.build import symbols
-from patchbed.build.kernel import Kernel
 from patchbed.errors import GuestLost
 from patchbed.guest import dump, kernel_log
 from patchbed.guest.console import Console
 from patchbed.guest.kernel_log import KernelReport
 from patchbed.guest.machine import Machine, State
+from patchbed.kbuild import symbols
+from patchbed.kbuild.kernel import Kernel
 
 
 class Loss(GuestLost):

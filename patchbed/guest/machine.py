@@ -15,10 +15,10 @@ from pathlib import Path
 
 from patchbed import cache, doctor, eviction, files
 from patchbed.arch import ARCHES, Arch
-from patchbed.build.kernel import Kernel
 from patchbed.errors import HostError
 from patchbed.guest import disks, initramfs, numa, parameters, shares
 from patchbed.guest.history import History
+from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings, words
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbed import cache
-from patchbed.build.kernel import Kernel
 from patchbed.errors import HostError
 from patchbed.guest import archive
+from patchbed.kbuild.kernel import Kernel
 
 if TYPE_CHECKING:
     from patchbed.guest.guest import Guest

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from patchbed import cache
 from patchbed.arch import ARCHES
-from patchbed.build import bpf
-from patchbed.build.kernel import Build, Kernel
 from patchbed.debian.archive import Archive
 from patchbed.guest import bytecode, disks, keys, programs, rootfs, shares
 from patchbed.guest.console import READY
 from patchbed.guest.modules import REQUESTED
+from patchbed.kbuild import bpf
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.process import CommandFailed
 from patchbed.progress import SILENT
 from patchbed.render import render

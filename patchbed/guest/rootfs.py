@@ -6,10 +6,10 @@ from pathlib import Path
 
 from patchbed import cache, doctor, process
 from patchbed.arch import Arch
-from patchbed.build.sysroot import LIBRARIES
 from patchbed.debian.archive import GUEST_SUITE, Archive
 from patchbed.errors import BadInput
 from patchbed.guest import bytecode
+from patchbed.kbuild.sysroot import LIBRARIES
 from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 

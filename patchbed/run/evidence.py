@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from patchbed.build import symbols
-from patchbed.build.kernel import Kernel
 from patchbed.guest import kernel_log, taint
 from patchbed.guest.console import Console
 from patchbed.guest.kernel_log import KernelReport
 from patchbed.guest.loss import Loss
 from patchbed.guest.machine import Machine
+from patchbed.kbuild import symbols
+from patchbed.kbuild.kernel import Kernel
 from patchbed.run.report import Case, Outcome
 from patchbed.settings import report_pattern
 from patchbed.workspace import PROGRAM

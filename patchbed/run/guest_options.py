@@ -1,8 +1,8 @@
 """The options that a kernel must have for some of the guest's settings."""
 
-from patchbed.build import fragments
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput
+from patchbed.kbuild.kernel import Build, Kernel
+from patchbed.kconfig import fragments
 from patchbed.run import provenance
 from patchbed.settings import VmSettings
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from patchbed.build.kernel import Kernel
 from patchbed.guest import boot, kernel_log, leaks
 from patchbed.guest.history import Checkpoint
 from patchbed.guest.loss import Loss
 from patchbed.guest.machine import Machine
+from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.run import evidence
 from patchbed.run.report import AFTER, BOOT, Case

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from patchbed import doctor
 from patchbed.arch import ARCHES
-from patchbed.build.kernel import Build, Kernel
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.toolchain import version
 from patchbed.workspace import PROGRAM
 

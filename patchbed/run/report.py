@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from patchbed.build.kernel import Kernel
+from patchbed.kbuild.kernel import Kernel
 
 BOOT, AFTER = "boot", "after the last test"  # the names of the first case and the last
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbed import cache
-from patchbed.build import symbols
-from patchbed.build.kernel import Kernel
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.guest.machine import Machine
+from patchbed.kbuild import symbols
+from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.run import guest_options, junit, parallel, provenance, results
 from patchbed.run.journal import Journal

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchbed.build.config_files import ConfigFile
-from patchbed.build.kernel import Kernel
+from patchbed.kbuild.kernel import Kernel
+from patchbed.kconfig.config_files import ConfigFile
 from patchbed.run.report import Case, Report
 from patchbed.run.shell import Shell
 from patchbed.settings import VmSettings

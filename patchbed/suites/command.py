@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from patchbed.build.kernel import Kernel
+from patchbed.kbuild.kernel import Kernel
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared, Suite

@@ -1,6 +1,6 @@
 """A few seconds' check that a kernel can do the basics. Also the suite to copy for a new one."""
 
-from patchbed.build.kernel import Kernel
+from patchbed.kbuild.kernel import Kernel
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Suite

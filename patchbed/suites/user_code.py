@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache
-from patchbed.build import fragments
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build, Kernel
-from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput
 from patchbed.gate import Directory
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build, Kernel
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kconfig import fragments
 from patchbed.run.suite import Prepared
 from patchbed.suites.selftests import objects
 from patchbed.suites.selftests.builder import SelftestBuilder

@@ -18,10 +18,10 @@ from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 
 from patchbed import configured, eviction
-from patchbed.build import selection
 from patchbed.errors import BadInput, Error, HostError
 from patchbed.files import printable
 from patchbed.guest.machine import Machine
+from patchbed.kbuild import selection
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.settings_file import OWN_KEY
 from patchbed.tasks.output import ShownProgress

@@ -31,7 +31,7 @@ def bench(
     c: Context, only: str = "", rounds: str = "3", base: str = "", json: bool = False
 ) -> None:
     """Time patchbed beside plain virtme-ng, and compare with the targets."""
-    from patchbed.build import request
+    from patchbed.kbuild import request
     from patchbed.workflows.bench import growth, rows
     from patchbed.workflows.bench.scenarios import Scenarios
     from patchbed.workflows.bench.track import Track

@@ -73,7 +73,7 @@ def build(
 @task(output="where to write it (default: the top of your tree, or else the current folder)")
 def compile_commands(c: Context, output: str = "") -> None:
     """Write a compile_commands.json of the selected kernel, for clangd."""
-    from patchbed.build import compile_commands, selection
+    from patchbed.kbuild import compile_commands, selection
     from patchbed.tasks.running import builder_for
 
     kernel = selection.selected_build(workspace(c), needed_by="compile-commands")
@@ -119,7 +119,7 @@ def _extended(setting: list[str], items: list[str] | None) -> list[str]:
 
 
 def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
-    from patchbed.build import request
+    from patchbed.kbuild import request
 
     started = time.monotonic()
     with ShownProgress() as progress:
@@ -148,7 +148,7 @@ def _guest_image_meanwhile(c: Context, arch: str, progress: Progress) -> Iterato
 
 
 def _select_prebuilt(c: Context, paths: list[Path]) -> None:
-    from patchbed.build import request
+    from patchbed.kbuild import request
 
     with ShownProgress() as progress:
         say(f"selected {request.select_prebuilt(workspace(c), paths, progress)}")

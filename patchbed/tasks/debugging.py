@@ -10,9 +10,10 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import cache, doctor, process
-from patchbed.build import fragments, selection
-from patchbed.build.kernel import Build
 from patchbed.guest.machine import DEBUGGER, Machine
+from patchbed.kbuild import selection
+from patchbed.kbuild.kernel import Build
+from patchbed.kconfig import fragments
 from patchbed.tasks.base import build_settings, task, workspace
 from patchbed.tasks.guests import connect
 from patchbed.tasks.output import ShownProgress, say
@@ -27,8 +28,8 @@ from patchbed.tasks.running import guest_settings
 )
 def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: bool = False) -> None:
     """Attach gdb to the guest. No deadline runs meanwhile."""
-    from patchbed.build import debugging
-    from patchbed.build.builder import Builder
+    from patchbed.kbuild import debugging
+    from patchbed.kbuild.builder import Builder
 
     place = workspace(c)
     kernel, machine = selection.selected_build(place, needed_by="gdb"), Machine(place.vm)

@@ -14,12 +14,13 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import process, python
-from patchbed.build import fragments, selection
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput
 from patchbed.guest import boot_flags, disks
 from patchbed.guest.console import Console
 from patchbed.guest.machine import Machine
+from patchbed.kbuild import selection
+from patchbed.kbuild.kernel import Build, Kernel
+from patchbed.kconfig import fragments
 from patchbed.settings import SIZE
 from patchbed.tasks import running
 from patchbed.tasks.base import existing, given, task, vm_settings, whole_number, workspace

@@ -6,11 +6,11 @@ from json import dumps
 from invoke.context import Context
 
 from patchbed import arch, sandbox
-from patchbed.build import selection
-from patchbed.build.kernel import Build
 from patchbed.errors import HostError
 from patchbed.guest import host
 from patchbed.guest.machine import Machine
+from patchbed.kbuild import selection
+from patchbed.kbuild.kernel import Build
 from patchbed.tasks.base import build_settings, task, workspace
 from patchbed.tasks.output import ShownProgress, say, table
 from patchbed.workflows.clean import clean_cache, clean_workspace

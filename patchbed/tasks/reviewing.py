@@ -52,7 +52,7 @@ def review(
     range: str = "",
 ) -> None:
     """Check each patch of a series, and whether its tests prove anything."""
-    from patchbed.build import request, series_base
+    from patchbed.kbuild import request, series_base
     from patchbed.run.runner import Runner
     from patchbed.source.repo import user_identity
     from patchbed.workflows.review import report, run, subject

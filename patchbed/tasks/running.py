@@ -9,15 +9,15 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from patchbed import settings
-from patchbed.build.kernel import Build, Kernel
 from patchbed.files import printable
 from patchbed.guest import boot_flags
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.settings import VmSettings
 from patchbed.tasks.base import build_settings, existing, vm_settings, workspace
 from patchbed.tasks.output import ShownProgress, say
 
 if TYPE_CHECKING:
-    from patchbed.build.builder import Builder
+    from patchbed.kbuild.builder import Builder
     from patchbed.run.report import Case, Report
     from patchbed.run.runner import Runner
     from patchbed.run.suite import AnySuite, Prepared
@@ -67,7 +67,7 @@ def runner_for(c: Context, vm: VmSettings, results: Path | None = None, **option
 
 def builder_for(c: Context, kernel: Build) -> "Builder":
     """One that builds as the kernel was built."""
-    from patchbed.build.builder import Builder
+    from patchbed.kbuild.builder import Builder
 
     log = workspace(c).build / "build.log"
     return Builder.of(kernel, build_settings(c), log, ShownProgress())
@@ -77,7 +77,7 @@ def kernel_for(c: Context, suite: "AnySuite", selected: Kernel) -> Kernel:
     """The selected kernel, or another of its tree if that lacks options which the suite needs."""
     if not (suite.config and isinstance(selected, Build)):
         return selected
-    from patchbed.build import fitting
+    from patchbed.kbuild import fitting
 
     with ShownProgress() as progress:
         builder = dataclasses.replace(builder_for(c, selected), progress=progress)

@@ -10,8 +10,8 @@ from typing import Any
 
 from invoke.context import Context
 
-from patchbed.build import selection
 from patchbed.errors import BadInput, unknown
+from patchbed.kbuild import selection
 from patchbed.tasks import running
 from patchbed.tasks.base import existing, task, whole_number, workspace
 from patchbed.tasks.guests import outputs

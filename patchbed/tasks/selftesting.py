@@ -2,8 +2,8 @@
 
 from invoke.context import Context
 
-from patchbed.build import selection
 from patchbed.errors import BadInput
+from patchbed.kbuild import selection
 from patchbed.tasks import running, testing
 from patchbed.tasks.base import task, whole_number, workspace
 from patchbed.tasks.running import ALLOW_REPORT, BUILD, COMPARE, JSON, LEAKS, REPEAT

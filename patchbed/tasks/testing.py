@@ -9,11 +9,11 @@ from invoke.exceptions import Exit
 
 from patchbed import process, python
 from patchbed.arch import find as find_arch
-from patchbed.build import selection
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
 from patchbed.guest.machine import Machine
+from patchbed.kbuild import selection
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.tasks import running
 from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import select

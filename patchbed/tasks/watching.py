@@ -6,8 +6,8 @@ from pathlib import Path
 from invoke.context import Context
 
 from patchbed import process, python, settings
-from patchbed.build import selection
 from patchbed.errors import BadInput
+from patchbed.kbuild import selection
 from patchbed.tasks.base import task, workspace
 from patchbed.tasks.output import say
 from patchbed.tasks.testing import SUITE

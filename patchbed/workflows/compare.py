@@ -2,9 +2,9 @@
 
 import itertools
 
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.run import comparison
 from patchbed.run.comparison import Change, Comparison
 from patchbed.run.report import AFTER, BOOT, Case, Outcome, Report

@@ -4,9 +4,9 @@ import dataclasses
 import shutil
 from dataclasses import dataclass
 
-from patchbed.build import series_base
-from patchbed.build.series_base import SeriesBase
 from patchbed.errors import BadInput, unknown
+from patchbed.kbuild import series_base
+from patchbed.kbuild.series_base import SeriesBase
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import export, series, task_files, worktree

@@ -1,8 +1,8 @@
 """Leaving a workspace's guest, without losing what it has reported since the last command."""
 
-from patchbed.build.kernel import Kernel
 from patchbed.guest import boot_flags
 from patchbed.guest.machine import Machine
+from patchbed.kbuild.kernel import Kernel
 from patchbed.run import evidence
 from patchbed.run.report import Case
 from patchbed.settings import VmSettings

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import arch, doctor, packages
-from patchbed.build import selection
-from patchbed.build.kernel import Build
-from patchbed.build.request import bases
-from patchbed.build.tree_tools import Demands, Tool
 from patchbed.doctor import Need
+from patchbed.kbuild import selection
+from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.request import bases
+from patchbed.kbuild.tree_tools import Demands, Tool
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.toolchain import Toolchain

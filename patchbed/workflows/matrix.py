@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from patchbed.build import request
 from patchbed.errors import Error
 from patchbed.guest import boot_flags
+from patchbed.kbuild import request
 from patchbed.run import verdict
 from patchbed.run.report import Report
 from patchbed.run.runner import Runner

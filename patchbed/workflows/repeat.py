@@ -3,8 +3,8 @@
 import shutil
 from dataclasses import dataclass
 
-from patchbed.build.kernel import Kernel
 from patchbed.errors import GuestLost
+from patchbed.kbuild.kernel import Kernel
 from patchbed.run import verdict
 from patchbed.run.report import Report
 from patchbed.run.runner import Runner

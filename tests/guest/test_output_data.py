@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from layouts import PERF_MAX_TRACE_SIZE, noise, string_at, with_payload, words
 
-from patchbed.build.bpf import compile_object
+from patchbed.kbuild.bpf import compile_object
 from pbguest.perf import EVERYONE
 from pbguest.workload import POKED
 

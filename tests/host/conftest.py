@@ -22,8 +22,8 @@ from verdicts import bed  # noqa: F401 (a fixture)
 
 from patchbed import cache
 from patchbed.__main__ import Patchbed
-from patchbed.build import selection
 from patchbed.guest.machine import Machine
+from patchbed.kbuild import selection
 from patchbed.workspace import Workspace
 
 HERE = Path(__file__).parent

@@ -23,11 +23,11 @@ from pathlib import Path
 import pytest
 
 from patchbed import cache, doctor
-from patchbed.build.sysroot import Sysroot
 from patchbed.guest import boot, guest, machine, payload, rootfs
 from patchbed.guest.console import READY
 from patchbed.guest.ssh import Disconnected
 from patchbed.guest.watchdog import Watchdog
+from patchbed.kbuild.sysroot import Sysroot
 from patchbed.suites.script import recording
 
 

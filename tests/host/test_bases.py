@@ -9,8 +9,8 @@ import pytest
 from archives import Debian, KernelOrg, make_tarball
 
 from patchbed import cache
-from patchbed.build import request, selection
 from patchbed.errors import BadInput
+from patchbed.kbuild import request, selection
 from patchbed.progress import SILENT, Progress
 from patchbed.run import provenance
 from patchbed.settings import BuildSettings, VmSettings

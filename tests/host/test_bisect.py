@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from patchbed.build import request, series_base
 from patchbed.errors import BadInput, CheckFailed
+from patchbed.kbuild import request, series_base
 from patchbed.progress import SILENT
 from patchbed.run.report import Case, Outcome
 from patchbed.run.runner import Runner

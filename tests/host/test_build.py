@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from patchbed.build import selection
-from patchbed.build.make import BuildFailed, Make, first_error
 from patchbed.errors import HostError
+from patchbed.kbuild import selection
+from patchbed.kbuild.make import BuildFailed, Make, first_error
 from patchbed.workspace import Workspace
 
 

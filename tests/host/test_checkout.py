@@ -9,9 +9,9 @@ import pytest
 import watchfiles
 
 from patchbed import cache, discovery
-from patchbed.build import selection, symbols
-from patchbed.build.builder import Builder
-from patchbed.build.make import BuildFailed
+from patchbed.kbuild import selection, symbols
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.make import BuildFailed
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import origin

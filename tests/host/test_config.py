@@ -3,9 +3,10 @@ from pathlib import Path
 import pytest
 
 from patchbed.arch import ARCHES
-from patchbed.build import refusals, request
-from patchbed.build.fragments import Option
-from patchbed.build.kconfig import Kconfig
+from patchbed.kbuild import request
+from patchbed.kconfig import refusals
+from patchbed.kconfig.fragments import Option
+from patchbed.kconfig.parsing import Kconfig
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace

@@ -1,8 +1,8 @@
 import pytest
 
 from patchbed.arch import ARCHES
-from patchbed.build import dependencies
-from patchbed.build.kconfig import Kconfig
+from patchbed.kconfig import solving
+from patchbed.kconfig.parsing import Kconfig
 
 OPTIONS = """
 config A
@@ -52,7 +52,7 @@ VALUES = {"ON": "y", "MOD": "m", "FIRST": "y", "VERSION": "120200", "MODULES": "
 
 def solve(folder, condition, value="y", fixed=()):
     (folder / "Kconfig").write_text(f"{OPTIONS}\tdepends on {condition}\n")
-    changes = dependencies.to_grant("IT", value, Kconfig(folder, ARCHES["x86_64"]), VALUES, fixed)
+    changes = solving.to_grant("IT", value, Kconfig(folder, ARCHES["x86_64"]), VALUES, fixed)
     return changes and " ".join(f"{name}={value}" for name, value in changes.items())
 
 

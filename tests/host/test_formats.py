@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from patchbed import cache
-from patchbed.build import selection
+from patchbed.kbuild import selection
 from patchbed.source import series
 from patchbed.workspace import Workspace
 

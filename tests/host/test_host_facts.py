@@ -7,8 +7,8 @@ import pytest
 
 from patchbed import doctor
 from patchbed.arch import ARCHES
-from patchbed.build.kernel import Kernel
 from patchbed.guest import host, machine
+from patchbed.kbuild.kernel import Kernel
 from patchbed.settings import VmSettings
 
 PMUS = "sys/bus/event_source/devices"

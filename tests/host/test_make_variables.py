@@ -1,6 +1,6 @@
 import pytest
 
-from patchbed.build import selection
+from patchbed.kbuild import selection
 from patchbed.workspace import Workspace
 
 

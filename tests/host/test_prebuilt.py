@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from patchbed.build.kernel import Kernel
 from patchbed.errors import BadInput
 from patchbed.guest import initramfs
+from patchbed.kbuild.kernel import Kernel
 
 RELEASE = "7.0.0-mine"
 BZIMAGE = (bytes(0x202) + b"HdrS" + bytes(8) + struct.pack("<H", 0x100)).ljust(0x300, b"\0")

@@ -4,7 +4,7 @@ import pytest
 from reviews import checks, review
 
 from patchbed.arch import ARCHES
-from patchbed.build.makefiles import Makefiles
+from patchbed.kconfig.makefiles import Makefiles
 
 TREE = {
     "Kbuild": "obj-y += drivers/\nobj-$(CONFIG_NET) += net/\n",

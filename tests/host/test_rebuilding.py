@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from patchbed.build import kbuild
+from patchbed.kbuild import kbuild
 
 
 def test_a_changed_fragment(box):

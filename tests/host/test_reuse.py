@@ -10,10 +10,11 @@ import pytest
 from reviews import having, review
 
 from patchbed import cache, eviction, files
-from patchbed.build import descent, kbuild, selection
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Kernel
 from patchbed.guest import modules
+from patchbed.kbuild import kbuild, selection
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.incremental import descent
+from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.source import listing, snapshot

@@ -3,7 +3,7 @@
 import pytest
 from reviews import checks, having, reply, review
 
-from patchbed.build.conditionals import code_lines, evaluate
+from patchbed.kconfig.conditionals import code_lines, evaluate
 
 MAIN, HEADER, MAKEFILE = "kernel/main.c", "kernel/answer.h", "kernel/Makefile"
 NO_MODULES = "--config", "CONFIG_MODULES=n"

@@ -3,7 +3,7 @@
 import pytest
 from reviews import checks, having, reply, review
 
-from patchbed.build import request
+from patchbed.kbuild import request
 from patchbed.progress import SILENT
 from patchbed.run.report import BOOT, Case, Outcome, Report
 from patchbed.settings import BuildSettings

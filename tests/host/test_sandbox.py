@@ -10,8 +10,8 @@ import pytest
 from reviews import checks, review
 
 from patchbed import sandbox
-from patchbed.build import bpf, debugging, selection, symbols
-from patchbed.build.builder import Builder
+from patchbed.kbuild import bpf, debugging, selection, symbols
+from patchbed.kbuild.builder import Builder
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, CheckFailed
+from patchbed.kbuild.kernel import Build
 from patchbed.source.tree import Tree
 from patchbed.suites.script import source
 from patchbed.suites.script.convert import convert

@@ -12,7 +12,7 @@ from reviews import checks, review
 
 from patchbed import doctor, sandbox, toolchain
 from patchbed.arch import ARCHES
-from patchbed.build.kbuild import BIN
+from patchbed.kbuild.kbuild import BIN
 
 REQUIREMENTS = "Documentation/process/changes.rst"
 OLD_SPARSE = '#!/bin/sh\n[ "$1" = --version ] && echo 0.6.4\n'

@@ -15,7 +15,8 @@ import time
 from pathlib import Path
 
 from patchbed.arch import ARCHES
-from patchbed.build import conditionals, request
+from patchbed.kbuild import request
+from patchbed.kconfig import conditionals
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.source import commits

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from load import FIELDS, FRAME
 
-from patchbed.build.bpf import compile_object
+from patchbed.kbuild.bpf import compile_object
 from pbguest.records import Decoder, Sample
 
 pytestmark = [pytest.mark.series("output-sample"), pytest.mark.deadline(3600)]

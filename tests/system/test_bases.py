@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from patchbed import arch
-from patchbed.build import request
+from patchbed.kbuild import request
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.source.apply import apply

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from patchbed.build import request
-from patchbed.build.make import environment
+from patchbed.kbuild import request
+from patchbed.kbuild.make import environment
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.source.apply import apply

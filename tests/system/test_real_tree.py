@@ -1,6 +1,6 @@
 import subprocess
 
-from patchbed.build import request
+from patchbed.kbuild import request
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace

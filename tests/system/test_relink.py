@@ -10,8 +10,8 @@ import zlib
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from patchbed.build import elf, selection, symbols
-from patchbed.build.builder import Builder
+from patchbed.kbuild import elf, selection, symbols
+from patchbed.kbuild.builder import Builder
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.workflows.bench import edits, scenarios

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from patchbed import configured
-from patchbed.build import selection
-from patchbed.build.kernel import Build
 from patchbed.guest import boot_flags
+from patchbed.kbuild import selection
+from patchbed.kbuild.kernel import Build
 from patchbed.run.report import AFTER, BOOT, Case
 from patchbed.settings import VmSettings
 from patchbed.workspace import Workspace

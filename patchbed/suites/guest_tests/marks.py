@@ -5,9 +5,9 @@ from collections.abc import Collection
 import pytest
 
 from patchbed import arch
-from patchbed.build import symbols
-from patchbed.build.kernel import Build
 from patchbed.errors import unknown
+from patchbed.kbuild import symbols
+from patchbed.kbuild.kernel import Build
 from patchbed.settings import report_pattern
 from patchbed.source.series import version
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from patchbed import build_folder, cache, discovery, files
-from patchbed.build.bpf import compile_object
 from patchbed.errors import BadInput, Error, GuestLost
+from patchbed.kbuild.bpf import compile_object
 from patchbed.run import provenance
 from patchbed.source import series
 from patchbed.suites.guest_tests import marks

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, files, process, python
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import BadInput, CheckFailed, HostError
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.run.judge import Judge
 from patchbed.run.report import Report
 from patchbed.run.results import PYTEST_LOG

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from patchbed.build.kernel import Build
 from patchbed.guest import kernel_log
+from patchbed.kbuild.kernel import Build
 from patchbed.run import evidence
 from patchbed.run.report import Case, Outcome
 from patchbed.suites import ktap

@@ -12,13 +12,13 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from patchbed.build import config_files, fragments
-from patchbed.build.config_files import ConfigFile
-from patchbed.build.kernel import Build, Kernel
-from patchbed.build.layers import Layers
 from patchbed.errors import BadInput, GuestLost, unknown
 from patchbed.guest import kernel_log
 from patchbed.guest.console import Console
+from patchbed.kbuild.kernel import Build, Kernel
+from patchbed.kconfig import config_files, fragments
+from patchbed.kconfig.config_files import ConfigFile
+from patchbed.kconfig.layers import Layers
 from patchbed.run import parallel
 from patchbed.run.judge import Judge
 from patchbed.run.report import AFTER, BOOT, Case, Outcome, Report

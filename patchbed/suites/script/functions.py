@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from patchbed.arch import ARCHES
-from patchbed.build import bpf, symbols
-from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, CheckFailed, unknown
+from patchbed.kbuild import bpf, symbols
+from patchbed.kbuild.kernel import Build
 from pbguest import tracefs
 
 QUALIFIERS = ("TYPEDEF", "CONST", "VOLATILE", "RESTRICT", "TYPE_TAG")

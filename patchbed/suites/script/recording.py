@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.guest.guest import Guest
 from patchbed.guest.ssh import Sink
+from patchbed.kbuild.kernel import Build
 from patchbed.suites.script import source
 from patchbed.suites.script.convert import convert
 from patchbed.suites.script.functions import Functions

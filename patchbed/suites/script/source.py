@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from patchbed.build import bpf
-from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, unknown
+from patchbed.kbuild import bpf
+from patchbed.kbuild.kernel import Build
 from patchbed.workspace import GUEST_TOOLS
 from pbguest.record.plan import HELPERS
 

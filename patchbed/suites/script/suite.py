@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed.build.kernel import Kernel
+from patchbed.kbuild.kernel import Kernel
 from patchbed.run.report import Case
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Suite

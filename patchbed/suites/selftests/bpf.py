@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from patchbed.build.make import BuildFailed
+from patchbed.kbuild.make import BuildFailed
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared

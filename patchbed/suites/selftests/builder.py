@@ -12,13 +12,13 @@ from pathlib import Path
 
 from patchbed import cache, doctor, gate, sandbox
 from patchbed.arch import ARCHES
-from patchbed.build import error_paths
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
-from patchbed.build.make import Make
-from patchbed.build.remote import LOCAL_ONLY
-from patchbed.build.sysroot import Sysroot
 from patchbed.errors import BadInput
+from patchbed.kbuild import error_paths
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.make import Make
+from patchbed.kbuild.remote import LOCAL_ONLY
+from patchbed.kbuild.sysroot import Sysroot
 from patchbed.progress import Progress
 from patchbed.source.tree import Tree
 from patchbed.suites.selftests import treefiles

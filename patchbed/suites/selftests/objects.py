@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from patchbed import cache
-from patchbed.build import elf
-from patchbed.build.kbuild import OUTSIDE_MODULES, Kbuild
-from patchbed.build.kernel import Build
 from patchbed.errors import BadInput, HostError
 from patchbed.gate import Directory
+from patchbed.kbuild import elf
+from patchbed.kbuild.kbuild import OUTSIDE_MODULES, Kbuild
+from patchbed.kbuild.kernel import Build
 from patchbed.suites.selftests.builder import RECIPE, SelftestBuilder
 from patchbed.workspace import PROGRAM
 

@@ -2,8 +2,8 @@
 
 import re
 
-from patchbed.build import dependencies, fragments
-from patchbed.build.kconfig import Kconfig
+from patchbed.kconfig import fragments, solving
+from patchbed.kconfig.parsing import Kconfig
 from patchbed.run.report import Case
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
 
@@ -30,5 +30,5 @@ def wanted(builder: SelftestBuilder, collection: str, result: Case, source: str)
     if not names:
         return ()
     kconfig = Kconfig(builder.kconfigs, kernel.toolchain.arch)
-    ways = (dependencies.to_grant(name, "y", kconfig, final) or {} for name in names)
+    ways = (solving.to_grant(name, "y", kconfig, final) or {} for name in names)
     return tuple(dict.fromkeys(f"CONFIG_{k}={v}" for way in ways for k, v in way.items()))

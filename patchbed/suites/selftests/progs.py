@@ -9,8 +9,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from patchbed.build.make import BuildFailed, first_error
 from patchbed.gate import Directory
+from patchbed.kbuild.make import BuildFailed, first_error
 from patchbed.suites.selftests import bpf_tools
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
 from patchbed.suites.selftests.needs import FOLDER, Needs, Sources

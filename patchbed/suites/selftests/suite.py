@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 
 from patchbed import files
 from patchbed.arch import Arch
-from patchbed.build.builder import Builder
-from patchbed.build.config_files import ConfigFile
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import unknown
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build, Kernel
+from patchbed.kconfig.config_files import ConfigFile
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared, Suite

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import process
-from patchbed.build import tree_tools
-from patchbed.build.kbuild import BIN, usual_variables
-from patchbed.build.kernel import Build
-from patchbed.build.make import environment
 from patchbed.debian.archive import Archive
+from patchbed.kbuild import tree_tools
+from patchbed.kbuild.kbuild import BIN, usual_variables
+from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.make import environment
 from patchbed.progress import SILENT
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import files, python
-from patchbed.build import selection
-from patchbed.build.kernel import Build
 from patchbed.guest.machine import Machine, State
+from patchbed.kbuild import selection
+from patchbed.kbuild.kernel import Build
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.tree import Tree
 from patchbed.workflows.bench import edits

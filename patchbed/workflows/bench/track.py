@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from patchbed import cache
-from patchbed.build import request
-from patchbed.build.kernel import Build
 from patchbed.errors import HostError
+from patchbed.kbuild import request
+from patchbed.kbuild.kernel import Build
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.apply import apply

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchbed.build.series_base import SeriesBase
 from patchbed.errors import BadInput
+from patchbed.kbuild.series_base import SeriesBase
 from patchbed.progress import Progress
 from patchbed.source import bisection, commits, origin
 from patchbed.source.apply import apply, labelled

@@ -1,10 +1,10 @@
 """From what the user asked to bisect to the history, and how each commit of it is built."""
 
 from patchbed import doctor
-from patchbed.build import request, series_base
-from patchbed.build.builder import Builder
 from patchbed.errors import unknown
 from patchbed.guest import boot_flags
+from patchbed.kbuild import request, series_base
+from patchbed.kbuild.builder import Builder
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source import series

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from patchbed import cache
-from patchbed.build import fitting
-from patchbed.build.builder import Builder
-from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput, CheckFailed
+from patchbed.kbuild import fitting
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.make import BuildFailed
 from patchbed.run import verdict
 from patchbed.run.report import Outcome, Report
 from patchbed.run.runner import Runner

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from patchbed import cache, files, gate, sandbox
-from patchbed.build import tree_tools
-from patchbed.build.builder import Builder
 from patchbed.errors import Error, HostError
+from patchbed.kbuild import tree_tools
+from patchbed.kbuild.builder import Builder
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
 from patchbed.errors import Error
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
 from patchbed.run import comparison
 from patchbed.run.comparison import Comparison
 from patchbed.run.report import Case, Report

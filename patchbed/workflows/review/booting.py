@@ -1,6 +1,6 @@
 """Whether the series boots as well as its base does."""
 
-from patchbed.build.kernel import Build
+from patchbed.kbuild.kernel import Build
 from patchbed.run import comparison
 from patchbed.run.report import Case, Report
 from patchbed.run.runner import Runner

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from patchbed.build.builder import Builder
-from patchbed.build.config_files import ConfigFile
-from patchbed.build.kernel import Build
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
+from patchbed.kconfig.config_files import ConfigFile
 from patchbed.run.comparison import Change, Comparison, Row
 from patchbed.run.report import BOOT, Case, Outcome, Report
 from patchbed.run.suite import AnySuite

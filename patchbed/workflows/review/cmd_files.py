@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed.build.kbuild import Kbuild
-from patchbed.build.make import BuildFailed
 from patchbed.errors import HostError
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kbuild.make import BuildFailed
 from patchbed.process import CommandFailed
 
 SAVED_COMMAND = re.compile(r"^(?:saved)?cmd_(\S+) := (.*)", re.MULTILINE)

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchbed import cache
-from patchbed.build import tree_tools
-from patchbed.build.builder import Builder
-from patchbed.build.fragments import Config
-from patchbed.build.kbuild import Kbuild
-from patchbed.build.make import BuildFailed
-from patchbed.build.tree_tools import Tool
 from patchbed.errors import BadInput, Error
+from patchbed.kbuild import tree_tools
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.tree_tools import Tool
+from patchbed.kconfig.fragments import Config
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.workflows.review import cmd_files, diagnostics, gaps, linting, modules, option_off

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from patchbed import doctor
-from patchbed.build import fitting, reach
-from patchbed.build.builder import Builder
-from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput
+from patchbed.kbuild import fitting, reach
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.make import BuildFailed
 from patchbed.workflows.review import kunit, selftests
 from patchbed.workflows.review.chosen import Chosen
 from patchbed.workflows.review.step import Step, added_lines, whole

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbed import sandbox
-from patchbed.build.builder import Builder
-from patchbed.build.conditionals import code_lines
-from patchbed.build.kernel import Build
 from patchbed.guest import boot
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
+from patchbed.kconfig.conditionals import code_lines
 from patchbed.run.report import Case
 from patchbed.run.runner import Runner
 from patchbed.suites.guest_tests.suite import GuestTests

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from patchbed.build.conditionals import Branch, code_lines, without_comments
-from patchbed.build.kbuild import Kbuild
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kconfig.conditionals import Branch, code_lines, without_comments
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.suites.selftests.collection import collection_of

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from patchbed.build.builder import Builder
-from patchbed.build.config_files import ConfigFile
-from patchbed.build.kernel import Build
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
+from patchbed.kconfig.config_files import ConfigFile
 from patchbed.run.report import Case, Report
 from patchbed.suites.kunit.suite import FRAMEWORK, KUnit
 from patchbed.workflows.review.chosen import Chosen

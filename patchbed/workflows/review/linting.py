@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from patchbed.build.kbuild import Kbuild
-from patchbed.build.make import BuildFailed
-from patchbed.build.tree_tools import Tool
 from patchbed.errors import HostError
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.tree_tools import Tool
 from patchbed.workflows.review import cmd_files, diagnostics
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workspace import PROGRAM

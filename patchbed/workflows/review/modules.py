@@ -4,9 +4,9 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 
-from patchbed.build.kbuild import Kbuild
-from patchbed.build.kconfig import Kconfig
-from patchbed.build.makefiles import Makefiles
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kconfig.makefiles import Makefiles
+from patchbed.kconfig.parsing import Kconfig
 from patchbed.workflows.review import cmd_files
 
 NAME = re.compile(r" -DMODULE .*-DKBUILD_MODNAME='\"(\w+)")

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from patchbed import cache
-from patchbed.build.builder import Builder
-from patchbed.build.make import BuildFailed
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.make import BuildFailed
 from patchbed.run.runner import Runner
 from patchbed.source.tree import Tree
 from patchbed.suites.guest_tests.suite import GuestTests

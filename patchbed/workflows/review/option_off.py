@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 
-from patchbed.build.builder import Builder
-from patchbed.build.fragments import Option
-from patchbed.build.kbuild import Kbuild
-from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kconfig.fragments import Option
 from patchbed.source.tree import Tree
 from patchbed.workflows.review import cmd_files, diagnostics, gaps
 from patchbed.workflows.review.gaps import Gap

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, doctor, files
-from patchbed.build import fragments
-from patchbed.build.builder import Builder
-from patchbed.build.fragments import Option
-from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput, HostError
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kconfig import fragments
+from patchbed.kconfig.fragments import Option
 from patchbed.source.tree import Tree
 from patchbed.workflows.review import cmd_files, diagnostics, gaps, linting
 from patchbed.workflows.review.compiling import BROKEN_TOOL, Evidence

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from patchbed.build.kernel import Build
+from patchbed.kbuild.kernel import Build
 from patchbed.run import comparison
 from patchbed.run.report import Case, Outcome, Report
 from patchbed.run.runner import Runner

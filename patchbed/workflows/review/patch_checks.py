@@ -4,9 +4,9 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from patchbed.build.builder import Builder
-from patchbed.build.make import BuildFailed
 from patchbed.errors import BadInput, Error, HostError
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.make import BuildFailed
 from patchbed.source.history import History
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree

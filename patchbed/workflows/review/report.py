@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from patchbed.build.series_base import SeriesBase
 from patchbed.files import printable
+from patchbed.kbuild.series_base import SeriesBase
 from patchbed.render import render
 from patchbed.workflows.review import listing, privacy
 from patchbed.workflows.review.model import BaseTree, Finding, Review, Status

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 
 from patchbed import doctor, sandbox
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
-from patchbed.build.make import BuildFailed
-from patchbed.build.series_base import SeriesBase
 from patchbed.errors import HostError
 from patchbed.guest import boot_flags
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.series_base import SeriesBase
 from patchbed.run.runner import Runner
 from patchbed.source import commits, patch
 from patchbed.source.apply import labelled

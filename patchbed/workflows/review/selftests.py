@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from patchbed.arch import Arch
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
 from patchbed.run.report import Case, Report
 from patchbed.suites.selftests.collection import BPF, collection_of
 from patchbed.suites.selftests.suite import Selftests, config_of

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from patchbed.build.reach import PLAIN_PATH
+from patchbed.kbuild.reach import PLAIN_PATH
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.workflows.review.model import PatchReview

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from patchbed import cache, sandbox
-from patchbed.build.builder import Builder
 from patchbed.errors import BadInput, HostError
+from patchbed.kbuild.builder import Builder
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.workflows.review import maintainers

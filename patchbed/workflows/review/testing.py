@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
-from patchbed.build.make import BuildFailed
 from patchbed.errors import Error, GuestLost
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.make import BuildFailed
 from patchbed.run import comparison
 from patchbed.run.report import BOOT, Case, Report
 from patchbed.run.runner import Runner

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from patchbed.build.conditionals import without_comments
+from patchbed.kconfig.conditionals import without_comments
 from patchbed.source.tree import Tree
 from patchbed.workflows.review.step import Step, whole
 

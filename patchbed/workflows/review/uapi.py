@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from patchbed import sandbox
-from patchbed.build.bpf import declare_helpers
 from patchbed.errors import HostError
+from patchbed.kbuild.bpf import declare_helpers
 from patchbed.process import CommandFailed
 from patchbed.source.tree import Tree
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted

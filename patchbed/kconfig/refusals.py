@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from patchbed.build.fragments import Option
-from patchbed.build.kconfig import Kconfig
 from patchbed.errors import BadInput, unknown
+from patchbed.kconfig.fragments import Option
+from patchbed.kconfig.parsing import Kconfig
 
 
 def error(refused: Sequence[Option], kconfig: Kconfig, final: Mapping[str, str]) -> BadInput:

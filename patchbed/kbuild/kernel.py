@@ -5,8 +5,8 @@ from pathlib import Path
 
 from patchbed import cache
 from patchbed.arch import ARCHES
-from patchbed.build.fragments import Config
 from patchbed.errors import BadInput
+from patchbed.kconfig.fragments import Config
 from patchbed.source.tree import Tree
 from patchbed.toolchain import Toolchain
 from patchbed.workspace import PROGRAM

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from patchbed.build.make import BuildFailed
+from patchbed.kbuild.make import BuildFailed
 from patchbed.source import user_files
 from patchbed.source.tree import Tree
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from patchbed import cache
-from patchbed.build import dependencies, fragments, refusals
-from patchbed.build.fragments import Option
-from patchbed.build.kbuild import Kbuild
-from patchbed.build.kconfig import Kconfig
-from patchbed.build.layers import Layers
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kconfig import fragments, refusals, solving
+from patchbed.kconfig.fragments import Option
+from patchbed.kconfig.layers import Layers
+from patchbed.kconfig.parsing import Kconfig
 from patchbed.source.tree import Tree
 
 NOTES = "config.notes"  # what was added, and what was not granted
@@ -137,7 +137,7 @@ class _Trial:
         for option in wanted:
             fixed = pursued if option.listed else firm
             rest = {**values, option.name: self._final.get(option.name, "n")}
-            changes = dependencies.to_grant(option.name, option.value, self._kconfig, rest, fixed)
+            changes = solving.to_grant(option.name, option.value, self._kconfig, rest, fixed)
             for name, value in (changes or {}).items():
                 if name != option.name:
                     self._added[name] = Option(name, value, f"CONFIG_{option.name}")

@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from patchbed import cache, files
-from patchbed.build import conditionals, dependencies, fragments
-from patchbed.build.builder import Builder
-from patchbed.build.conditionals import Branch, Config
-from patchbed.build.dependencies import Changes
-from patchbed.build.fragments import Option
-from patchbed.build.kconfig import Kconfig
-from patchbed.build.makefiles import Makefiles
 from patchbed.errors import BadInput
+from patchbed.kbuild.builder import Builder
+from patchbed.kconfig import conditionals, fragments, solving
+from patchbed.kconfig.conditionals import Branch, Config
+from patchbed.kconfig.fragments import Option
+from patchbed.kconfig.makefiles import Makefiles
+from patchbed.kconfig.parsing import Kconfig
+from patchbed.kconfig.solving import Changes
 from patchbed.source.tree import Tree
 
 RECIPE = 5  # Raise it when the same lines should give other options.
@@ -116,7 +116,7 @@ class _Finder:
     def _grant(self, name: str, config: Config) -> Changes:
         """Built in, unless it can only be a module."""
         fixed = {need for need in fragments.TO_BOOT if config.get(need) == "y"}
-        ways = (dependencies.to_grant(name, value, self._kconfig, config, fixed) for value in "ym")
+        ways = (solving.to_grant(name, value, self._kconfig, config, fixed) for value in "ym")
         return next((way for way in ways if way is not None), None)
 
     def _values(self, names: Iterable[str], config: Config) -> Changes:
@@ -143,7 +143,7 @@ class _Finder:
             return own
         for includers in self._includers(file):
             ways = (self._through(one, file, config) for one in includers[:MOST_INCLUDERS])
-            if (way := dependencies.fewest(ways)) is not None:
+            if (way := solving.fewest(ways)) is not None:
                 return way
         return None
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import gate, process
-from patchbed.build import fragments
-from patchbed.build.make import Make
-from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
-from patchbed.build.tree_tools import Tool
+from patchbed.kbuild.make import Make
+from patchbed.kbuild.remote import LOCAL_ONLY, RemoteCompilers
+from patchbed.kbuild.tree_tools import Tool
+from patchbed.kconfig import fragments
 from patchbed.progress import SILENT, Progress
 from patchbed.toolchain import Toolchain
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed.arch import ARCHES, Arch
-from patchbed.build.config_files import GZIP
 from patchbed.errors import BadInput
+from patchbed.kconfig.config_files import GZIP
 
 MAX_BYTES = 512 << 20
 X86_VERSION = 0x20E  # in the setup header: where the version string is, less 0x200

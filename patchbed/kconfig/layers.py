@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from patchbed.arch import Arch
-from patchbed.build import fragments
-from patchbed.build.config_files import ConfigFile
-from patchbed.build.fragments import TO_BOOT, Config, Option
 from patchbed.errors import BadInput
+from patchbed.kconfig import fragments
+from patchbed.kconfig.config_files import ConfigFile
+from patchbed.kconfig.fragments import TO_BOOT, Config, Option
 from patchbed.source.tree import Tree
 
 # A distribution's config names files that only its own build has.

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from patchbed import cache
-from patchbed.build.kbuild import Kbuild
+from patchbed.kbuild.kbuild import Kbuild
 from patchbed.process import CommandFailed
 
 PER_CPU, IDS, UNDEFINED = ".data..percpu", ".BTF_ids", "*UND*"

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from patchbed import arch, cache, doctor
-from patchbed.build import fragments, prebuilt, reach, selection
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build, Prebuilt
-from patchbed.build.remote import RemoteCompilers
 from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
+from patchbed.kbuild import prebuilt, reach, selection
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build, Prebuilt
+from patchbed.kbuild.remote import RemoteCompilers
+from patchbed.kconfig import fragments
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import origin, series, worktree

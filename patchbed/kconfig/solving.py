@@ -8,8 +8,8 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from patchbed.build.expressions import MACRO, Expression, Operation, parse
-from patchbed.build.kconfig import Kconfig
+from patchbed.kconfig.expressions import MACRO, Expression, Operation, parse
+from patchbed.kconfig.parsing import Kconfig
 
 MODULE, BUILT_IN = 1, 2
 LEVELS = {"n": 0, "m": MODULE, "y": BUILT_IN}

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from patchbed.build import fragments
-from patchbed.build.builder import Builder
-from patchbed.build.config_files import ConfigFile
-from patchbed.build.fragments import Config, Option
-from patchbed.build.kernel import Build
-from patchbed.build.layers import Layers
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
+from patchbed.kconfig import fragments
+from patchbed.kconfig.config_files import ConfigFile
+from patchbed.kconfig.fragments import Config, Option
+from patchbed.kconfig.layers import Layers
 from patchbed.source.tree import Tree
 
 NAMED = 3  # of the options that a kernel lacks

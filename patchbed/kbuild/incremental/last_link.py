@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from patchbed import cache
-from patchbed.build.btf_inputs import BtfInputs
-from patchbed.build.kbuild import Kbuild
 from patchbed.gate import Refused
+from patchbed.kbuild.incremental.btf_inputs import BtfInputs
+from patchbed.kbuild.kbuild import Kbuild
 from patchbed.process import CommandFailed
 
 FOLDER = "patchbed-link"  # in the object tree. patchbed-ld and patchbed-pahole use it too.

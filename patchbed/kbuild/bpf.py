@@ -8,10 +8,10 @@ from pathlib import Path
 
 from patchbed import cache, gate, process, sandbox
 from patchbed.arch import ARCHES
-from patchbed.build import elf, includes
-from patchbed.build.kernel import Build
-from patchbed.build.make import environment
 from patchbed.errors import BadInput
+from patchbed.kbuild import elf, includes
+from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.make import environment
 from patchbed.process import CommandFailed
 from patchbed.toolchain import bpftool, llvm_suffix
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from patchbed import cache, doctor, files, process
 from patchbed.arch import ARCHES, Arch
-from patchbed.build import fragments
-from patchbed.build.builder import RELEASE
-from patchbed.build.images import Image
-from patchbed.build.kernel import Prebuilt
 from patchbed.errors import BadInput
+from patchbed.kbuild.builder import RELEASE
+from patchbed.kbuild.images import Image
+from patchbed.kbuild.kernel import Prebuilt
+from patchbed.kconfig import fragments
 from patchbed.progress import Progress
 
 RECIPE = 1  # Raise it when the same files should give a different cache entry.

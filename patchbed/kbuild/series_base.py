@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed.build import request
 from patchbed.errors import BadInput
+from patchbed.kbuild import request
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import patch, prerequisites, series

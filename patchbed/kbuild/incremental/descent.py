@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, files
-from patchbed.build.kbuild import Kbuild
+from patchbed.kbuild.kbuild import Kbuild
 from patchbed.source.tree import Tree
 
 NOTE = "patchbed-descent"  # in the object tree

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from patchbed import doctor, process
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
 from patchbed.errors import BadInput
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
 from patchbed.toolchain import Toolchain
 
 NAME = "compile_commands.json"

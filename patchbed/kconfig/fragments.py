@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed.arch import Arch
-from patchbed.build import config_files
-from patchbed.build.config_files import ConfigFile
 from patchbed.errors import BadInput, unknown
 from patchbed.files import read_text
+from patchbed.kconfig import config_files
+from patchbed.kconfig.config_files import ConfigFile
 from patchbed.settings import IN_TREE
 from patchbed.workspace import SHIPPED, Workspace
 

@@ -13,10 +13,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import BinaryIO
 
-from patchbed.build import elf
-from patchbed.build.kbuild import Kbuild
-from patchbed.build.last_link import FOLDER, NEW_BTF, LastLink, Link, is_link, output_of
-from patchbed.build.make import BuildFailed
+from patchbed.kbuild import elf
+from patchbed.kbuild.incremental.last_link import (
+    FOLDER,
+    NEW_BTF,
+    LastLink,
+    Link,
+    is_link,
+    output_of,
+)
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kbuild.make import BuildFailed
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
 

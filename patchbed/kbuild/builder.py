@@ -12,16 +12,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import cache, gate, sandbox
-from patchbed.build import descent, elf, error_paths, fragments, recovery, relink, tree_tools
-from patchbed.build.configure import NOTES, configure
-from patchbed.build.fragments import Config, Option
-from patchbed.build.kbuild import OUTSIDE_MODULES, Kbuild
-from patchbed.build.kernel import Build
-from patchbed.build.layers import Layers
-from patchbed.build.make import BuildFailed
-from patchbed.build.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
+from patchbed.kbuild import elf, error_paths, tree_tools
+from patchbed.kbuild.configure import NOTES, configure
+from patchbed.kbuild.incremental import descent, recovery, relink
+from patchbed.kbuild.kbuild import OUTSIDE_MODULES, Kbuild
+from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.remote import LOCAL_ONLY, RemoteCompilers
+from patchbed.kconfig import fragments
+from patchbed.kconfig.fragments import Config, Option
+from patchbed.kconfig.layers import Layers
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import BuildSettings
 from patchbed.source.tree import Tree

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import sandbox
-from patchbed.build.kbuild import OUTSIDE_MODULES
-from patchbed.build.kernel import Build, Kernel
 from patchbed.errors import HostError
+from patchbed.kbuild.kbuild import OUTSIDE_MODULES
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.source import user_files
 
 SYMBOL = re.compile(r"^([0-9a-f]+) \S (\S+)$", re.MULTILINE)

@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 
 from patchbed import gate, sandbox
 from patchbed.arch import Arch
-from patchbed.build.kbuild import BIN
 from patchbed.process import CommandFailed
 
+LISTED = Path(__file__).with_name("listed.mk")
 TOP = PurePosixPath(".")
 OPTION = re.compile(r"\bCONFIG_(\w+)")
 # An architecture adds folders in a Makefile that only the top one can read whole.
@@ -84,13 +84,13 @@ class Makefiles:
         with contextlib.suppress(CommandFailed):  # It is only a part of another Makefile.
             printed = sandbox.run_script(
                 [
-                    *("make", "--silent", "--no-builtin-rules", "-f-", f"-f{BIN / 'listed.mk'}"),
+                    *("make", "--silent", "--no-builtin-rules", "-f-", f"-f{LISTED}"),
                     *(f"FOLDER={folder}", f"SRCARCH={self.arch.srcarch}", "BITS=64"),
                 ],
                 cwd=self.source,
                 confined=self.confined,
                 stdin="".join(f"{line}\n" for line in preamble).encode(),
-                read=[BIN],
+                read=[LISTED],
             )
         listed, files = (
             " ".join(re.findall(f"(?m)^{w}: (.*)", printed)) for w in ("listed", "read")

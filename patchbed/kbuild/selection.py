@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from patchbed import cache, files
-from patchbed.build.config_files import ConfigFile
-from patchbed.build.fragments import Config, Option
-from patchbed.build.kernel import Build, Kernel, Prebuilt
 from patchbed.errors import BadInput, Error
+from patchbed.kbuild.kernel import Build, Kernel, Prebuilt
+from patchbed.kconfig.config_files import ConfigFile
+from patchbed.kconfig.fragments import Config, Option
 from patchbed.progress import Progress
 from patchbed.source.repo import Repo
 from patchbed.source.tree import Tree

@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from patchbed import cache, process, sandbox
-from patchbed.build.builder import Builder
-from patchbed.build.kernel import Build
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
 
 
 def commands(kernel: Build, builder: Builder) -> list[str]:

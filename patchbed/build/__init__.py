@@ -1,1 +1,0 @@
-"""tree -> kernel: configured, compiled, and kept in the cache by content."""

@@ -1,0 +1,1 @@
+"""Running kbuild: from a tree and a target to objects, modules and a kernel."""

@@ -1,0 +1,1 @@
+"""What one build takes over from the last in the same object tree, and what it must not."""
