@@ -30,7 +30,7 @@ class ConfigFile:
         return self.name.endswith("defconfig") or bool(GENERATED.search(self.text or ""))
 
     def found_in(self, tree: Tree, arch: Arch) -> "ConfigFile":
-        """This file with its text. A bare name is looked for where kbuild keeps such files."""
+        """Return this file with its text. A bare name is looked for where kbuild keeps configs."""
         if self.text is not None:
             return self
         own = f"arch/{arch.srcarch}/configs"
@@ -45,7 +45,7 @@ class ConfigFile:
 
 
 def read(path: Path) -> str:
-    """A config of any kind, which may be gzipped as /proc/config.gz is."""
+    """Read a config of any kind, which may be gzipped as /proc/config.gz is."""
     try:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
@@ -60,7 +60,7 @@ def read(path: Path) -> str:
 
 
 def recognize(path: Path, text: str, arch: Arch) -> ConfigFile | None:
-    """None for any other file, which is the user's own fragment."""
+    """Return a whole config or a tree's fragment, or None for the user's own fragment."""
     file, place = ConfigFile(str(path), text), path.resolve()
     if (header := HEADER.search(text)) and header[1] not in (arch.name, arch.srcarch):
         raise BadInput(f"{path} is a config for {header[1]}, and the build is for {arch.name}")

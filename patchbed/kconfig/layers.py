@@ -1,23 +1,13 @@
 """The order in which a config's sources are put to Kconfig, for one tree."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from patchbed.arch import Arch
 from patchbed.errors import BadInput
-from patchbed.kconfig import fragments
-from patchbed.kconfig.config_files import ConfigFile
+from patchbed.kconfig import fragments, vetting
 from patchbed.kconfig.fragments import TO_BOOT, Config, Option
 from patchbed.source.tree import Tree
-
-# A distribution's config names files that only its own build has.
-FILE_OPTIONS = {
-    "SYSTEM_TRUSTED_KEYS",
-    "SYSTEM_REVOCATION_KEYS",
-    "MODULE_SIG_KEY",
-    "INITRAMFS_SOURCE",
-}
 
 
 @dataclass(frozen=True)
@@ -42,8 +32,10 @@ class Layers:
         needs = {name: option for name, option in minimal.items() if name in TO_BOOT}
         first = [] if whole else list(minimal.values())
         later, notes = list[Option](), list[str]()
-        for file in files:
-            (first if file.whole else later).extend(_options(file, tree, notes))
+        for given, file in zip(config.files, files, strict=True):
+            of_a_machine = file.whole and given.text is not None  # not the tree's own defconfig
+            options = vetting.usable_options(file, tree, notes, of_a_machine=of_a_machine)
+            (first if file.whole else later).extend(options)
         later += fragments.with_new_names(config.extra)
 
         def keeps(option: Option) -> bool:
@@ -62,32 +54,9 @@ class Layers:
 
     @cached_property
     def asked(self) -> dict[str, Option]:
-        """The last word on each option, in the order in which they were said."""
+        """The last value given to each option, in the order in which they were given."""
         return fragments.last_of_each(self.first + self.later)
 
     @property
     def wants_rust(self) -> bool:
         return "CONFIG_RUST=y" in [*self.preamble.split(), *map(str, self.asked.values())]
-
-
-def _options(file: ConfigFile, tree: Tree, notes: list[str]) -> Iterator[Option]:
-    """As kbuild takes them: a line that cannot be read is passed over."""
-    pursued = not file.whole
-    for number, line in enumerate((file.text or "").split("\n"), start=1):
-        try:
-            options = fragments.parse(line, f"{file.name}:{number}")
-        except BadInput:
-            notes.append(f"not granted: {file.name}:{number} cannot be read")
-            continue
-        for option in options:
-            if option.name in FILE_OPTIONS and _names_absent_file(option, tree):
-                notes.append(f"not granted: {option}: the tree has no such file")
-            else:
-                yield replace(option, required=False, pursued=pursued, listed=True)
-
-
-def _names_absent_file(option: Option, tree: Tree) -> bool:
-    path = option.value.strip('"')
-    if path in ("", "n", "certs/signing_key.pem"):  # kbuild makes that key.
-        return False
-    return path.startswith(("/", "..")) or not tree.repo.entries(tree.id, [path])

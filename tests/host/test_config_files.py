@@ -13,11 +13,7 @@ CONFIG_GONE=m
 # CONFIG_ALSO_GONE is not set
 CONFIG_SYSTEM_TRUSTED_KEYS="debian/certs/all.pem"
 """
-THEIRS = [
-    "CONFIG_PRINTK=y",
-    "# CONFIG_MODULES is not set",
-    'CONFIG_CMDLINE="theirs"',
-]
+THEIRS = ["CONFIG_PRINTK=y", "# CONFIG_MODULES is not set"]
 
 
 def not_granted(outcome):
@@ -41,12 +37,43 @@ def test_a_whole_config_replaces_ours_but_for_what_the_guest_needs(box, content)
 
     outcome = box.invoke("build", "--config", "theirs")
 
-    assert box.config("--config", "theirs") == THEIRS
+    assert box.config("--config", "theirs") == [*THEIRS, "# CONFIG_CMDLINE is not set"]
     assert "kept CONFIG_PRINTK=y" in outcome.err
     assert not_granted(outcome) == [
+        'CONFIG_CMDLINE="theirs":',
         'CONFIG_SYSTEM_TRUSTED_KEYS="debian/certs/all.pem":',
         "CONFIG_GONE=m:",
     ]
+
+
+def test_a_reporters_config_loses_its_machine_and_reaches_nothing_of_the_host(box):
+    box.write("secret", "")
+    dropped = {
+        "EXTRA_FIRMWARE": "secret",
+        "EXTRA_FIRMWARE_DIR": box.root,
+        "UNUSED_KSYMS_WHITELIST": "kernel/../../secret",
+        "INITRAMFS_SOURCE": "Makefile absent.cpio",
+        "EFI_SBAT_FILE": "sbat.csv",
+        "OF_A_NEWER_TREE": "~/secret",
+        "LOCALVERSION": "-$(shell touch marker)",
+        "BOOT_CONFIG_EMBED_FILE": "Makefile",
+        "DEFAULT_INIT": "/init",
+    }
+    kept = {
+        "SYSTEM_TRUSTED_KEYS": "kernel/main.c",
+        "MODPROBE_PATH": "/sbin/modprobe",
+        "IMA_X509_PATH": "/etc/keys/x509_ima.der",
+        "DEFAULT_HOSTNAME": "(none)",
+    }
+    entries = "".join(f'config {name}\n\tstring "It"\n\n' for name in dropped | kept)
+    box.release_with({"Kconfig": f'{entries}config CMDLINE_FORCE\n\tbool "It"\n\n'})
+    lines = [f'CONFIG_{name}="{value}"' for name, value in (dropped | kept).items()]
+    box.write("theirs", "\n".join([HEADER, *lines, "CONFIG_CMDLINE_FORCE=y"]))
+
+    notes = not_granted(box.invoke("build", "--config", "theirs"))
+
+    assert [note.partition("=")[0][7:] for note in notes] == [*dropped, "CMDLINE_FORCE"]
+    assert {*box.config("--config", "theirs")} & {*lines} == {*lines[len(dropped) :]}
 
 
 def test_the_users_options_outrank_a_whole_config_and_stay_strict(box):
@@ -66,7 +93,7 @@ def test_a_defconfig_is_found_in_the_tree(box, name):
     box.replace(box.linux / "arch/x86/configs/x86_64_defconfig", "", 'CONFIG_CMDLINE="theirs"\n')
     box.release("6.12")
 
-    assert box.config("--config", name) == THEIRS
+    assert box.config("--config", name) == [*THEIRS, 'CONFIG_CMDLINE="theirs"']
 
 
 @pytest.mark.parametrize("name", ["debug.config", "kernel/configs/debug.config", "{linux}"])
