@@ -11,6 +11,7 @@ import subprocess
 import tarfile
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 FAKE_LINUX = Path(__file__).parent / "fake-linux"
@@ -37,6 +38,19 @@ def make_tarball(file, version, answer=1):
 
 def sha256(file):
     return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def endless(head, piece=bytes(1 << 16), pause=0):
+    """A fault for a server: it sends `head`, and then pieces until the client hangs up."""
+
+    def answer(request):
+        with contextlib.suppress(ConnectionError):
+            request.wfile.write(head)
+            for _ in range(int(20 / pause) if pause else 1 << 14):
+                request.wfile.write(piece)
+                time.sleep(pause)
+
+    return answer
 
 
 class Server:

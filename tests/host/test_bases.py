@@ -6,7 +6,7 @@ import shlex
 import shutil
 
 import pytest
-from archives import Debian, KernelOrg, make_tarball
+from archives import Debian, KernelOrg, endless, make_tarball
 
 from patchbed import cache
 from patchbed.errors import BadInput
@@ -301,6 +301,43 @@ def test_a_page_that_is_not_the_listing_is_the_hosts_trouble(box, korg, content)
 
     assert "lists no release" in fails(box, "--base", "7.3")
     assert "does not say which version stable is" in fails(box, "--base", "stable")
+
+
+@pytest.mark.parametrize(("file", "base"), [(".asc", "7.3"), (".json", "stable"), (".xz", "7.3")])
+def test_an_answer_without_end_is_cut_off(box, korg, monkeypatch, file, base):
+    korg.publish("7.3.1")
+    monkeypatch.setattr(archive, "MAX_TARBALL_BYTES", 8 << 20)
+    for head in b"\r\n", b"Content-Length: 9000000000\r\n\r\n":
+        korg.faults[file] = endless(b"HTTP/1.0 200 OK\r\n" + head)
+        assert "limit of 8 MiB" in fails(box, "--base", base)
+
+    monkeypatch.setattr(archive, "SECONDS_TO_DOWNLOAD", 0.2)
+    if file != ".xz":
+        monkeypatch.setattr(kernel_org, "SECONDS_TO_ANSWER", 0.2)
+    korg.faults[file] = endless(b"HTTP/1.0 200 OK\r\nSlow: ", b"x", pause=0.02)
+    assert "took more than 0.2 s" in fails(box, "--base", base)
+
+
+def test_the_body_of_a_redirect_is_not_read(box, korg):
+    sums = korg.publish("7.3.1").with_name("sha256sums.asc")
+    sums.rename(korg.folder / "moved")
+    korg.faults[".asc"] = endless(b"HTTP/1.0 302 Found\r\nLocation: /moved\r\n\r\n", b"x", 0.02)
+
+    assert pinned(box, "7.3") == "kernel.org:7.3.1"
+
+
+@pytest.mark.parametrize("version", ["7.3.1", "7.4-rc1"])
+def test_a_download_that_unpacks_to_too_much_is_dropped(box, korg, monkeypatch, version):
+    monkeypatch.setattr(kernel_org, "MAX_UNPACKED_BYTES", 2 * korg.publish(version).stat().st_size)
+
+    assert "unpacks to more than the limit" in fails(box, "--base", version)
+
+
+def test_a_debian_package_ends_at_the_size_that_its_list_gives(box, debian):
+    debian.publish("stable", "7.3.8-1", "7.3.8")
+    debian.faults[".deb"] = endless(b"HTTP/1.0 200 OK\r\nContent-Length: 900000000\r\n\r\n")
+
+    assert "received signal 25" in fails(box, "--base", "debian:7.3")  # SIGXFSZ
 
 
 def test_a_download_shows_its_progress(box, korg, capfd, monkeypatch):

@@ -2,19 +2,24 @@
 
 import gzip
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import mails
 import pytest
+from archives import endless
 from mails import REVIEWER, files, mbox, series
 
+from patchbed.source.mail import archive as lore
 from patchbed.source.mail import mailbox
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        status, content = self.server.pages.get(unquote(self.path), (404, b""))
+        if callable(page := self.server.pages.get(unquote(self.path), (404, b""))):
+            page(self)
+            return
+        status, content = page
         self.send_response(status)
         self.end_headers()
         self.wfile.write(content)
@@ -23,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         """Standard error is for what patchbed says."""
 
 
-class Archive(HTTPServer):
+class Archive(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.pages = f"http://127.0.0.1:{self.server_port}", {}
@@ -95,6 +100,22 @@ def test_a_failing_archive_is_not_the_users_mistake(box, archive):
     assert outcome.status == 3
     assert "503" in outcome.err
     assert "use --mail" in outcome.err
+
+
+def test_an_answer_without_end_is_cut_off(box, archive, monkeypatch):
+    page, command = "/all/a@example.org/t.mbox.gz", ("import", "--msgid", "a@example.org")
+    monkeypatch.setattr(mailbox, "MAX_BYTES", 1 << 20)
+    archive.pages[page] = endless(b"HTTP/1.0 200 OK\r\n\r\n")
+    assert "limit of 1 MiB" in box.refuses(*command)
+
+    monkeypatch.setattr(lore, "SECONDS_TO_DOWNLOAD", 10)
+    archive.pages[page] = endless(b"HTTP/1.0 302 Found\r\nLocation: /gone\r\n\r\n", b"x", 0.02)
+    assert "has no message" in box.refuses(*command)
+
+    monkeypatch.setattr(lore, "SECONDS_TO_DOWNLOAD", 0.2)
+    archive.pages[page] = endless(b"HTTP/1.0 200 OK\r\n\r\n", b"x", 0.02)
+    outcome = box.invoke(*command)
+    assert (outcome.status, "took more than 0.2 s" in outcome.err) == (3, True)
 
 
 def test_a_download_has_the_size_limit(box, archive, monkeypatch):

@@ -249,3 +249,9 @@ def test_a_dead_or_silent_server_is_not_the_users_mistake(box, server, monkeypat
     assert outcome.status == 3
     assert cause in outcome.err
     assert not any((box.root / "patches").iterdir())
+
+
+def test_a_pack_has_a_size_limit(box, server, monkeypatch):
+    monkeypatch.setattr(remote, "MAX_PACK_BYTES", 50_000)
+
+    assert "sends is over the limit" in refusal(box, [pull(box, server)])

@@ -144,3 +144,9 @@ def test_an_oversized_patch_is_refused_unread(box):
         file.truncate(1 << 40)
 
     assert "limit of 64 MiB" in box.refuses("build", "--series", "s")
+
+
+def test_a_device_in_place_of_a_patch_is_not_read(box):
+    box.write("patches/mine/series.toml", "").with_name("a.patch").symlink_to("/dev/zero")
+
+    assert "not a regular file" in box.refuses("build", "--series", "mine")

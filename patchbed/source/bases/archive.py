@@ -9,6 +9,7 @@ from patchbed.progress import Progress
 
 SECONDS_WITHOUT_DATA = 60
 SECONDS_TO_DOWNLOAD = 3600
+MAX_TARBALL_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)

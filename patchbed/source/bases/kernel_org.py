@@ -5,27 +5,30 @@ linux-next are only served by git.kernel.org, which makes a tarball of a tag on 
 """
 
 import functools
+import gzip
 import hashlib
 import json
-import queue
 import re
-import threading
-import time
+import zlib
+from collections.abc import Callable, Generator
 from http.client import HTTPException
 from pathlib import Path
+from typing import IO, Any
 from urllib.error import HTTPError, URLError
-from urllib.request import Request, urlopen
+from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from patchbed import process
 from patchbed.errors import HostError
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
+from patchbed.source import limits
 from patchbed.source.bases import archive, names
 from patchbed.source.bases.archive import Answer, Offer
 from patchbed.source.bases.names import Name
 
 SECONDS_TO_ANSWER = 10
-CHUNK = 1 << 20
+MAX_LISTING_BYTES = 8 << 20  # of sha256sums.asc and releases.json
+MAX_UNPACKED_BYTES = 8 << 30
 SUM = re.compile(r"(?m)^([0-9a-f]{64}) +(linux-(\d+\.\d+)(\.\d+)?\.tar\.xz)\s*$")
 MONIKERS = {names.MAINLINE: "mainline", names.NEXT: "linux-next"}  # in releases.json
 FAILURES = OSError, HTTPException, ValueError  # ValueError: a setting that is not a URL.
@@ -45,7 +48,7 @@ def ask(name: Name, settings: BuildSettings) -> Answer:
 
 
 def _current(channel: str, url: str) -> str:
-    """The version that releases.json gives for mainline, stable or next."""
+    """Return the version that releases.json gives for mainline, stable or next."""
     try:
         listing = json.loads(_read(url) or "")
         versions = {row["moniker"]: row["version"] for row in listing["releases"]}
@@ -55,7 +58,7 @@ def _current(channel: str, url: str) -> str:
             return f"{version}.0"
         if names.VERSION.fullmatch(version) or names.SNAPSHOT.fullmatch(version):
             return str(version)
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         pass
     raise HostError(f"{url} does not say which version {channel} is")
 
@@ -88,60 +91,75 @@ def _snapshot(version: str, server: str) -> Answer:
 
 
 def _read(url: str, method: str = "GET") -> str | None:
-    """A small file, or None if the server has none."""
-    results: queue.SimpleQueue[bytes | Exception] = queue.SimpleQueue()
-
-    def fetch() -> None:
-        try:
-            with urlopen(Request(url, method=method), timeout=SECONDS_TO_ANSWER) as response:
-                results.put(response.read())
-        except FAILURES as error:
-            results.put(error)
-
-    # In a thread, since urlopen's timeout covers neither the name lookup nor a slow answer.
-    threading.Thread(target=fetch, daemon=True).start()
+    """Return a small file, or None if the server has none."""
     try:
-        result = results.get(timeout=SECONDS_TO_ANSWER)
-    except queue.Empty:
-        result = TimeoutError("timed out")
-    if isinstance(result, bytes):
-        return result.decode(errors="replace")
-    if isinstance(result, HTTPError) and result.code == 404:
-        return None
-    if isinstance(result, URLError) and isinstance(result.reason, FileNotFoundError):
-        return None  # a file: URL
-    raise HostError(f"cannot read {url}: {_reason(result)}")
+        chunks = _body(url, method, MAX_LISTING_BYTES)
+        parts = limits.download(chunks, limit=MAX_LISTING_BYTES, seconds=SECONDS_TO_ANSWER)
+        return b"".join(parts).decode(errors="replace")
+    except FAILURES as error:
+        if isinstance(error, HTTPError) and error.code == 404:
+            return None
+        if isinstance(error, URLError) and isinstance(error.reason, FileNotFoundError):
+            return None  # a file: URL
+        raise HostError(f"cannot read {url}: {_reason(error)}") from None
 
 
 def _download(url: str, file: str, published: str, folder: Path, progress: Progress) -> Path:
     progress.say(f"downloading {url}")
-    deadline, digest = time.monotonic() + archive.SECONDS_TO_DOWNLOAD, hashlib.sha256()
+    digest, limit, announced = hashlib.sha256(), archive.MAX_TARBALL_BYTES, list[int]()
+    chunks = _body(url, "GET", limit, announced.append)
     try:
-        with (
-            urlopen(url, timeout=archive.SECONDS_WITHOUT_DATA) as response,
-            (folder / file).open("wb") as saved,
-        ):
-            size = int(response.headers.get("Content-Length", 0))
-            while chunk := response.read1(CHUNK):
+        with (folder / file).open("wb") as saved:
+            for chunk in limits.download(chunks, limit=limit, seconds=archive.SECONDS_TO_DOWNLOAD):
                 saved.write(chunk)
                 digest.update(chunk)
-                progress.received(saved.tell(), size)
-                if time.monotonic() > deadline:
-                    raise archive.too_slow(url)
-            if saved.tell() < size:
-                raise HostError(f"the download of {url} ended at {saved.tell()} of {size} bytes")
+                progress.received(saved.tell(), announced[0])
     except FAILURES as error:
         raise HostError(f"the download of {url} failed: {_reason(error)}") from None
 
     if not published:
         progress.say(f"kernel.org publishes no sum for {file}: checking its CRC and its version")
-        try:
-            process.run(["gzip", "--test", folder / file])
-        except process.CommandFailed as error:
-            raise HostError(f"the download of {url} is damaged: {error.stderr}") from None
     elif (actual := digest.hexdigest()) != published:
         raise HostError(f"{url} has the SHA-256 {actual}, not the published {published}")
+    if _unpacked_size(url, folder / file) > MAX_UNPACKED_BYTES:
+        raise HostError(f"{url} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
     return folder / file
+
+
+def _unpacked_size(url: str, file: Path) -> int:
+    """Return the size of the tar file, or stop counting at the limit. This checks a gzip's CRC."""
+    try:
+        if file.suffix == ".xz":
+            totals = process.run(["xz", "--robot", "--list", file]).splitlines()[-1]
+            return int(totals.split("\t")[4])
+        with gzip.open(file) as tar:
+            return tar.seek(MAX_UNPACKED_BYTES + 1)
+    except (OSError, EOFError, zlib.error, process.CommandFailed) as error:
+        raise HostError(f"the download of {url} is damaged: {error}") from None
+
+
+class _Redirects(HTTPRedirectHandler):
+    def redirect_request(self, req: Request, fp: IO[bytes], *rest: Any, **more: Any) -> Any:
+        fp.close()  # urllib would read the body of a redirect, however long it is.
+        return super().redirect_request(req, fp, *rest, **more)
+
+
+def _body(
+    url: str, method: str, limit: int, on_size: Callable[[int], object] = lambda _: None
+) -> Generator[bytes, None, None]:
+    """Yield a server's answer. `on_size` first gets the size that it announces, or 0."""
+    request, received = Request(url, method=method), 0
+    with build_opener(_Redirects).open(request, timeout=archive.SECONDS_WITHOUT_DATA) as response:
+        if method == "HEAD":
+            return
+        if (size := int(response.headers.get("Content-Length", 0))) > limit:
+            raise limits.TooLarge(limit)
+        on_size(size)
+        while chunk := response.read1(limits.CHUNK):
+            received += len(chunk)
+            yield chunk
+    if received < size:
+        raise ConnectionError(f"it ended at {received} of {size} bytes")
 
 
 def _reason(error: Exception) -> str:

@@ -94,7 +94,8 @@ def _version(file: Path) -> str:
 
     def read(name: str) -> str:
         options = "--to-stdout", "--occurrence", "--wildcards", "--no-wildcards-match-slash"
-        return process.run(["tar", "-xf", file.absolute(), *options, f"*/{name}"])
+        command: process.Command = ["tar", "-xf", file.absolute(), *options, f"*/{name}"]
+        return process.run(command, limits=process.SCRIPT)
 
     try:
         is_next = file.name.startswith("linux-next-")

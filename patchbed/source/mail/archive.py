@@ -3,15 +3,20 @@
 import argparse
 import contextlib
 import re
+from collections.abc import Generator
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import quote_plus
 
 import b4
-from liblore import RemoteError
+from liblore import LoreNode, RemoteError
 
 from patchbed.errors import BadInput, HostError
 from patchbed.progress import Progress
+from patchbed.source import limits
 from patchbed.source.mail import mailbox
+
+SECONDS_TO_DOWNLOAD = 300
 
 
 def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.RawMessage]]:
@@ -22,21 +27,31 @@ def fetch(wanted: str, progress: Progress) -> tuple[str, list[mailbox.RawMessage
     with b4.get_lore_node() as server:
         progress.say(f"fetching {msgid} from {server.url}")
         # b4's own download unpacks whatever it is sent, however large.
-        url, content = f"{server.url}/{quote_plus(msgid)}/t.mbox.gz", bytearray()
+        url = f"{server.url}/{quote_plus(msgid)}/t.mbox.gz"
+        chunks, limit = _body(server, url, msgid), mailbox.MAX_BYTES
         try:
-            with server.request("GET", url, stream=True) as response:
-                if response.status_code == HTTPStatus.NOT_FOUND:
-                    raise BadInput(f"{server.url} has no message {msgid}")
-                response.raise_for_status()
-                for chunk in response.iter_content(1 << 20):
-                    content += chunk
-                    if len(content) > mailbox.MAX_BYTES:
-                        break
+            content = b"".join(limits.download(chunks, limit=limit, seconds=SECONDS_TO_DOWNLOAD))
+        except limits.TooLarge as error:
+            raise BadInput(f"cannot fetch {url}: {error}. Save the series alone.") from None
         except (RemoteError, OSError, ValueError) as error:
             raise HostError(
                 f"cannot fetch {url}: {error}\nSave the thread as an mbox, and use --mail."
             ) from None
-    return msgid, mailbox.unpack([(url, bytes(content))])
+    return msgid, mailbox.unpack([(url, content)])
+
+
+def _body(server: LoreNode, url: str, msgid: str) -> Generator[bytes, None, None]:
+    with server.request("GET", url, stream=True, hooks={"response": _close_redirect}) as answer:
+        if answer.status_code == HTTPStatus.NOT_FOUND:
+            raise BadInput(f"{server.url} has no message {msgid}")
+        answer.raise_for_status()
+        yield from answer.iter_content(limits.CHUNK)
+
+
+def _close_redirect(response: Any, **_: object) -> None:
+    """requests would read the body of a redirect, however long it is."""
+    if response.is_redirect:
+        response.close()
 
 
 def message_id(wanted: str) -> str:

@@ -17,6 +17,8 @@ from patchbed.source.repo import ask
 
 ANSWER_SECONDS = 60  # for the server to list its refs
 TOTAL_SECONDS = 900
+MAX_PACK_BYTES = 2 << 30
+MAX_MEMORY_BYTES = 4 << 30  # git keeps a server's list of refs in memory, however long it is.
 TIMED_OUT = 124  # the exit status of timeout(1)
 
 # All that git gets of the user's setup. Credentials and URL rewriting are left out on purpose.
@@ -69,10 +71,15 @@ class Remote:
             "GIT_TERMINAL_PROMPT": "0",
         }
         # The helpers that git starts for HTTP end with its process group.
-        command = ["timeout", "--foreground", f"{seconds:.3f}", "git", *arguments]
+        timeout = "timeout", "--foreground", f"{seconds:.3f}"
+        limits = f"--fsize={MAX_PACK_BYTES}", f"--data={MAX_MEMORY_BYTES}", "--core=0"
+        command = ["prlimit", *limits, *timeout, "git", *arguments]
         try:
             return process.run(command, stdin=stdin.encode(), cwd=self.folder, env=env)
         except process.CommandFailed as error:
+            if any(file.stat().st_size >= MAX_PACK_BYTES for file in self.folder.rglob("*")):
+                limit_text = f"the limit of {MAX_PACK_BYTES >> 20} MiB"
+                raise BadInput(f"what {self.url} sends is over {limit_text}") from None
             if error.returncode != TIMED_OUT:
                 raise
             raise HostError(
@@ -101,6 +108,7 @@ def connect(url: str) -> Iterator[Remote]:
         remote = Remote(url, Path(folder), time.monotonic() + TOTAL_SECONDS)
         remote.git("init", "--quiet", "--bare", "--template=")
         remote.git("config", "--", "remote.origin.url", url)
+        remote.git("config", "fetch.unpackLimit", "1")  # One pack, so that its size has a limit.
         for key in USER_SETTINGS:
             if value := _user_setting(key, url):
                 remote.git("config", "--", key, value)
