@@ -14,8 +14,7 @@ from patchbed.kbuild.remote import RemoteCompilers
 from patchbed.kconfig import fragments
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import origin, series, worktree
-from patchbed.source.apply import apply
+from patchbed.source import origin, series, stacking, worktree
 from patchbed.source.bases.finder import BaseNotFound, Finder
 from patchbed.source.bases.pins import Pins
 from patchbed.source.series import Series
@@ -83,7 +82,6 @@ def _build(
             raise
         advice = f"That is the base of the edited {wanted.series}. To move it: {PROGRAM} rebase"
         raise error.advising(f"{advice} --base NAME") from None
-    builder = builder_for(workspace, wanted, stack, progress, base=tree.base)
 
     edited = {}
     for one in (one for one in stack if one.name in editing):
@@ -93,9 +91,9 @@ def _build(
             edited[name] = editing[name].changes(one, tree, progress)
         else:
             progress.say(f"taking {name} from patches/: {editing[name].path} is on {base}")
-    # Apply the series below the edited one on their own: that result is cached.
-    first = next((index for index, one in enumerate(stack) if one.name in edited), 0)
-    tree = apply(apply(tree, stack[:first], progress), stack[first:], progress, edited)
+    stack = stacking.match(workspace, stack, tree, progress, edited).series
+    builder = builder_for(workspace, wanted, stack, progress, base=tree.base)
+    tree = stacking.applied(tree, stack, progress, edited)
     folders = (*(editing[name].path for name in reversed(edited)), *tree.user_folders)
     tree = dataclasses.replace(tree, user_folders=folders)
 

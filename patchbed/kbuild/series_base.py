@@ -9,9 +9,10 @@ from patchbed.errors import BadInput
 from patchbed.kbuild import request
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import patch, prerequisites, series
+from patchbed.source import patch, prerequisites, series, stacking
 from patchbed.source.apply import apply, contains
 from patchbed.source.bases import names
+from patchbed.source.editions import Edition
 from patchbed.source.history import History
 from patchbed.source.prerequisites import Prerequisite
 from patchbed.source.series import Series
@@ -28,6 +29,7 @@ class SeriesBase:
     remark: str  # says whether this is the series' base-commit, if it has one
     declared_commit: str = ""  # that base-commit
     missing: Sequence[Prerequisite] = ()  # what it declares, and no series of the stack has
+    edition: Edition | None = None  # of the shipped series in the stack
 
 
 def find(
@@ -38,11 +40,14 @@ def find(
     *,
     declared: bool,
     guess: bool = False,
+    edition: Edition | None = None,
 ) -> SeriesBase:
     """With `declared`, prefer the series' base-commit, if the source has it.
 
     With `guess`, the next best is a commit that has the very files which the patches change, and
     an imported series below it is left out if the base has that.
+
+    Shipped series below it come from `edition`, or else from the one that it was made on.
     """
     available = series.available(workspace) | {one.name: one}
     stack = series.select(available, [one.name])
@@ -66,12 +71,17 @@ def find(
 
     folder = Path(wanted.source).expanduser()
     source = str(folder.resolve()) if wanted.source and folder.exists() else wanted.source
+    if edition:
+        matched = stacking.on_edition(workspace, stack, edition)
+    else:
+        matched = stacking.match(workspace, stack, base, progress)
+    stack = matched.series
     missing = prerequisites.lacking(stack, base.base)
     for merged in [s for s in stack[:-1] if guess and s.imported and contains(base, s, progress)]:
         progress.say(f"the base has {merged.name} already")
         stack.remove(merged)
     tree = apply(base, stack[:-1], progress)
-    return SeriesBase(tree, stack, source, base.commit, remark, commit, missing)
+    return SeriesBase(tree, stack, source, base.commit, remark, commit, missing, matched.edition)
 
 
 def _at(

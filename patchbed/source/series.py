@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed.errors import BadInput, unknown
-from patchbed.source import limits, quilt, tracked
+from patchbed.source import editions, limits, quilt, tracked
+from patchbed.source.editions import Edition
 from patchbed.source.envelope import Envelope
 from patchbed.source.quilt import Listing, PatchFile
-from patchbed.workspace import SHIPPED, Workspace
+from patchbed.workspace import Workspace
 
 BASE = re.compile(r"\d+\.\d+")
 PATCH_SUFFIXES = (".patch", ".diff", ".mbox", ".mbx", ".eml")
@@ -43,6 +44,7 @@ class Series:
     message_id: str = ""  # of the cover letter, or else of the first patch
     envelopes: tuple[Envelope | None, ...] = ()  # of each patch, if it has just been read from mail
     tracked: bool = False  # A kernel checkout tracks it, so it is not used.
+    shipped: bool = False  # It comes with patchbed, and is not in the workspace's patches/.
 
     @property
     def name(self) -> str:
@@ -139,15 +141,39 @@ class Series:
 
 
 def available(workspace: Workspace) -> dict[str, Series]:
-    """A workspace's series and the shipped ones, which are the default only without patches/."""
-    shipped = load_all(SHIPPED / "patches")
-    if workspace.patches.exists():
-        shipped = {name: dataclasses.replace(one, default=False) for name, one in shipped.items()}
-    # A checkout's own patches/NAME can be named too, as `git format-patch -o` makes it.
-    folders = _folders(workspace.checkout / "patches") if workspace.checkout else []
-    refused = {at.name: Series(at, tracked=True) for at in tracked.among(folders)}
-    beside = {at.name: load(at) for at in folders if at.name not in refused}
-    return refused | shipped | beside | load_all(workspace.patches)
+    """Return the user's series and the shipped ones, which are the default only without patches/.
+
+    A series that is no longer shipped is still there for those that stack on it.
+    """
+    patches = workspace.patches
+    default = not patches.exists() or [*patches.glob("*")] == [patches / editions.KEPT]
+    own = stored(workspace)
+    found = of_edition(editions.current(workspace), default=default) | own
+    if any(name not in found for one in found.values() for name in one.stacks_on):
+        for edition in editions.known(workspace):
+            found = of_edition(edition) | found
+    refused = (at for at in _beside(workspace) if at.name not in own)
+    return {at.name: Series(at, tracked=True) for at in refused} | found
+
+
+def stored(workspace: Workspace) -> dict[str, Series]:
+    """Return the user's series: those in patches/, and the untracked ones of a checkout."""
+    folders = _beside(workspace)
+    refused = tracked.among(folders)
+    return {at.name: load(at) for at in folders if at not in refused} | load_all(workspace.patches)
+
+
+def _beside(workspace: Workspace) -> list[Path]:
+    """List a checkout's own patches/NAME, as `git format-patch -o` makes them."""
+    return _folders(workspace.checkout / "patches") if workspace.checkout else []
+
+
+def of_edition(edition: Edition, *, default: bool = False) -> dict[str, Series]:
+    """Return the shipped series of an edition. Only with `default` may they join a bare build."""
+    return {
+        one.name: dataclasses.replace(one, shipped=True, default=default and one.default)
+        for one in map(load, edition.folders())
+    }
 
 
 def load_all(patches: Path) -> dict[str, Series]:

@@ -41,6 +41,7 @@ class Base:
     patches_digest: str  # of the files in that folder, when we last read or wrote them
     rebased: bool = False  # The series was moved here, so its base-commit must follow.
     pinned: str = ""  # as in Tree
+    edition: str = ""  # the id of the edition of the shipped series in it, if it has any
 
     @property
     def name(self) -> str:
@@ -64,6 +65,7 @@ STORED_AS = {
     "seen": "patches_digest",
     "rebased": "rebased",
     "pinned": "pinned",
+    "edition": "edition",
 }
 
 
@@ -159,7 +161,9 @@ class Worktree(Repo):
             tree = links.follow(repo, tree, self.path, only=changed, confined=below.confined)
         return os.fsencode(diff("--patch", "--binary"))
 
-    def start(self, series: Series, below: Tree, source: str, ref: str, progress: Progress) -> None:
+    def start(
+        self, series: Series, below: Tree, source: str, ref: str, edition: str, progress: Progress
+    ) -> None:
         """Check out the series as patches/ has it, on the tree that it is applied to."""
         if self.exists() and (work := self.unexported()):
             raise BadInput(f"{self.path} has {work}. Export that first: {PROGRAM} export")
@@ -172,7 +176,7 @@ class Worktree(Repo):
         task_files.refuse_in_commits(below.repo, f"{root}..{trial}", series)
         labelled(below, commits.tree_of(below.repo, trial), [series])
         if self.exists():
-            self._check_out_series(series, patches, below, source, ref, progress)
+            self._check_out_series(series, patches, below, source, ref, edition, progress)
             return
 
         trees = self.path.parent
@@ -185,7 +189,7 @@ class Worktree(Repo):
             fresh.path.mkdir()
             fresh.git("init", "--quiet")
             fresh.set_attributes(VERBATIM)
-            fresh._check_out_series(series, patches, below, source, ref, progress)
+            fresh._check_out_series(series, patches, below, source, ref, edition, progress)
             fresh.path.rename(self.path)
 
     def rebase(self, onto: Base) -> None:
@@ -234,6 +238,7 @@ class Worktree(Repo):
         below: Tree,
         source: str,
         ref: str,
+        edition: str,
         progress: Progress,
     ) -> None:
         root = self.add_root(below, progress)
@@ -244,7 +249,9 @@ class Worktree(Repo):
             self.git("checkout", "--quiet", "-B", BRANCH, tip, env=commits.COMMITTER)
         folder = "" if series.folder(below.base) == series.path else below.base
         digest = patches_digest(series, folder)
-        base = Base(root, below.base, source, ref, folder, digest, pinned=below.pinned)
+        base = Base(
+            root, below.base, source, ref, folder, digest, pinned=below.pinned, edition=edition
+        )
         self.save(base, exported=tip, editing=True)
         self.set_upstream(base)
 

@@ -50,7 +50,12 @@ def export(c: Context, series: str = "", force: bool = False, renumber: bool = F
     _report(done)
 
 
-@task(series=SERIES, force="replace the patches that the series has for that base", **TREE_FLAGS)
+@task(
+    series=SERIES,
+    shipped="move it onto today's version of the shipped series that it stacks on",
+    force="replace the patches that the series has for that base",
+    **TREE_FLAGS,
+)
 def rebase(
     c: Context,
     series: str = "",
@@ -59,13 +64,16 @@ def rebase(
     ref: str = "",
     refresh: bool | None = None,
     force: bool = False,
+    shipped: bool = False,
 ) -> None:
     """Move a series onto another base, and export it. A conflict stops in trees/."""
-    if not (flags := tree_flags(base, source, ref)):
-        raise BadInput("rebase needs the new base: --base, or --source and --ref")
-    flags |= given(refresh=refresh)
+    if not (flags := tree_flags(base, source, ref)) and not shipped:
+        raise BadInput("rebase needs the new base: --base, or --source and --ref, or --shipped")
+    if refresh and not flags:
+        raise BadInput("rebase --refresh needs --base")
+    wanted = build_settings(c, **flags, **given(refresh=refresh)) if flags else None
     with ShownProgress() as progress:
-        done = _editor(c, series, progress).rebase(build_settings(c, **flags), force=force)
+        done = _editor(c, series, progress).rebase(wanted, shipped=shipped, force=force)
     _report(done)
 
 

@@ -2,17 +2,20 @@
 
 import dataclasses
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 
-from patchbed.errors import BadInput, unknown
-from patchbed.kbuild import series_base
+from patchbed.errors import BadInput, Error, unknown
+from patchbed.kbuild import request, series_base
 from patchbed.kbuild.series_base import SeriesBase
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import export, series, task_files, worktree
+from patchbed.source import editions, export, series, stacking, task_files, worktree
 from patchbed.source.bases import names
 from patchbed.source.bases.finder import BaseNotFound
+from patchbed.source.editions import Edition
 from patchbed.source.export import Exported
+from patchbed.source.patch import Conflict
 from patchbed.source.series import Series
 from patchbed.source.worktree import Base, Worktree
 from patchbed.workspace import PROGRAM, Workspace
@@ -38,8 +41,14 @@ class Editor:
             raise unknown("series", name, available)
         available[name].require_untracked()
         if not (own := workspace.patches / name).exists():
-            progress.say(f"copying {available[name].path} to {own}")
-            shutil.copytree(available[name].path, own)
+            original = available[name]
+            if original.shipped:
+                edition = _edition_to_copy(workspace, name, settings, progress)
+                editions.keep(workspace, edition)
+                editions.forget_use(workspace, name)
+                original = series.of_edition(edition).get(name, original)
+            progress.say(f"copying {original.path} to {own}")
+            shutil.copytree(original.path, own)
         return cls(
             workspace, series.load(own), Worktree(workspace.trees / name), settings, progress
         )
@@ -51,49 +60,93 @@ class Editor:
         elif work := self.tree.unexported():
             self.progress.say(f"keeping {self.tree.path}, which has {work}")
         else:
-            self._update()
+            self._check_out(self._tree_settings())
 
     def export(self, *, force: bool = False, renumber: bool = False) -> Exported:
-        return export.export(self.tree, self.series, force=force, renumber=renumber)
+        done = export.export(self.tree, self.series, force=force, renumber=renumber)
+        if (base := self.tree.base()).edition:
+            editions.record_use(self.workspace, self.series.name, base.version, base.edition)
+        return done
 
-    def rebase(self, wanted: BuildSettings, *, force: bool) -> Exported:
-        """With `force`, replace the patches that the series has for the new kernel version."""
-        new = series_base.find(self.workspace, self.series, wanted, self.progress, declared=False)
-        task_files.refuse_in_base(new.tree, new.stack[:-1], new.source)
+    def rebase(self, wanted: BuildSettings | None, *, shipped: bool, force: bool) -> Exported:
+        """Move the series to the wanted base, or else leave it on the one that it has.
+
+        With `shipped`, also move it to the current edition of the shipped series below it.
+        With `force`, replace the patches that the series has for the new kernel version.
+        """
+        version = ""
+        if wanted:  # This comes first, so that a base which cannot be had leaves nothing behind.
+            version = request.base_tree(self.workspace, wanted, self.progress).base
+            wanted = dataclasses.replace(wanted, refresh=False)
         if not self.tree.exists():
-            self._check_out(self._present_base(wanted, new.tree.base))
+            self._check_out(self._present_base(wanted, version) if wanted else self.settings)
         elif not self.tree.unexported():
             self._update_to_rebase()
+        new = self._new_base(wanted or self._tree_settings(), shipped=shipped)
+        task_files.refuse_in_base(new.tree, new.stack[:-1], new.source)
         task_files.refuse_in_commits(self.tree, f"{self.tree.base().commit}..HEAD", self.series)
         onto = self._add_base(new, force=force)
         self.progress.say(f"rebasing onto {new.tree.origin}")
         self.tree.rebase(onto)
         return self.export()
 
+    def _new_base(self, wanted: BuildSettings, *, shipped: bool) -> SeriesBase:
+        """Keep the edition of the shipped series, unless it does not apply to the new base."""
+
+        def on(edition: Edition) -> SeriesBase:
+            return series_base.find(
+                self.workspace, self.series, wanted, self.progress, declared=False, edition=edition
+            )
+
+        current = editions.current(self.workspace)
+        if not shipped and (present := self._present_edition()) and present.id != current.id:
+            with suppress(BadInput):
+                return on(present)
+            self.progress.say("trying today's version of the shipped series below it")
+        return on(current)
+
+    def _present_edition(self) -> Edition | None:
+        """Return the edition of the shipped series that the tree is on, if that can be told."""
+        if editions.is_own_clone(self.workspace) or not self.series.stacks_on:
+            return None
+        if recorded := self.tree.base().edition:
+            return next((e for e in editions.known(self.workspace) if e.id == recorded), None)
+        with suppress(BaseNotFound, BadInput):
+            return series_base.find(
+                self.workspace, self.series, self._tree_settings(), self.progress, declared=False
+            ).edition
+        return None
+
     def _check_out(self, wanted: BuildSettings) -> None:
         below = series_base.find(self.workspace, self.series, wanted, self.progress, declared=True)
         task_files.refuse_in_base(below.tree, below.stack[:-1], below.source)
-        self.tree.start(self.series, below.tree, below.source, below.ref, self.progress)
+        edition = below.edition.id if below.edition else ""
+        self.tree.start(self.series, below.tree, below.source, below.ref, edition, self.progress)
 
-    def _update(self) -> None:
-        """Bring the tree up to date with patches/, on the base that it has."""
+    def _tree_settings(self) -> BuildSettings:
+        """Return the settings that give the base which the tree has."""
         base = self.tree.base()
         same = dataclasses.replace(self.settings, base=base.name, refresh=False)
-        self._check_out(dataclasses.replace(same, source=base.source, ref=base.ref))
+        return dataclasses.replace(same, source=base.source, ref=base.ref)
 
     def _update_to_rebase(self) -> None:
-        """A tree that has the present patches can be moved even off a base that is gone."""
+        """Bring the tree up to date. If it has the present patches, its base may even be gone."""
         base = self.tree.base()
+        is_current = base.patches_digest == worktree.patches_digest(self.series, base.folder)
         try:
-            self._update()
+            self._check_out(self._tree_settings())
         except BaseNotFound as error:
-            if base.patches_digest != worktree.patches_digest(self.series, base.folder):
+            if not is_current:
                 advice = f"To check the patches out on another base: {PROGRAM} edit --base NAME"
                 raise error.advising(advice) from None
             self.progress.say(f"{base.name} is gone: taking {self.tree.path} as it stands")
+        except Conflict:
+            if not is_current:
+                raise
+            self.progress.say(f"its stack has changed: taking {self.tree.path} as it stands")
 
     def _present_base(self, target: BuildSettings, version: str) -> BuildSettings:
-        """The base that the series applies to before it moves to `target`, of that version."""
+        """Return the base that the series applies to before it moves to `target`."""
         if self.series.base_commit and target.source:
             return target  # _check_out() looks for the base-commit there.
         others = [base for base in self.series.bases if target.source or base != version]
@@ -112,9 +165,33 @@ class Editor:
                     "To replace them, add --force."
                 )
             folder, digest = version, worktree.patches_digest(self.series, version)
-        root = self.tree.add_root(new.tree, self.progress)
-        pinned = new.tree.pinned
-        return Base(root, version, new.source, new.ref, folder, digest, rebased=True, pinned=pinned)
+        if new.edition:
+            editions.keep(self.workspace, new.edition)
+        return Base(
+            self.tree.add_root(new.tree, self.progress),
+            version,
+            new.source,
+            new.ref,
+            folder,
+            digest,
+            rebased=True,
+            pinned=new.tree.pinned,
+            edition=new.edition.id if new.edition else "",
+        )
+
+
+def _edition_to_copy(
+    workspace: Workspace, name: str, settings: BuildSettings, progress: Progress
+) -> Edition:
+    """Return the edition to copy a shipped series from, so that what stacks on it still applies."""
+    used: set[str] = set()
+    for one in stacking.dependents(workspace, name):
+        if not editions.used_ever_by(workspace, one.name):
+            with suppress(Error):  # Finding its base records the edition.
+                series_base.find(workspace, one, settings, progress, declared=True)
+        used |= editions.used_ever_by(workspace, one.name)
+    known = editions.known(workspace)
+    return next((one for one in known if one.id in used and name in one.names), known[0])
 
 
 def _being_edited(workspace: Workspace) -> str:

@@ -1,4 +1,4 @@
-"""A workspace and a cache that an earlier release left. formats/1/make.sh says what is in them."""
+"""What earlier releases left. Each formats/N/make.sh says what is in its archive."""
 
 import shutil
 import subprocess
@@ -8,10 +8,15 @@ import pytest
 
 from patchbed import cache
 from patchbed.kbuild import selection
-from patchbed.source import series
+from patchbed.source import editions, series
 from patchbed.workspace import Workspace
 
-ARCHIVE = Path(__file__).parent / "formats/1/workspace.tar.xz"
+FORMATS = Path(__file__).parent / "formats"
+
+
+def unpack(number, folder):
+    archive = FORMATS / f"{number}/workspace.tar.xz"
+    subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", folder], check=True)
 
 
 def users_files(root):
@@ -23,7 +28,7 @@ def users_files(root):
 @pytest.fixture
 def old(box, tmp_path, monkeypatch):
     """The box, with the old workspace and cache as if they had been made in this place."""
-    subprocess.run(["tar", "-xf", ARCHIVE, "--no-same-owner", "-C", tmp_path], check=True)
+    unpack(1, tmp_path)
     shutil.copy(box.root / "tasks.py", tmp_path / "work")
     box.root = tmp_path / "work"
     monkeypatch.chdir(box.root)
@@ -90,3 +95,69 @@ def test_its_tree_is_built_edited_and_exported_with_nothing_lost(old):
     assert subjects == ["Raise the answer", "Add an extra", "Use the extra"]
     shutil.rmtree(tree)
     assert old.answer("--series", "mine") == 34
+
+
+class Stacked:
+    """A workspace with work on the real shipped series, and the trees that its release built."""
+
+    def __init__(self, box, folder):
+        in_checkout = folder / "work/.patchbed"
+        self.box = box
+        self.workspace = Workspace(in_checkout if in_checkout.exists() else folder / "work")
+        self.built = dict(map(str.split, (folder / "built.txt").read_text().splitlines()))
+
+    def succeed(self, *arguments):
+        outcome = self.box.patchbed(*arguments)
+        assert outcome.status == 0, outcome.err
+
+    def build(self, *arguments):
+        self.succeed("build", *arguments)
+        return selection.selected(self.workspace).tree.id
+
+
+@pytest.fixture(params=[2, 3], ids=["f1f090f", "3beb4d7-checkout"])
+def stacked(request, box, tmp_path, monkeypatch):
+    unpack(request.param, tmp_path)
+    monkeypatch.chdir(tmp_path / "work")
+    return Stacked(box, tmp_path)
+
+
+def test_work_on_the_shipped_series_builds_the_same_source_and_is_exported(stacked):
+    root, box = stacked.workspace.root, stacked.box
+    before, tree = users_files(root), root / "trees/output-sample"
+
+    stacked.succeed("status")
+    assert stacked.build() == stacked.built["output-sample"]
+    for name in ("renamed", "marked"):
+        assert stacked.build("--series", name) == stacked.built[name]
+    stacked.succeed("clean")
+    assert before.items() <= users_files(root).items()
+
+    box.git("commit", "-qam", "Change the answer", cwd=tree)
+    stacked.succeed("export")
+    shutil.rmtree(tree)
+    assert stacked.build("--series", "output-sample") == stacked.built["output-sample"]
+
+
+def test_it_outlives_the_removal_of_every_shipped_series(stacked, tmp_path, monkeypatch):
+    monkeypatch.setattr(editions, "SHIPPED", tmp_path / "later release")
+
+    assert stacked.build() == stacked.built["output-sample"]
+    assert stacked.build("--series", "renamed") == stacked.built["renamed"]
+
+
+@pytest.mark.parametrize("stacked", [2], indirect=True)
+def test_an_old_tree_is_rebased_on_what_it_was_made_on(stacked):
+    tree = stacked.workspace.trees / "output-sample"
+    stacked.box.git("commit", "-qam", "Change the answer", cwd=tree)
+
+    stacked.succeed("rebase", "--base", "6.12")
+
+    assert stacked.build("--series", "output-sample") == stacked.built["output-sample"]
+
+
+@pytest.mark.parametrize("stacked", [2], indirect=True)
+def test_a_shipped_series_is_edited_in_the_version_that_old_work_stacks_on(stacked):
+    stacked.succeed("edit", "--series", "output-data")
+
+    assert stacked.build() == stacked.built["output-sample"]
