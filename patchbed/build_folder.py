@@ -36,8 +36,7 @@ def in_use(workspace: Workspace) -> Iterator[None]:
         # A command such as `status` must also work where it cannot write.
         with suppress(OSError):
             make_root(workspace)
-            if former := (files.load(_record_of(folder)) or {}).get("workspace"):
-                relocation.forget(workspace, Path(former))
+            forget_former_place(workspace)
             _reserve(folder, workspace.root.resolve())
         try:
             yield
@@ -46,6 +45,12 @@ def in_use(workspace: Workspace) -> Iterator[None]:
                 with suppress(OSError):
                     _drop_unused_reservations(folder)
                     drop_unused_root(workspace)
+
+
+def forget_former_place(workspace: Workspace) -> None:
+    """If the workspace was copied or moved, delete what would lead back to where it was."""
+    if former := (files.load(_record_of(workspace.root / "build")) or {}).get("workspace"):
+        relocation.forget(workspace, Path(former))
 
 
 def make_root(workspace: Workspace) -> None:

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from patchbed import cache
+from patchbed.errors import BadInput
 from patchbed.workspace import Workspace
 
 # These files in build/ hold absolute paths: of the source, of fragments, of disks and shares.
@@ -19,6 +20,11 @@ def forget(workspace: Workspace, former_root: Path) -> None:
     """
     if _is_same(workspace.root, former_root):
         return
+    if _is_same(link := workspace.root / "build", former_root / "build"):
+        raise BadInput(
+            f"{link} is also the build directory of {former_root}, and two workspaces cannot "
+            "share one. Remove the link, or point it elsewhere."
+        )
     build = workspace.build
     for name in WITH_PATHS:
         for path in [*build.rglob(name)]:

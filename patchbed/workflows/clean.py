@@ -30,6 +30,8 @@ def clean_workspace(workspace: Workspace, progress: Progress) -> None:
     """Stop the workspace's guests, and delete patchbed's files in build/."""
     folder = workspace.root / "build"
     with _alone_in(workspace.lock_folder, "clean"):
+        if folder.is_dir():
+            build_folder.forget_former_place(workspace)
         if not folder.is_dir() or not (ours := build_folder.made_by_patchbed(folder)):
             progress.say(f"patchbed has no files in {folder}")
             return

@@ -92,17 +92,31 @@ def test_no_kernel_is_selected_in_the_new_place(box, relocate, way, users_file):
     assert Workspace(box.root).selection.exists() == (way != "mv")
 
 
-@pytest.mark.parametrize("way", ["cp -a", "cp -al"])
-def test_a_copy_has_neither_the_originals_guest_nor_its_boot_flags(box, relocate, way):
+@pytest.mark.parametrize(
+    ("way", "task"), [("cp -a", "status"), ("cp -al", "stop"), ("cp -al", "clean")]
+)
+def test_a_copy_has_neither_the_originals_guest_nor_its_boot_flags(box, relocate, way, task):
     succeed(box, "build", "boot", "--memory", "777")
 
     new = relocate(way, box.root)
-    succeed(box, "status")
-    assert not (new / "build/boot.json").exists()
-    succeed(box, "stop", "clean")
+    succeed(box, task)
 
+    assert not (new / "build/boot.json").exists()
     assert Machine(Workspace(box.root).vm).running()
     assert "777" in (box.root / "build/boot.json").read_text()
+
+
+def test_a_copy_does_not_share_a_linked_build_directory(box, relocate, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (box.root / "build").symlink_to(tmp_path / "disk")
+    succeed(box, "build", "boot")
+
+    relocate("cp -a", box.root)
+
+    for task in ("stop", "clean"):
+        outcome = box.patchbed(task)
+        assert (outcome.status, "Remove the link" in outcome.err) == (2, True)
+    assert Machine(Workspace(box.root).vm).running()
 
 
 def test_a_guest_that_was_moved_can_be_stopped(box, relocate):
