@@ -17,6 +17,7 @@ from patchbed.errors import Error, HostError
 from patchbed.guest import (
     disks,
     host,
+    images,
     initramfs,
     launch,
     modules,
@@ -57,9 +58,10 @@ def connect(
 
 
 def runs(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> bool:
-    """Whether the machine runs this very kernel, with these very settings."""
+    """Whether the machine runs this very kernel, with these very settings and images."""
     state = machine.state()
-    return bool(state and state.identity == _identity(kernel, settings, progress))
+    same = state and state.identity == _identity(kernel, settings, progress)
+    return bool(same and not images.overwritten(machine))
 
 
 def attach(machine: Machine, kernel: Kernel, settings: VmSettings) -> Guest:
@@ -74,7 +76,7 @@ def attach(machine: Machine, kernel: Kernel, settings: VmSettings) -> Guest:
 def start(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> Guest:
     """Replace the machine's guest with a new one. The caller must hold the machine's lock."""
     identity = _identity(kernel, settings, progress)
-    machine.stop()
+    machine.stop(progress=progress)
     machine.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A snapshot holds no disk and no mounted share, and not every device can be saved.
     unsaved = shares.of(settings) or disks.of(settings) or settings.qemu_args
@@ -127,7 +129,7 @@ def _surroundings(kernel: Kernel, settings: VmSettings, progress: Progress) -> s
     # By their times, since a cache entry that is made again need not have the same bytes.
     inputs = [(str(path), Path(path).stat().st_mtime_ns) for path in (root, qemu) if path]
     hardware = numa.topology(settings), settings.memory, settings.accel, settings.pmu == "off"
-    files = [(path, path.stat().st_mtime_ns) for path in programs.of(settings)]
+    files = [(path, path.stat().st_ino, path.stat().st_ctime_ns) for path in programs.of(settings)]
     extras = settings.dump, settings.leaks, files
     our_code = list(map(cache.digest_files, (GUEST_TOOLS, TEMPLATES, Path(__file__).parent)))
     idle = settings.idle_timeout
@@ -232,4 +234,5 @@ def _accept(guest: Guest, identity: str, probe: dict[str, bool] | None) -> Guest
         pmu_probe=probe,
     )
     guest.machine.save(guest.state)
+    images.note(guest.machine, guest.settings)
     return guest

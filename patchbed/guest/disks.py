@@ -6,10 +6,11 @@ from pathlib import Path
 
 from patchbed.arch import Arch
 from patchbed.errors import BadInput
-from patchbed.settings import SIZE, VmSettings
+from patchbed.settings import SIZE, VmSettings, words
 
 MAX_DISKS = 16
 UNITS = {"M": 20, "G": 30, "T": 40}
+STORAGE_OPTION = re.compile(r"--?(drive|blockdev|hd[a-d]|virtfs|fsdev)$")  # of QEMU's
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,10 @@ class Disk:
     writable: bool = False  # whether the guest's writes reach the image
 
     def qemu_options(self, arch: Arch) -> list[str]:
-        """With snapshot=on, writes go to a file that QEMU has already unlinked."""
+        """Return the options that attach it.
+
+        With snapshot=on, writes go to a file that QEMU has already unlinked.
+        """
         source = f"driver=null-co,size={self.size},read-zeroes=on"
         if self.image:
             # By its name, since a guest could write what looks like qcow2 to a raw image.
@@ -35,9 +39,16 @@ class Disk:
         ]
 
     @property
-    def version(self) -> int:
-        """It changes when the host changes an image that the guest only reads."""
-        return self.image.stat().st_mtime_ns if self.image and not self.writable else 0
+    def version(self) -> tuple[int, ...]:
+        """Tell this image from another of the same name, and from itself after a change.
+
+        The guest changes a writable one too, so images.py watches the content of those.
+        """
+        if not self.image:
+            return ()
+        stat = self.image.stat()
+        content = () if self.writable else (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        return stat.st_dev, stat.st_ino, *content
 
 
 def of(settings: VmSettings) -> list[Disk]:
@@ -45,6 +56,12 @@ def of(settings: VmSettings) -> list[Disk]:
     if len(asked) > MAX_DISKS:
         raise BadInput(f"a guest takes up to {MAX_DISKS} disks, not {len(asked)}")
     return [_disk(f"disk{number}", *each) for number, each in enumerate(asked)]
+
+
+def reach_host(settings: VmSettings) -> bool:
+    """Whether a guest with these settings can write to any of the host's files."""
+    own_storage = any(map(STORAGE_OPTION.match, words("qemu_args", settings.qemu_args)))
+    return bool(settings.disk_rw or settings.share_rw or own_storage)
 
 
 def devices(arch: Arch, settings: VmSettings) -> list[str]:

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
-from patchbed.guest import archive, kernel_log
+from patchbed.guest import archive, flush, images, kernel_log
 from patchbed.guest.console import Console
 from patchbed.guest.loss import Loss, give_up
 from patchbed.guest.machine import Machine, State
@@ -159,6 +159,17 @@ class Guest:
 
     def read(self, path: str) -> bytes:
         return self.tool(f"busybox cat -- {shlex.quote(path)}")
+
+    def flush(self) -> None:
+        """Write what is cached to the host's images and shares, in case the guest hangs later.
+
+        A test may leave a device suspended, so a flush that does not end is left to go on.
+        """
+        if self.state.writes_to_host:
+            waiter = shlex.quote(f"{flush.SCRIPT} </dev/null >/dev/null 2>&1 & wait")
+            line = f"busybox timeout {self.settings.hang_timeout} sh -c {waiter}"
+            self.execute(line, _discard, _discard)
+            images.note(self.machine, self.settings)
 
     def read_log(self) -> tuple[str, int | None]:
         """What the kernel has logged since the last call, and its taint flags.

@@ -9,6 +9,7 @@ from patchbed.guest.kernel_log import KernelReport
 from patchbed.guest.machine import Machine, State
 from patchbed.kbuild import symbols
 from patchbed.kbuild.kernel import Kernel
+from patchbed.progress import Progress
 
 
 class Loss(GuestLost):
@@ -23,12 +24,23 @@ class Loss(GuestLost):
         self.dump: Path | None = None  # of its memory
 
 
+class _Notes(Progress):
+    """Collects what is said, as lines to add to an error."""
+
+    text = ""
+
+    def say(self, text: str) -> None:
+        self.text += f"\n{text}"
+
+
 def give_up(machine: Machine, state: State, kernel: Kernel, console: Console, cause: str) -> Loss:
     """End a guest that no longer answers, and describe what happened to it."""
     running = machine.state()
     dumping = bool(state.dump and running and running.group == state.group)
     note = f"\n{dump.take(machine, kernel)}" if dumping else ""
-    exited = not machine.stop(only=state)
+    notes = _Notes()
+    exited = not machine.stop(only=state, progress=notes)
+    note += notes.text
     reports = kernel_log.scan(console.unread())
     if panic := next((report for report in reports if report.is_panic), None):
         cause = f"the guest crashed: {panic.headline}"

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed import cache, doctor, eviction, files
@@ -23,6 +23,8 @@ from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings, words
 
 PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
+IMAGES = "images.json"
+QUIT_SECONDS, KILL_SECONDS = 120, 30  # To quit, QEMU waits for the host's disk.
 KEYS = "client_key", "host_key"
 FORWARDED = re.compile(r"(?<=hostfwd=tcp:127\.0\.0\.1:)\d+")
 
@@ -37,6 +39,8 @@ class State:
     kernel: str = ""
     pmu: str = "none"
     pmu_probe: dict[str, bool] | None = None
+    writes_to_host: bool = False  # whether it has a writable image or share
+    hang_timeout: int = VmSettings.hang_timeout
 
 
 @dataclass(frozen=True)
@@ -132,8 +136,8 @@ class Machine:
         """
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        (self.folder / "state.json").unlink(missing_ok=True)
-        (self.folder / MONITOR).unlink(missing_ok=True)
+        for name in ("state.json", MONITOR, IMAGES):
+            (self.folder / name).unlink(missing_ok=True)
         self.log.write_text("")
         self.history.begin()
         line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]
@@ -157,7 +161,14 @@ class Machine:
                 stderr=log,
                 start_new_session=True,
             )
-            state = State(launcher.pid, port, accel, settings.dump)
+            state = State(
+                launcher.pid,
+                port,
+                accel,
+                settings.dump,
+                writes_to_host=disks.reach_host(settings),
+                hang_timeout=settings.hang_timeout,
+            )
             self.save(state)
         launcher.returncode = 0  # It is meant to outlive us: keep Popen from warning of that.
         return state
@@ -178,8 +189,8 @@ class Machine:
         if not (booting or self.in_use()):
             self.stop()
 
-    def stop(self, *, only: State | None = None) -> bool:
-        """Kill the VM, whose disks are read-only, and say whether there was one.
+    def stop(self, *, only: State | None = None, progress: Progress = SILENT) -> bool:
+        """End the VM and forget its history. Return whether it was running.
 
         With `only`, leave alone a guest that another command has started in its place.
         """
@@ -187,16 +198,43 @@ class Machine:
         if not state or (only and only.group != state.group):
             return False
         self.history.end()
-        if not self.running():
-            return False
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(state.group, signal.SIGKILL)
-        deadline = time.monotonic() + 30
-        while self.running():
-            if time.monotonic() > deadline:
-                raise HostError(f"QEMU, in process group {state.group}, does not end")
-            time.sleep(0.01)
+        return self.running() and self._end(state, progress)
+
+    def power_off(self, progress: Progress = SILENT) -> bool:
+        """End the VM without losing what it has written. Return whether it was running."""
+        return bool((state := self.state()) and self._end(state, progress))
+
+    def _end(self, state: State, progress: Progress) -> bool:
+        if state.writes_to_host:
+            from patchbed.guest import flush  # It brings paramiko.
+
+            # A guest gets its identity when it has booted, and runs nothing before that.
+            if booted := bool(state.identity):
+                self.save(replace(state, identity="ending"))  # No further command may take it.
+            with progress.step("flushing the guest's disks", often_quick=True):
+                if booted and (failure := flush.last(self, state)):
+                    progress.say(
+                        f"the guest did not flush its disks ({failure}). What it wrote "
+                        "after its last finished command may be lost."
+                    )
+                self._signal(state, signal.SIGTERM, QUIT_SECONDS)  # QEMU flushes its own caches.
+        if not self._signal(state, signal.SIGKILL, KILL_SECONDS):
+            raise HostError(f"QEMU, in process group {state.group}, does not end")
         return True
+
+    def _signal(self, state: State, number: int, seconds: int) -> bool:
+        """Send a signal to that VM if it still runs, and return whether it ends in time."""
+
+        def runs() -> bool:
+            return bool((now := self.state()) and now.group == state.group)
+
+        if runs():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(state.group, number)
+        deadline = time.monotonic() + seconds
+        while runs() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return not runs()
 
 
 def command(

@@ -35,6 +35,7 @@ def write(disk: Path, kernel: Kernel, settings: VmSettings) -> None:
             (root / "usr/sbin/modprobe").chmod(0o755)
         keys.generate(disk.parent, root)
         shutil.copy(TEMPLATES / "fstab", root / "etc")
+        Path(shutil.copy(TEMPLATES / "flush.sh", root / "etc")).chmod(0o755)
         (root / "etc/waker.pl").write_text(render("waker.pl.j2", arch=ARCHES[kernel.arch]))
         _add_guest_tools(root, kernel, Archive(settings.debian_mirror))
         for program in programs.of(settings):  # In place of any that the root has.
@@ -55,6 +56,7 @@ def _init_script(kernel: Kernel, settings: VmSettings) -> str:
         network=settings.network,
         dump=settings.dump,
         shares=shares.of(settings),
+        writes_to_host=disks.reach_host(settings),
         disks=zip(disks.of(settings), devices, strict=True),
         has_modules=kernel.modules.exists(),
         nodes=_static_nodes(kernel),

@@ -1,4 +1,4 @@
-"""The host's folders that a guest is let into."""
+"""The host's directories that a guest mounts."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ class Share:
     tag: str
     path: Path  # on the host and in the guest
     writable: bool
+    inode: tuple[int, int]  # QEMU keeps the directory open, even if another takes its name.
 
     def qemu_options(self, arch: Arch) -> list[str]:
         """It is QEMU that refuses writes, so no remount in the guest can allow them."""
@@ -25,7 +26,7 @@ class Share:
 
 
 def of(settings: VmSettings) -> list[Share]:
-    """In the order to mount them: a folder before those inside it."""
+    """Return the shares in the order to mount them: a directory before those inside it."""
     writable = {
         Path(name).expanduser().resolve(): name in settings.share_rw
         for name in settings.share + settings.share_rw
@@ -33,4 +34,7 @@ def of(settings: VmSettings) -> list[Share]:
     for path in writable:
         if not path.is_dir() or path == Path("/"):
             raise BadInput(f"cannot share {path}: it must be a folder, and not the root")
-    return [Share(f"share{n}", path, writable[path]) for n, path in enumerate(sorted(writable))]
+    return [
+        Share(f"share{number}", path, writable[path], (path.stat().st_dev, path.stat().st_ino))
+        for number, path in enumerate(sorted(writable))
+    ]

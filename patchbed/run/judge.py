@@ -212,6 +212,7 @@ class Judge:
             if guest.lost:
                 raise guest.lost
             guest.wait(self.settings.settle_ms if late else 0)
+            guest.flush()
             leaked = leaks.find(guest) if late and self.settings.leaks else []
             log, flags = guest.read_log()
         except Loss as loss:

@@ -175,6 +175,7 @@ def shell(c: Context) -> None:
             previous = signal.signal(signal.SIGWINCH, lambda *_: _resize(channel))
             stack.callback(signal.signal, signal.SIGWINCH, previous)
         status = guest.ssh.pump(channel, _input(), *outputs())
+        guest.flush()
     if status:
         raise Exit(code=status)
 
@@ -195,7 +196,7 @@ def stop(c: Context) -> None:
     """Stop the guest. That fails if it has reported trouble since the last command."""
     from patchbed.workflows import guests
 
-    was_running, unjudged = guests.stop(workspace(c), vm_settings(c))
+    was_running, unjudged = guests.stop(workspace(c), vm_settings(c), ShownProgress())
     say("stopped the guest" if was_running else "no guest is running")
     if unjudged.outcome.bad:
         running.fail_with(unjudged)

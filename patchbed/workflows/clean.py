@@ -37,7 +37,7 @@ def clean_workspace(workspace: Workspace, progress: Progress) -> None:
             return
         for path in ours:
             for guest in [path] if path.name == "vm" else path.glob("**/vm"):
-                Machine(guest).stop()
+                Machine(guest).stop(progress=progress)
         for path in ours:
             _delete(path)
         with suppress(OSError):  # It holds the user's files, or is a link or a mount point.

@@ -3,20 +3,22 @@
 from patchbed.guest import boot_flags
 from patchbed.guest.machine import Machine
 from patchbed.kbuild.kernel import Kernel
+from patchbed.progress import Progress
 from patchbed.run import evidence
 from patchbed.run.report import Case
 from patchbed.settings import VmSettings
 from patchbed.workspace import Workspace
 
 
-def stop(workspace: Workspace, settings: VmSettings) -> tuple[bool, Case]:
+def stop(workspace: Workspace, settings: VmSettings, progress: Progress) -> tuple[bool, Case]:
     """Return whether a guest was running, and what its console had that nobody has judged.
 
-    The guest is not asked anything, so that one that hangs is stopped at once.
+    A guest with nothing to flush is not asked anything, so one that hangs is stopped at once.
     """
     machine = Machine(workspace.vm)
+    was_running = machine.power_off(progress)  # first, since the flush may cause a report
     unjudged = evidence.unjudged(machine, boot_flags.latest(workspace, settings).allow_report)
-    was_running = machine.stop()
+    machine.history.end()
     boot_flags.forget(workspace)
     return was_running, unjudged
 

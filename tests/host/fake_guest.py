@@ -23,7 +23,7 @@ from pathlib import Path
 import pytest
 
 from patchbed import cache, doctor
-from patchbed.guest import boot, guest, machine, payload, rootfs
+from patchbed.guest import boot, flush, guest, machine, payload, rootfs
 from patchbed.guest.console import READY
 from patchbed.guest.ssh import Disconnected
 from patchbed.guest.watchdog import Watchdog
@@ -174,6 +174,7 @@ def record(guest, script, options, *, on_output, **_):
 def install(monkeypatch):
     monkeypatch.setattr(machine, "command", qemu_command)
     monkeypatch.setattr(guest, "Connection", LocalConnection)
+    monkeypatch.setattr(flush, "Connection", LocalConnection)
     monkeypatch.setattr(Watchdog, "now", clock)
     monkeypatch.setattr(rootfs, "image", root_image)
     monkeypatch.setattr(Sysroot, "fetch", lambda arch, *_: Sysroot(arch, Path("/")))
