@@ -66,6 +66,7 @@ class VmSettings:
     allow_report: list[str] = field(default_factory=list)  # patterns for known kernel reports
     settle_ms: int = 1000  # the wait for late kernel reports, after the last test
     console_limit: int = 64  # MiB
+    output_limit: int = 64  # MiB, of each output of the guest that is held in memory
     debian_mirror: str = ""  # Empty: mmdebstrap's own default.
     # All in seconds:
     boot_timeout: int = 120

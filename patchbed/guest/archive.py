@@ -14,6 +14,7 @@ from typing import IO, Self
 from patchbed.errors import BadInput, CheckFailed
 
 CHUNK_BYTES = 64 * 1024  # paramiko's sendall() copies the rest of its argument for each packet.
+MAX_NAME_BYTES = 8192
 
 
 class Upload:
@@ -47,6 +48,17 @@ class Upload:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._error and (error is None or isinstance(error, CheckFailed)):
             raise self._error from None  # It is the cause of whatever tar complained of.
+
+
+class _Header(tarfile.TarInfo):
+    """Refuses the kinds of header that tarfile would read into memory, however large they are."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> object:  # tarfile's hook for subclasses
+        long_name = self.type in (tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+        plain = self.type in tarfile.SUPPORTED_TYPES and self.type != tarfile.GNUTYPE_SPARSE
+        if not plain or (long_name and self.size > MAX_NAME_BYTES):
+            raise tarfile.ReadError("it has a header that the guest's tar does not write")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def unpack(stream: IO[bytes], name: str, folder: Path) -> dict[Path, Path]:
@@ -98,7 +110,8 @@ def _blocks(header: tarfile.TarInfo, file: IO[bytes]) -> Iterator[bytes]:
 
 def _extract(stream: IO[bytes], name: str, empty_folder: Path) -> None:
     """Write only regular files and folders, and only `name`, whatever the guest has sent."""
-    with tarfile.open(fileobj=stream, mode="r:") as tar:
+    room = shutil.disk_usage(empty_folder).free
+    with tarfile.open(fileobj=stream, mode="r:", tarinfo=_Header) as tar:
         for member in tar:
             parts = PurePosixPath(member.name).parts
             if parts[:1] != (name,) or ".." in parts:
@@ -107,6 +120,10 @@ def _extract(stream: IO[bytes], name: str, empty_folder: Path) -> None:
             if member.isdir():
                 target.mkdir(exist_ok=True)
             elif not member.issym() and (content := tar.extractfile(member)):
+                # A hard link is small in the archive, but becomes a whole copy.
+                if (room := room - content.seek(0, os.SEEK_END)) < 0:
+                    raise BadInput(f"cannot fetch {name}: the disk has no room for it")
+                content.seek(0)
                 with target.open("wb") as file:
                     shutil.copyfileobj(content, file)
                 target.chmod(member.mode & 0o755 | 0o600)

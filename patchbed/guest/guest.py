@@ -16,6 +16,7 @@ from patchbed.guest import archive, flush, images, kernel_log
 from patchbed.guest.console import Console
 from patchbed.guest.loss import Loss, give_up
 from patchbed.guest.machine import Machine, State
+from patchbed.guest.reply import Reply
 from patchbed.guest.ssh import Connection, Disconnected, Sink
 from patchbed.kbuild.kernel import Kernel
 from patchbed.settings import VmSettings
@@ -82,11 +83,9 @@ class Guest:
         check: bool = True,
     ) -> Result:
         """Like stream(), but collect the output, and by default insist on success."""
-        stdout, stderr = bytearray(), bytearray()
-        status = self.stream(
-            command, stdout.extend, stderr.extend, copy=copy, fetch=fetch, into=into
-        )
-        result = Result(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+        stdout, stderr = Reply(self.settings), Reply(self.settings)
+        status = self.stream(command, stdout.add, stderr.add, copy=copy, fetch=fetch, into=into)
+        result = Result(status, stdout.text, stderr.text)
         if check and status:
             raise CheckFailed(f"{command!r} exited with {status} in the guest\n{result.stderr}")
         return result
@@ -139,23 +138,31 @@ class Guest:
         """Put files into a new folder in the guest, and return its path."""
         folder = _new_folder()
         line = f"busybox mkdir -p {folder}/work && tar -xoC {folder}"
-        errors = bytearray()
+        errors = Reply(self.settings)
         with archive.Upload(members) as chunks:
-            if self.execute(line, _discard, errors.extend, stdin=chunks):
-                raise CheckFailed(f"cannot copy into the guest: {errors.decode(errors='replace')}")
+            if self.execute(line, _discard, errors.add, stdin=chunks):
+                raise CheckFailed(f"cannot copy into the guest: {errors.text}")
         return folder
 
     def execute(self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()) -> int:
-        """One SSH command, as it is."""
-        with self.watched():
-            return self.ssh.pump(self.ssh.open(line), stdin, out, err)
+        """Run one of patchbed's own command lines, which has a deadline wherever it is called."""
+        seconds = max(self.settings.run_timeout, self.settings.boot_timeout)
+        with self.ssh.deadline(seconds, f"patchbed's command {line[:60]!r}"):
+            return self._execute(line, out, err, stdin)
 
     def execute_openly(
         self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()
     ) -> int:
-        """Let any user open the command's /dev/stdout. Dropbear's pipes are root's alone."""
+        """Run a command line of the user's or of a test's. The caller sets its deadline.
+
+        Any user can open its /dev/stdout, although Dropbear's pipes are root's alone.
+        """
         pipes = "busybox chmod a+rw /proc/self/fd/[012]"
-        return self.execute(f"{pipes}; {line}", out, err, stdin=stdin)
+        return self._execute(f"{pipes}; {line}", out, err, stdin)
+
+    def _execute(self, line: str, out: Sink, err: Sink, stdin: Iterable[bytes]) -> int:
+        with self.watched():
+            return self.ssh.pump(self.ssh.open(line), stdin, out, err)
 
     def read(self, path: str) -> bytes:
         return self.tool(f"busybox cat -- {shlex.quote(path)}")
@@ -187,19 +194,19 @@ class Guest:
         return log, flags
 
     def _read_to_marker(self) -> tuple[str, int | None]:
-        """A marker goes in at the guest's end and must come out at ours.
+        """Write a marker to the guest's log, and read the console until it appears there.
 
         So the log is complete, and a console that has gone quiet is never taken for a clean one.
         The flags are read first, so that the report behind each of them comes before the marker.
         """
-        marker, flags = f"patchbed: mark {secrets.token_hex(4)}", bytearray()
+        marker, flags = f"patchbed: mark {secrets.token_hex(4)}", Reply(self.settings)
         # Not the shell's `read`: it takes a byte at a time, and a sysctl ends after the first.
         line = f"busybox cat /proc/sys/kernel/tainted; echo {marker} >/dev/kmsg; : >/run/used"
         with (
             self.watched(),
             self.ssh.deadline(self.settings.hang_timeout, "reading the kernel log"),
         ):
-            self.execute(line, flags.extend, _discard)
+            self.execute(line, flags.add, _discard)
             while (log := self.console.read_through(marker)) is None:
                 self.ssh.check()
                 time.sleep(0.005)
@@ -224,23 +231,21 @@ class Guest:
         killer.join(KILL_SECONDS)
 
     def _fetch(self, path: PurePosixPath, into: Path, err: Sink) -> None:
-        errors = bytearray()
+        errors = Reply(self.settings)
         line = shlex.join(["tar", "-chC", str(path.parent), f"./{path.name}"])
-        with tempfile.TemporaryFile() as stream:
-            if self.execute(line, stream.write, errors.extend):
-                raise BadInput(
-                    f"cannot fetch {path.name}: {errors.decode(errors='replace').strip()}"
-                )
+        with tempfile.TemporaryFile(dir=into) as stream:  # /tmp may be in memory.
+            if self.execute(line, stream.write, errors.add):
+                raise BadInput(f"cannot fetch {path.name}: {errors.text.strip()}")
             stream.seek(0)
             for old, backup in archive.unpack(stream, path.name, into).items():
                 message = printable(f"patchbed: {old} existed, and is kept as {backup}\n")
                 err(message.encode())
 
     def tool(self, line: str, stdin: bytes = b"") -> bytes:
-        """One SSH command, which must succeed."""
-        output, errors = bytearray(), bytearray()
-        if self.execute(line, output.extend, errors.extend, stdin=[stdin]):
-            raise CheckFailed(f"{line!r} failed in the guest: {errors.decode(errors='replace')}")
+        """Run one of patchbed's own command lines, which must succeed, and return its output."""
+        output, errors = Reply(self.settings), Reply(self.settings)
+        if self.execute(line, output.add, errors.add, stdin=[stdin]):
+            raise CheckFailed(f"{line!r} failed in the guest: {errors.text}")
         return bytes(output)
 
 

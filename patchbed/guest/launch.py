@@ -85,7 +85,7 @@ def _await_ready(
     watchdog, console = Watchdog(machine, settings), Console(machine.console)
     while console.read_through(READY) is None:
         if cause := watchdog.trouble():
-            complaint = machine.log.read_text(errors="replace")
+            complaint = Console(machine.log).tail()
             if complaint and not console.unread().strip():
                 last_lines = "\n".join(complaint.splitlines()[-5:])
                 raise HostError(f"QEMU did not start\n{last_lines}\nLog: {machine.log}")

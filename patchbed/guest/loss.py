@@ -41,10 +41,10 @@ def give_up(machine: Machine, state: State, kernel: Kernel, console: Console, ca
     notes = _Notes()
     exited = not machine.stop(only=state, progress=notes)
     note += notes.text
-    reports = kernel_log.scan(console.unread())
+    reports = console.reports()
     if panic := next((report for report in reports if report.is_panic), None):
         cause = f"the guest crashed: {panic.headline}"
-    end = kernel_log.ending(Console(machine.console).unread())
+    end = kernel_log.ending(Console(machine.console).tail())
     shown = symbols.annotate(end, kernel) if end.strip() else "(empty)"
     details = f"The end of the console:\n{shown}\nConsole log: {machine.console}{note}"
     loss = Loss(cause, details, crashed=exited or bool(panic), reports=reports)

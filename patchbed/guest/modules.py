@@ -43,10 +43,12 @@ def edited(saved: Path, kernel: Kernel, tried: Collection[str]) -> list[str] | N
 
 def send(guest: "Guest", names: Sequence[str]) -> None:
     if names:
-        errors = bytearray()
+        from patchbed.guest.reply import Reply  # It brings paramiko.
+
+        errors = Reply(guest.settings)
         with archive.Upload({name: guest.kernel.modules / name for name in names}) as chunks:
-            if guest.execute("busybox tar -xoC /usr", errors.extend, errors.extend, stdin=chunks):
-                raise HostError(f"it takes no new modules: {errors.decode(errors='replace')}")
+            if guest.execute("busybox tar -xoC /usr", errors.add, errors.add, stdin=chunks):
+                raise HostError(f"it takes no new modules: {errors.text}")
 
 
 def _files(folder: Path) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from patchbed.errors import CheckFailed
 from patchbed.guest.archive import CHUNK_BYTES
 from patchbed.guest.guest import Guest
+from patchbed.guest.reply import Reply
 from pbguest import wire
 
 __tracebackhide__ = True  # pytest shows the test's line and the guest's traceback instead.
@@ -62,8 +63,10 @@ class Agent:
         with self._guest.watched(), self._guest.ssh.guarded():
             if not (line := self._exchange(f"{request}\n".encode())).endswith(b"\n"):
                 self._guest.ssh.check()
-                complaint = self._channel.makefile_stderr("rb").read().decode(errors="replace")
-                raise CheckFailed(f"Python in the guest died\n{complaint}")
+                complaint = Reply(self._guest.settings)
+                while chunk := self._channel.recv_stderr(CHUNK_BYTES):
+                    complaint.add(chunk)
+                raise CheckFailed(f"Python in the guest died\n{complaint.text}")
         reply = json.loads(line, object_hook=self._decode)
         if "error" in reply:
             raise _exception(**reply["error"])
@@ -77,9 +80,9 @@ class Agent:
         """Send a line and receive one. paramiko's sendall() and readline() are quadratic."""
         for start in range(0, len(request), CHUNK_BYTES):
             self._channel.sendall(request[start : start + CHUNK_BYTES])
-        reply = bytearray()
+        reply = Reply(self._guest.settings)
         while not reply.endswith(b"\n") and (chunk := self._channel.recv(CHUNK_BYTES)):
-            reply += chunk
+            reply.add(chunk)
         return reply
 
     def _encode(self, value: object) -> object:

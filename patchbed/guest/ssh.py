@@ -38,6 +38,8 @@ class Connection:
         self._deadlines: dict[object, tuple[float, str]] = {}
         self._cause = ""
         self._closed = threading.Event()
+        if cause := self._watchdog.trouble():  # It may have flooded its console while left alone.
+            raise Disconnected(cause)
         try:
             self._socket = socket.create_connection(("127.0.0.1", port), timeout=hang_timeout)
         except OSError as error:

@@ -29,9 +29,9 @@ class Watchdog:
     def trouble(self) -> str | None:
         if not self._machine.running():
             return "the guest stopped"
-        if (size := self._machine.console.stat().st_size) > self._console_limit << 20:
+        if self._machine.console.stat().st_size > self._console_limit << 20:
             return f"the guest flooded its console with over {self._console_limit} MiB"
         if self._outlives_panic:
-            tail = Console(self._machine.console, max(0, size - 200)).unread()
+            tail = Console(self._machine.console).tail(200)
             return "the guest stopped" if AFTER_PANIC.search(tail) else None
         return None

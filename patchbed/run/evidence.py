@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from patchbed.guest import kernel_log, taint
+from patchbed.guest import taint
 from patchbed.guest.console import Console
 from patchbed.guest.kernel_log import KernelReport
 from patchbed.guest.loss import Loss
@@ -59,8 +59,8 @@ def unjudged(machine: Machine, patterns: Sequence[str], kernel: Kernel | None = 
     checkpoint, last = machine.history.checkpoint(), machine.last_state()
     if kernel and not (last and last.kernel == str(kernel.image)):
         kernel = None
-    log = Console(machine.console, checkpoint.offset).unread() if checkpoint else ""
-    return of_reports(BETWEEN, kernel_log.scan(log), patterns, kernel)
+    reports = Console(machine.console, checkpoint.offset).reports() if checkpoint else []
+    return of_reports(BETWEEN, reports, patterns, kernel)
 
 
 def unexplained_taints(flags: int | None, explained: str) -> list[KernelReport]:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -47,7 +48,7 @@ class Judge:
         self.current: Guest | None = None
         self.machine = Machine(state / _slot(number) / "vm")  # of the latest guest
         self._state, self._progress, self._number = state, progress, number
-        self._results = results and results / _slot(number)
+        self.results = results and results / _slot(number)
         self._fresh_guest, self._on_finish = fresh_guest, on_finish
         self._checkpoint = Checkpoint()  # of the current guest
         self._saved = 0  # how much of its console is among the results
@@ -241,21 +242,22 @@ class Judge:
         """The results get the console of every guest, one after the other."""
         if from_start:
             self._saved = 0
-        if self._results:
-            self._results.mkdir(parents=True, exist_ok=True)
+        if self.results:
+            self.results.mkdir(parents=True, exist_ok=True)
             with (
                 machine.console.open("rb") as console,
-                (self._results / CONSOLE).open("ab") as copy,
+                (self.results / CONSOLE).open("ab") as copy,
             ):
                 console.seek(self._saved)
-                self._saved += copy.write(console.read())
+                shutil.copyfileobj(console, copy)
+                self._saved = console.tell()
 
     def _save_dump(self, loss: Loss) -> None:
         """The results keep the first."""
-        if self._results and loss.dump:
-            self._results.mkdir(parents=True, exist_ok=True)
+        if self.results and loss.dump:
+            self.results.mkdir(parents=True, exist_ok=True)
             with contextlib.suppress(FileExistsError):
-                (self._results / DUMP).hardlink_to(loss.dump)
+                (self.results / DUMP).hardlink_to(loss.dump)
 
 
 def _slot(number: int) -> str:

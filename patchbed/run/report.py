@@ -57,6 +57,7 @@ class Case:
     guard: bool = False  # It is expected to pass without its series too.
     properties: tuple[tuple[str, str], ...] = ()  # for JUnit
     seconds: float = 0
+    whole_log: str = ""  # the path of a file with all that it printed, if `log` is only a part
 
     trouble: str = ""  # the kernel's reports, or how the guest was lost
     signatures: tuple[str, ...] = ()  # of those reports, which tell one kind from another

@@ -218,9 +218,8 @@ class _Worker:
                 self._folder, self._uploaded_to = guest.upload(prepared.files), guest
             seconds = self._suite.timeout(judge.kernel, test, judge.settings)
             with guest.ssh.deadline(seconds, test) if seconds else contextlib.nullcontext():
-                case = self._suite.run(
-                    test, Shell(guest, self._folder, test)
-                ).with_distinct_subtests()
+                shell = Shell(guest, self._folder, test, judge.results)
+                case = self._suite.run(test, shell).with_distinct_subtests()
         except GuestLost:
             case = Case(test)  # The judge knows what became of the guest.
         except Error as error:

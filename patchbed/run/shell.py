@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbed.errors import GuestLost
@@ -23,13 +24,16 @@ class Shell:
     guest: "Guest"
     folder: str
     test: str
+    results: Path | None = None  # the directory for the run's results, if it keeps any
 
     def run(self, command: str, *, must_keep_printing: bool = False) -> Output:
         """Run a command line. If the guest is lost, return what it had printed until then.
 
         With `must_keep_printing`, the guest counts as hung after vm.test_timeout of silence.
         """
-        printed, status = bytearray(), None
+        from patchbed.guest.reply import Reply  # It brings paramiko.
+
+        printed, status = Reply(self.guest.settings), None
         with contextlib.suppress(GuestLost), contextlib.ExitStack() as stack:
             restart = None
             if must_keep_printing:
@@ -38,10 +42,10 @@ class Shell:
                 restart = stack.enter_context(self.guest.ssh.countdown(seconds, cause))
 
             def receive(chunk: bytes) -> None:
-                printed.extend(chunk)
+                printed.add(chunk)
                 if restart:
                     restart()
 
             line = f"exec 2>&1; cd {self.folder} || exit; {command}"
             status = self.guest.execute_openly(line, receive, receive)
-        return Output(printed.decode(errors="replace"), status)
+        return Output(printed.text, status)

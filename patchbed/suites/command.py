@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from patchbed.errors import GuestLost
 from patchbed.kbuild.kernel import Kernel
+from patchbed.run import long_log, results
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
 from patchbed.run.suite import Prepared, Suite
@@ -37,15 +39,23 @@ class Command(Suite):
         return Prepared(modules=built.modules)
 
     def run(self, test: str, shell: Shell) -> Case:
-        log = bytearray()
-        stdout, stderr = self.stdout or log.extend, self.stderr or log.extend
+        if self.stdout and self.stderr:
+            return self._run(test, shell, self.stdout, self.stderr)
+        path = shell.results and shell.results / results.COMMAND_LOG
+        with long_log.opened(path) as log:
+            try:
+                case = self._run(test, shell, log.write, log.write)
+            except GuestLost:  # The judge knows of that. What it printed until then is kept.
+                case = Case(test)
+            return long_log.attached(case, log, path)
+
+    def _run(self, test: str, shell: Shell, stdout: Sink, stderr: Sink) -> Case:
         copy = [*self.copy, *self._built[shell.guest.kernel]]
         status = shell.guest.stream(
             self.line, stdout, stderr, stdin=self.stdin, copy=copy, fetch=self.fetch
         )
         case = of_status(test, status)
-        outcome = Outcome.SKIPPED if status == self.skip_status else case.outcome
-        return replace(case, outcome=outcome, log=log.decode(errors="replace"))
+        return replace(case, outcome=Outcome.SKIPPED) if status == self.skip_status else case
 
 
 def of_status(test: str, status: int) -> Case:

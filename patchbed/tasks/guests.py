@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from patchbed.guest.ssh import Sink
 
 PIPE_OR_FILE = stat.S_IFIFO, stat.S_IFREG
+MAX_SAVED_MIB = 256
 
 
 @task(
@@ -131,7 +132,7 @@ def run(
 
     stdin = _input() if stat.S_IFMT(os.fstat(0).st_mode) in PIPE_OR_FILE else None
     times = whole_number("--repeat", repeat) if repeat else None
-    stdin = list(stdin) if stdin and (times or compare) else stdin  # Each run gets all of it.
+    stdin = _saved(stdin) if stdin and (times or compare) else stdin
     suite = Command(command, stdin=stdin, copy=existing(copy), fetch=fetch or [])
     if not (json or compare):
         suite.stdout, suite.stderr = outputs()
@@ -188,7 +189,8 @@ def dmesg(c: Context) -> None:
         raise BadInput(f"no guest has been booted in this workspace. Run: {PROGRAM} boot")
     if not machine.running():
         say("no guest is running: this is the log of the last one")
-    print(Console(machine.console).unread(), end="", flush=True)
+    for piece in Console(machine.console).pieces():
+        print(piece, end="", flush=True)
 
 
 @task()
@@ -244,6 +246,19 @@ def _resize(channel: "Channel") -> None:
 
 def _input() -> Iterable[bytes]:
     return iter(functools.partial(os.read, 0, 1 << 16), b"")
+
+
+def _saved(chunks: Iterable[bytes]) -> list[bytes]:
+    """Read all of the input, so that each of several runs gets it."""
+    saved, size = [], 0
+    for chunk in chunks:
+        saved.append(chunk)
+        if (size := size + len(chunk)) > MAX_SAVED_MIB << 20:
+            raise BadInput(
+                f"--repeat and --compare take up to {MAX_SAVED_MIB} MiB of standard input. "
+                "Put it in a file, and --copy that."
+            )
+    return saved
 
 
 def outputs() -> "tuple[Sink, Sink]":

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shlex
+import sys
 from typing import TYPE_CHECKING, Any
 
 from invoke.context import Context
@@ -175,7 +176,8 @@ def run_suite(
         report = runner.run(suite, kernel, journal=journal)
 
     if json:
-        print(as_json.dumps(report, comparison, **more), flush=True)
+        sys.stdout.writelines(as_json.pieces(report, comparison, **more))
+        sys.stdout.flush()
     elif comparison:
         for line in terminal.changes(comparison):
             print(printable(line), flush=True)

@@ -11,13 +11,14 @@ import pytest
 from patchbed.errors import BadInput
 from patchbed.guest import archive
 from patchbed.guest.guest import Guest
+from patchbed.settings import VmSettings
 
 
 class LocalGuest(Guest):
     """Runs its commands on the host, and notes the size of each chunk of their input."""
 
     def __init__(self):
-        self.chunk_sizes = []
+        self.chunk_sizes, self.settings = [], VmSettings()
 
     def execute(self, line, out, err, *, stdin=()):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -30,6 +31,9 @@ class LocalGuest(Guest):
         out(stdout)
         err(stderr)
         return shell.returncode
+
+    def _execute(self, line, out, err, stdin):
+        return self.execute(line, out, err, stdin=stdin)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ LATE = """(exec 3>/dev/disk1; until [ -e '{signals}/go' ]; do sleep 0.1; done
 
 @pytest.fixture
 def images(user):
-    """Two empty images, the first qcow2, and a directory for signals to the guest."""
+    """Return a raw image, and the flags for it, a qcow2 before it, and a share for signals."""
     fields = b"QFI\xfb", 2, 0, 0, 16, 64 << 20, 0, 1, 3 * CLUSTER, CLUSTER, 1, 0, 0
     header = struct.pack(">4sIQIIQIIQQIIQ", *fields)
     clusters = header, struct.pack(">Q", 2 * CLUSTER), b"\0\1" * 4, b""
@@ -25,7 +25,7 @@ def images(user):
     qcow2.write_bytes(b"".join(cluster.ljust(CLUSTER, b"\0") for cluster in clusters))
     raw.write_bytes(bytes(1 << 20))
     signals.mkdir(exist_ok=True)
-    yield qcow2, raw, ("--disk-rw", qcow2, "--disk-rw", raw, "--share", signals)
+    yield raw, ("--disk-rw", qcow2, "--disk-rw", raw, "--share", signals)
     user.invoke("stop")
 
 
@@ -38,7 +38,7 @@ def write_late(user, word, **settings):
 
 
 def test_writes_outlast_a_stop_and_a_new_image_of_the_same_name_is_used(user, images):
-    qcow2, raw, flags = images
+    raw, flags = images
     user.invoke("boot", *flags, "run", "printf first >/dev/disk0")
     write_late(user, "late")
     user.invoke("stop")
@@ -56,7 +56,7 @@ def test_writes_outlast_a_stop_and_a_new_image_of_the_same_name_is_used(user, im
 
 @pytest.mark.long
 def test_writes_outlast_every_other_end(user, images):
-    _, raw, flags = images
+    raw, flags = images
     user.invoke("boot", *flags)
     write_late(user, "fresh")
     user.invoke("test", "--suite", "smoke")
@@ -88,7 +88,7 @@ def test_writes_outlast_every_other_end(user, images):
 
 @pytest.mark.long
 def test_a_guest_that_cannot_flush_is_stopped_with_a_warning(user, images):
-    _, raw, flags = images
+    raw, flags = images
     write = f"{HOLD} sleep 1; printf early >/dev/disk1"
     user.invoke("boot", *flags, "run", write, hang_timeout=15)
 

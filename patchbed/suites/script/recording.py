@@ -9,6 +9,7 @@ from typing import Any
 
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.guest.guest import Guest
+from patchbed.guest.reply import Reply
 from patchbed.guest.ssh import Sink
 from patchbed.kbuild.kernel import Build
 from patchbed.suites.script import source
@@ -40,11 +41,11 @@ def record(
     kernel = Build.of(guest.kernel, needed_by="record")
     content = source.read(script, kernel)
     plan = convert(script.name, content, Functions(kernel, guest.read))
-    pending = bytearray()
+    pending = Reply(guest.settings)
     ending: Record = {}
 
     def receive(data: bytes) -> None:
-        pending.extend(data)
+        pending.add(data)
         if b"\n" not in data:  # Splitting a long line again for each chunk would be quadratic.
             return
         *lines, pending[:] = pending.split(b"\n")
