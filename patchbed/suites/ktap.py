@@ -83,6 +83,7 @@ class _Run:
 
     planned: int | None = None
     reported: int = 0
+    has_version: bool = False
 
     @property
     def full(self) -> bool:
@@ -110,7 +111,9 @@ class _Level:
         if line["heading"]:
             self.heading = self.heading or line["heading"].strip()
         elif line["version"]:
-            self._begin_run()
+            run = self._open_run()  # The tcp_ao tests print their plan first.
+            run = run if run and not (run.has_version or run.reported) else self._begin_run()
+            run.has_version = True
         elif line["plan"]:
             run = self._open_run()
             run = run if run and run.planned is None else self._begin_run()

@@ -28,6 +28,7 @@ def leaves(case):
     [
         ("no TAP at all|ok|okay 1|1..3 of them", ["t"]),
         (f"{TAP}ok 1 a|ok 2 - b # rcode=0|1..2", ["t/a", "t/b"]),
+        (f"1..2|# a seed|{TAP}ok 1 a|ok 2 b", ["t/a", "t/b"]),
         ("ok 1 a|1..1|ok 1 b|1..1", ["t/a", "t/b"]),
         (f"{TAP}1..2|ok 1|ok|ok 2 # XFAIL known", ["t/case 1", "t/case 2"]),
         ("1..2|ok|ok - b", ["t/case 1", "t/b"]),
