@@ -18,7 +18,7 @@ def wanted(builder: SelftestBuilder, collection: str, result: Case, source: str)
     """
     kernel, tree = builder.kernel, builder.tree
     final = fragments.values(kernel.dot_config)
-    log = "".join(case.log for case in result.leaves if case.reason)
+    log = result.log + "".join(case.log for case in result.subtests if case.reason)
     if not (names := [name for name in NAMED.findall(log) if final.get(name, "n") == "n"]):
         asked = tree.repo.read(tree.id, f"{SELFTESTS}/{collection}/config")
         words = f"_{re.sub(r'[^A-Z0-9]+', '_', (source + log).upper())}_"
