@@ -1,9 +1,7 @@
 """What a guest has written is in the image however the guest ends, and it gets the right image."""
 
-import shutil
 import signal
 import struct
-import subprocess
 
 import pytest
 
@@ -96,17 +94,3 @@ def test_a_guest_that_cannot_flush_is_stopped_with_a_warning(user, images):
 
     assert "did not flush its disks" in lost.stderr
     assert (raw.read_bytes()[:5], user.vm_processes()) == (b"early", [])
-
-
-@pytest.mark.long
-def test_a_mounted_file_system_is_left_clean(other_user):
-    image, mkfs = other_user.root / "ext4.img", shutil.which("mkfs.ext4", path="/usr/sbin:/sbin")
-    subprocess.run([mkfs, "-q", image, "16M"], check=True)
-    other_user.invoke("build", "--config", "CONFIG_EXT4_FS=m", timeout=3600)
-    command = """mkdir '/a b' && mount /dev/disk0 '/a b' && echo kept >'/a b/file' &&
-        { sleep 600 >'/a b/open' 2>&1 </dev/null & }"""
-
-    other_user.invoke("boot", "--disk-rw", image, "run", command, "stop")
-
-    debugfs = mkfs.replace("mkfs.ext4", "debugfs")
-    assert subprocess.check_output([debugfs, "-R", "cat file", image]) == b"kept\n"

@@ -1,5 +1,8 @@
 """Debian's own kernels, whose drivers are modules."""
 
+import shutil
+import subprocess
+
 import pytest
 
 from patchbed.arch import ARCHES
@@ -9,7 +12,8 @@ pytestmark = pytest.mark.long
 
 
 def select_debians(user, arch, package):
-    Archive().unpack(GUEST_SUITE, [package], root := user.root / arch, arch=ARCHES[arch])
+    if not (root := user.root / arch).exists():
+        Archive().unpack(GUEST_SUITE, [package], root, arch=ARCHES[arch])
     user.invoke("build", "--kernel", next(root.glob("boot/vmlinu[xz]-*")))
 
 
@@ -23,6 +27,30 @@ def test_it_has_numa_nodes_and_mounts_a_scratch_disk(user):
     result = user.invoke("boot", "--numa", "2", "--disk", "64M", "run", command)
 
     assert result.stdout.split() == [user.status()["release"], "0", "1", "ext4"]
+
+
+def test_a_mounted_file_system_is_left_clean_and_a_new_one_is_left_alone(user):
+    select_debians(user, "x86_64", "linux-image-cloud-amd64")
+    image, mkfs = user.root / "ext4.img", shutil.which("mkfs.ext4", path="/usr/sbin:/sbin")
+    subprocess.run([mkfs, "-q", image, "16M"], check=True)
+    command = """mkdir '/a b' && mount /dev/disk0 '/a b' && echo kept >'/a b/file' &&
+        { sleep 600 >'/a b/open' 2>&1 </dev/null & }"""
+
+    user.invoke("boot", "--disk-rw", image, "run", command, "stop")
+
+    def debugfs(request):  # It does not replay the journal.
+        return subprocess.check_output([mkfs.replace("mkfs.ext4", "debugfs"), "-R", request, image])
+
+    assert debugfs("cat file") == b"kept\n"
+    assert b"needs_recovery" not in debugfs("features")
+
+    fresh = user.root / "fresh.img"
+    subprocess.run([mkfs, "-q", fresh, "16M"], check=True)
+    user.invoke("boot", "--disk-rw", image, "run", "mount /dev/disk0 /mnt && echo >/mnt/new")
+    shutil.copyfile(fresh, image)
+    user.invoke("stop")
+
+    assert image.read_bytes() == fresh.read_bytes()
 
 
 def test_riscv64_boots(user):
