@@ -23,6 +23,9 @@ LINE = re.compile(
     ) [ \t\r]*+ $\n?""",
     re.MULTILINE | re.VERBOSE,
 )
+AFTER_UNFINISHED = re.compile(
+    r"^(?![#\s]|ok |not ok )(.+?)((?:not |\b)ok (\d{1,9})\b)", re.MULTILINE
+)
 COMMENT = re.compile(r"(?<!\S)#(?:\s|$|(?=SKIP|TODO|XFAIL))", re.IGNORECASE)
 SKIP = re.compile(r"(?<!\S)# ?SKIP", re.IGNORECASE)
 EXPECTED_TO_FAIL = re.compile(r"(?<!\S)# ?(?:TODO|XFAIL)\b", re.IGNORECASE)
@@ -51,6 +54,7 @@ class Test:
 
 def read(text: str) -> Test:
     """Return a test without a name or an outcome, whose subtests are the text's top level."""
+    text = _with_lines_finished(text)
     lines, levels = _lines(text), [_Level(depth=0, start=0)]
     if len(lines) > MAX_LINES:
         levels[0].problems.append(f"it printed over {MAX_LINES} results, and the rest are not read")
@@ -149,6 +153,22 @@ class _Level:
         while self.open_runs and self.open_runs[-1].full:
             self.open_runs.pop()
         return self.open_runs[-1] if self.open_runs else None
+
+
+def _with_lines_finished(text: str) -> str:
+    """Give a line of its own to each result that follows a message without a newline.
+
+    That is done only for a number that the plan has and that is otherwise missing.
+    """
+    top = [line for line in _lines(text) if not line["indent"]]
+    planned = max((int(line["plan"][:18]) for line in top if line["plan"]), default=0)
+    reported = {line["number"] for line in top}
+
+    def finished(found: re.Match[str]) -> str:
+        missing = 0 < int(found[3]) <= planned and found[3] not in reported
+        return f"{found[1]}\n{found[2]}" if missing else found[0]
+
+    return AFTER_UNFINISHED.sub(finished, text) if planned else text
 
 
 def _lines(text: str) -> list[re.Match[str]]:

@@ -29,6 +29,7 @@ def leaves(case):
         ("no TAP at all|ok|okay 1|1..3 of them", ["t"]),
         (f"{TAP}ok 1 a|ok 2 - b # rcode=0|1..2", ["t/a", "t/b"]),
         (f"1..2|# a seed|{TAP}ok 1 a|ok 2 b", ["t/a", "t/b"]),
+        ("1..2|it looks ok 1 time|ok 1 a|Testing...ok 2 b", ["t/a", "t/b"]),
         ("ok 1 a|1..1|ok 1 b|1..1", ["t/a", "t/b"]),
         (f"{TAP}1..2|ok 1|ok|ok 2 # XFAIL known", ["t/case 1", "t/case 2"]),
         ("1..2|ok|ok - b", ["t/case 1", "t/b"]),
@@ -48,6 +49,7 @@ def test_what_passes(text, names, newline):
     ("text", "name", "reason"),
     [
         ("1..2|ok 1 a|not ok 2 b", "t/b", "not ok 2 b"),
+        ("1..2|ok 1 a|Diff too high: 26..not ok 2 b", "t/b", "not ok 2 b"),
         ("not ok - b", "t/b", "not ok - b"),
         ("not ok 1 # error no memory", "t/case 1", "not ok 1 # error no memory"),
         (f"{TAP}1..3", "t", "its plan is 1..3, but it reported 0"),
