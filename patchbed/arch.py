@@ -24,6 +24,10 @@ class Arch:
     for_32_bits: tuple[str, ...] = ()  # the options of its 32-bit kernel, if it has one
 
     @property
+    def cache_key(self) -> str:
+        return self.name
+
+    @property
     def triple(self) -> str:
         return f"{self.machine}-linux-gnu"
 

@@ -1,4 +1,4 @@
-"""The cache that all workspaces share. Entries are named by what they were made from."""
+"""The cache that all workspaces share. It stores, locks and holds entries."""
 
 import fcntl
 import hashlib
@@ -18,7 +18,9 @@ from patchbed.errors import HostError
 from patchbed.progress import SILENT, Progress
 
 SIZES = ".sizes"  # In each entry: the size of every file that it was made with.
+PARTIAL = ".partial"  # after the name of an entry that is being made
 FIT_FOR_KBUILD = re.compile(r"[\w./+-]+", re.ASCII)
+OWN_CCACHE = "own-ccache"  # In the root. It has no entries, since ccache keeps to its own limit.
 ELSEWHERE = Path("/var/tmp")
 TRIM_REQUEST = "trim-wanted"  # In the root: since the last trim, an entry grew or was released.
 # These kinds serve many kernels and are slow to make, so a process holds them until it ends.
@@ -134,29 +136,20 @@ def whole(path: Path) -> bool:
         return False
 
 
-def entry(kind: str, key: str, fill: Callable[[Path], None], progress: Progress = SILENT) -> Path:
-    """The folder for a key. If it is missing or damaged, `fill` is given an empty one to fill."""
-    path = root() / kind / key
-    if whole(path):
-        return path
-    with locked(path, progress):
-        if not whole(path):
-            if path.exists():
-                progress.say(f"{path} is damaged: making it again")
-                gate.delete(path)
-            partial = path.with_name(f"{key}.partial")
-            gate.delete(partial)
-            partial.mkdir()
-            try:
-                hold(partial)
-                fill(partial)
-                seal(partial)
-                partial.rename(path)
-                hold(path)
-            finally:
-                os.close(_held.pop(partial))
-                gate.delete(partial)
-                _request_trim()  # Even a build that failed has left objects in its source.
+def entry(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
+    """Make a new entry, by giving `fill` an empty directory. steps.py decides when to."""
+    path = root() / kind / name
+    (partial := path.with_name(name + PARTIAL)).mkdir(parents=True)
+    try:
+        hold(partial)
+        fill(partial)
+        seal(partial)
+        partial.rename(path)
+        hold(path)
+    finally:
+        os.close(_held.pop(partial))
+        gate.delete(partial)
+        _request_trim()  # Even a build that failed has left objects in its source.
     for listener in _listeners:
         listener()
     return path

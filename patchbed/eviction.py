@@ -48,7 +48,7 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     Entries in use stay, and so do the `spare` ones. If nothing has changed, nothing is measured.
     """
     root = cache.root()
-    kinds = (kind for kind in root.glob("*/") if kind.name != "ccache")
+    kinds = (kind for kind in root.glob("*/") if kind.name != cache.OWN_CCACHE)
     entries = sorted(entry for kind in kinds for entry in kind.glob("*/"))
     ledger = files.load(root / LEDGER) or {"limit": None, "entries": {}}
     known = {Path(name): row for name, row in ledger["entries"].items()}

@@ -57,6 +57,11 @@ def read_only(paths: Iterable[Path]) -> list[str]:
     return [word for step in filter(needed, steps) for word in step]
 
 
+def is_system(path: str | Path) -> bool:
+    """Tell whether every sandbox sees a file, wherever the links on the way to it lead."""
+    return any(Path(os.path.realpath(path)).is_relative_to(top) for top in SYSTEM)
+
+
 def users_tools() -> list[Path]:
     """The tools on PATH that lie outside the system's folders, or are links that lead outside."""
     found = (tool for folder in _folders("PATH") for tool in _tools_in(folder))
@@ -80,15 +85,15 @@ def _for_tools(*search_paths: str | None) -> list[Path]:
         needed += [folder] if folder in _in_prefix(folder.parent) else folder.glob("*.so*")
     for folder in _folders("PKG_CONFIG_PATH"):
         needed += folder.glob("*.pc")
-        libraries = (parent for parent in folder.parents[:2] if parent.name in IN_PREFIX)
-        needed += [path for library in libraries for path in _in_prefix(library.parent)]
+        homes = (parent for parent in folder.parents[:2] if parent.name in IN_PREFIX)
+        needed += [path for library in homes for path in _in_prefix(library.parent)]
 
     pending, seen = users_tools(), set()
     while pending:
         if (tool := pending.pop()) in seen or not read_only([tool]):
             continue
         seen.add(tool)
-        needed += [tool, *_libraries(tool)]
+        needed += [tool, *libraries(tool)]
         pending += _named_in_script(tool)
         if tool.name == "rustc":  # rustup's rustc only runs one of the toolchains there.
             needed.append(rustup_home())
@@ -127,10 +132,10 @@ def _folders(variable: str) -> list[Path]:
 
 
 def _tools_in(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("*") if TOOL.fullmatch(path.name) and _is_program(path)]
+    return [path for path in folder.glob("*") if TOOL.fullmatch(path.name) and is_program(path)]
 
 
-def _is_program(path: Path) -> bool:
+def is_program(path: Path) -> bool:
     return os.access(path, os.R_OK | os.X_OK) and path.is_file()
 
 
@@ -139,7 +144,7 @@ def _in_prefix(prefix: Path) -> list[Path]:
     return [path for pattern in patterns for path in prefix.glob(pattern)]
 
 
-def _libraries(program: Path) -> list[Path]:
+def libraries(program: Path) -> list[Path]:
     try:
         listing = process.run(["ldd", program.resolve()])
     except process.CommandFailed:  # It is a script, or is linked statically.
@@ -147,9 +152,13 @@ def _libraries(program: Path) -> list[Path]:
     return [Path(name) for name in re.findall(r"(/.*) \(0x", listing)]
 
 
-def _named_in_script(program: Path) -> list[Path]:
-    """If it is a wrapper script: its interpreter, and the programs that it names in full."""
+def script_text(program: Path) -> str:
+    """Return the start of a program if it is a script, and otherwise nothing."""
     with program.open(errors="replace") as file:
         text = file.read(MAX_SCRIPT_BYTES)
-    names = ABSOLUTE_PATH.findall(text) if text.startswith("#!") else []
-    return list(filter(_is_program, map(Path, names)))
+    return text if text.startswith("#!") else ""
+
+
+def _named_in_script(program: Path) -> list[Path]:
+    """Return a wrapper script's interpreter, and the programs that it names in full."""
+    return list(filter(is_program, map(Path, ABSOLUTE_PATH.findall(script_text(program)))))

@@ -8,6 +8,7 @@ from pathlib import Path
 from patchbed import mounts, process
 from patchbed.errors import HostError
 from patchbed.process import CommandFailed
+from patchbed.trust import Trust
 
 NO_SANDBOX = "To let the tree's code run with all your rights, add --no-sandbox."
 OBJECT_TREES = ".obj"  # Their names begin so. They lie in the checkout, and hold the user's work.
@@ -22,7 +23,7 @@ AppArmor keeps user namespaces from it. To allow them to bubblewrap alone, on Ub
 
 
 def environment() -> dict[str, str]:
-    """For a confined command: only the variables that choose tools and libraries."""
+    """Return the environment of a tree's code: only the variables that choose tools."""
     kept = {name: os.environ[name] for name in mounts.SEARCH_PATHS if name in os.environ}
     return kept | {"HOME": "/tmp", "RUSTUP_HOME": str(mounts.rustup_home()), "LC_ALL": "C"}
 
@@ -35,7 +36,7 @@ def wrap(
     write: Mapping[Path, Path] = {},
     terminal: bool = False,
 ) -> list[str]:
-    """The command line that runs a command confined. Its processes all end when it does.
+    """Return the line that runs a command in the sandbox. Its processes all end when it does.
 
     It has no network and a /tmp of its own, which is also the default for `cwd`. It can read
     the system's directories, the user's build tools, `cwd` and `read`, but no object tree in them.
@@ -64,15 +65,15 @@ def run_script(
     command: process.Command,
     *,
     cwd: Path,
-    confined: bool,
+    trust: Trust,
     stdin: bytes = b"",
     read: Iterable[Path] = (),
 ) -> str:
     """Return the output of a tree's script, or of a tool such as gcov that reads a tree's files.
 
-    If `confined`, it can read `cwd` and `read`, and can write nowhere.
+    In the sandbox, it can read `cwd` and `read`, and can write nowhere.
     """
-    if confined:
+    if trust.sandboxed:
         command, env = wrap(command, cwd=cwd, read=read), environment()
     else:  # Without a home directory, such files as ~/.checkpatch.conf have no say.
         env = environment() | {"HOME": "/nonexistent"}

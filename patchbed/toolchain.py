@@ -1,4 +1,4 @@
-"""The compiler and binutils: their names for kbuild, and their versions for cache keys."""
+"""The compiler and binutils: their names for kbuild, and their identity for cache keys."""
 
 import contextlib
 import os
@@ -6,12 +6,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import process
+from patchbed import fingerprints, process
 from patchbed.arch import Arch
 from patchbed.errors import BadInput
 
 UBUNTU_TOOLS = Path("/usr/lib/linux-tools")  # a folder for each kernel release
 VARIABLE = re.compile(r"([A-Za-z_][\w.-]*)=(.*)")
+BINUTILS = "ar", "nm", "objcopy", "objdump", "readelf", "strip"
+# The host's other programs whose output is in a kernel, or in the programs that make one.
+HOST_TOOLS = "gcc", "make", "flex", "bison", "bc", "perl", "awk", "gzip", "lz4", "xz", "zstd"
 # The make variables that patchbed must set itself, and what to do instead.
 RESERVED = {
     r"ARCH|SRCARCH": "use --arch",
@@ -100,6 +103,13 @@ class Toolchain:
         ours = {"CC": f"patchbed-cc {self.cc}", "LD": "patchbed-ld", "KCFLAGS": " ".join(flags)}
         values = {**self.choice, **defaults, **self.given, **ours}
         return [f"{name}={value}" for name, value in values.items()]
+
+    @property
+    def cache_key(self) -> object:
+        """Each tool counts by its files, also one that a variable names, as OBJCOPY=... does."""
+        named = (value.partition(" ")[0] for value in self.given.values() if value)
+        tools = self.cc, self.ld, *map(self.binutil, BINUTILS), *HOST_TOOLS, *named
+        return self.arch.name, self.llvm, self.variables, list(map(fingerprints.of_tool, tools))
 
     def versions(self) -> dict[str, str]:
         """The versions of the compiler and the linker."""

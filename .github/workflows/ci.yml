@@ -57,7 +57,7 @@ jobs:
         with:
           # Not sources/, whose object trees would overflow the repository's allowance.
           path: |
-            /var/cache/patchbed/ccache
+            /var/cache/patchbed/own-ccache
             /var/cache/patchbed/images
           key: patchbed-${{ github.run_id }}
           restore-keys: patchbed-

@@ -20,6 +20,8 @@ class Archive:
     url: str = ""  # Empty: mmdebstrap's own default.
     keyring: str = doctor.DEBIAN_KEYRING.name
 
+    cache_key = None  # Every mirror has the same packages.
+
     @classmethod
     def of(cls, settings: BuildSettings) -> "Archive":
         return cls(settings.debian_archive, str(Path(settings.debian_keyring).expanduser()))

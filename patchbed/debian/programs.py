@@ -6,12 +6,10 @@ Each runs on the C library of its own suite, through that library's loader.
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache
+from patchbed import steps
 from patchbed.debian.archive import Archive
 from patchbed.errors import HostError
 from patchbed.progress import Progress
-
-RECIPE = 2  # Raise it when the same package should give a different cache entry.
 
 LAUNCHER = """\
 #!/bin/sh
@@ -37,17 +35,19 @@ def fetch(program: Program, archive: Archive, progress: Progress, *, for_: objec
 
     A suite changes over time, so it is asked again for each new value of `for_`.
     """
+    return _unpacked(program, archive, progress, for_) / "bin" / program.name
 
-    def fill(entry: Path) -> None:
-        with progress.step(f"fetching {program.name} from Debian {program.suite}"):
-            if program.libc_only:
-                archive.unpack(program.suite, ["libc6"], entry / "root", alone=[program.package])
-            else:
-                archive.unpack(program.suite, [program.package], entry / "root")
-        _write_launcher(program, entry)
 
-    entry = cache.entry("tools", cache.digest(RECIPE, program, for_), fill, progress)
-    return entry / "bin" / program.name
+@steps.cached("tools", version=2)
+def _unpacked(
+    entry: Path, program: Program, archive: Archive, progress: Progress, for_: object
+) -> None:
+    with progress.step(f"fetching {program.name} from Debian {program.suite}"):
+        if program.libc_only:
+            archive.unpack(program.suite, ["libc6"], entry / "root", alone=[program.package])
+        else:
+            archive.unpack(program.suite, [program.package], entry / "root")
+    _write_launcher(program, entry)
 
 
 def _write_launcher(program: Program, entry: Path) -> None:

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchbed import cache, doctor, process
+from patchbed import cache, doctor, process, steps
 from patchbed.arch import ARCHES
 from patchbed.errors import Error, HostError
 from patchbed.guest import (
@@ -216,8 +216,7 @@ def _snapshot(machine: Machine, kernel: Kernel, settings: VmSettings, accel: str
     if isinstance(kernel, Build) and not initramfs.needed(kernel):
         with kernel.image.open("rb") as image:
             digest = hashlib.file_digest(image, "sha256").digest()
-        untrusted = kernel.untrusted_series, kernel.untrusted_input, kernel.confined
-        same = digest, cache.digest_files(kernel.path / "bpf"), untrusted
+        same = steps.key(digest, steps.Content(kernel.path / "bpf"), kernel.trust)
     # It is stale once the host has rebooted: its CPU or its KVM may have changed.
     around = _surroundings(kernel, settings, SILENT), accel, host.boot_id()
     return Snapshot(machine, cache.digest(same, around))

@@ -1,22 +1,23 @@
 """The flags of the last `boot`, which the workspace's later guests get too.
 
 They hold until `stop` or the next `boot`. They do not pass to a kernel of another architecture,
-nor to one with an imported series that they were not given for. Only --no-network always holds.
+nor to one with a stranger's code that they were not given for. Only --no-network always holds.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from patchbed import files
 from patchbed.kbuild.kernel import Kernel
 from patchbed.settings import SIZE, VmSettings
+from patchbed.trust import Trust
 from patchbed.workspace import Workspace
 
 
 def save(workspace: Workspace, flags: Mapping[str, Any], kernel: Kernel) -> None:
-    saved = {"flags": dict(flags), "arch": kernel.arch, "untrusted_series": kernel.untrusted_series}
+    saved = {"flags": dict(flags), "arch": kernel.arch, "strangers": kernel.trust.strangers}
     files.save(_file(workspace), saved)
 
 
@@ -24,13 +25,11 @@ def forget(workspace: Workspace) -> None:
     _file(workspace).unlink(missing_ok=True)
 
 
-def apply(
-    workspace: Workspace, settings: VmSettings, arch: str, untrusted_series: Sequence[str]
-) -> VmSettings:
+def apply(workspace: Workspace, settings: VmSettings, arch: str, trust: Trust) -> VmSettings:
     if not (saved := files.load(_file(workspace))):
         return override(settings, {})
     flags = saved["flags"]
-    if saved["arch"] != arch or not {*untrusted_series} <= {*saved["untrusted_series"]}:
+    if saved["arch"] != arch or not {*trust.strangers} <= {*saved.get("strangers", ())}:
         flags = {"network": False} if flags.get("network") is False else {}
     return override(settings, flags)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from patchbed import cache, gate, process
+from patchbed import gate, process, steps
 from patchbed.kbuild.kernel import Kernel
 
 # Those of the guest's own modules that it needs before it has a modprobe, or that nothing asks for.
@@ -21,23 +21,23 @@ def of(kernel: Kernel, root: Path) -> Path | None:
     from patchbed.render import render  # Every task imports this module, and Jinja is slow.
 
     init = render("initramfs.sh.j2", modules=[Path(name).name for name in modules])
+    return _packed(folder, modules, root, init) / "initramfs"
 
-    def fill(entry: Path) -> None:
-        from virtme.cpiowriter import CpioWriter  # type: ignore[import-untyped]
 
-        busybox = entry / "root/usr/bin/busybox"
-        process.run(["unsquashfs", "-d", entry / "root", root, "usr/bin/busybox"])
-        files = {Path(name).name: gate.Directory(folder).read(name) for name in modules}
-        files[busybox.name] = busybox.read_bytes()
-        gate.delete(entry / "root")
-        with (entry / "initramfs").open("wb") as file:
-            archive = CpioWriter(file)
-            for name, content in {**files, "init": init.encode()}.items():
-                archive.write_file(name.encode(), content, 0o755)
-            archive.write_trailer()
+@steps.cached("images")
+def _packed(entry: Path, folder: Path, modules: list[str], root: Path, init: str) -> None:
+    from virtme.cpiowriter import CpioWriter  # type: ignore[import-untyped]
 
-    key = cache.digest("initramfs", kernel.path.name, root.parent.name, init)
-    return cache.entry("images", key, fill) / "initramfs"
+    busybox = entry / "root/usr/bin/busybox"
+    process.run(["unsquashfs", "-d", entry / "root", root, "usr/bin/busybox"])
+    files = {Path(name).name: gate.Directory(folder).read(name) for name in modules}
+    files[busybox.name] = busybox.read_bytes()
+    gate.delete(entry / "root")
+    with (entry / "initramfs").open("wb") as file:
+        archive = CpioWriter(file)
+        for name, content in {**files, "init": init.encode()}.items():
+            archive.write_file(name.encode(), content, 0o755)
+        archive.write_trailer()
 
 
 def _in_order(folder: Path) -> list[str]:

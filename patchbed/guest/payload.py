@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from patchbed import cache
+from patchbed import steps
 from patchbed.arch import ARCHES
 from patchbed.debian.archive import Archive
 from patchbed.guest import bytecode, disks, keys, programs, rootfs, shares
@@ -88,14 +88,14 @@ def _add_guest_tools(root: Path, kernel: Kernel, archive: Archive) -> None:
 
 def _compiled_package(archive: Archive) -> Path:
     source = GUEST_TOOLS / "pbguest"
+    return _with_bytecode(steps.Content(source), bytecode.PYTHON, archive) / source.name
 
-    def fill(entry: Path) -> None:
-        package = entry / source.name
-        shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
-        bytecode.precompile(package, f"/{SITE_PACKAGES}/{source.name}", archive, SILENT)
 
-    key = cache.digest(bytecode.PYTHON, cache.digest_files(source))
-    return cache.entry("images", key, fill) / source.name
+@steps.cached("images")
+def _with_bytecode(entry: Path, source: steps.Content, python: object, archive: Archive) -> None:
+    package = entry / source.path.name
+    shutil.copytree(source.path, package, ignore=shutil.ignore_patterns("__pycache__"))
+    bytecode.precompile(package, f"/{SITE_PACKAGES}/{package.name}", archive, SILENT)
 
 
 def _add_programs(package: Path, kernel: Build) -> None:

@@ -2,9 +2,10 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from patchbed import cache, doctor, process
+from patchbed import doctor, process, steps
 from patchbed.arch import Arch
 from patchbed.debian.archive import GUEST_SUITE, Archive
 from patchbed.errors import BadInput
@@ -13,7 +14,6 @@ from patchbed.kbuild.sysroot import LIBRARIES
 from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 
-RECIPE = 3  # Raise it when the same packages should give a different image.
 PACKAGES = (
     "bash",
     "busybox-static",
@@ -73,25 +73,35 @@ FILES = {
 
 def image(arch: Arch, settings: VmSettings, progress: Progress) -> Path:
     packages = *PACKAGES, *(name for name in settings.packages if name not in PACKAGES)
+    recipe = GUEST_SUITE, APPLETS, ALTERNATIVES, FILES
+    archive = Archive(settings.debian_mirror)
+    return _image(arch, packages, recipe, archive, progress) / "root.squashfs"
 
-    def fill(entry: Path) -> None:
-        doctor.require(doctor.to_boot(arch))
-        root, archive = entry / "root", Archive(settings.debian_mirror)
-        with progress.step(f"making the {arch.name} guest image"):
-            try:
-                archive.unpack(GUEST_SUITE, packages, root, arch=arch)
-            except process.CommandFailed as failure:
-                if absent := {*NO_SUCH_PACKAGE.findall(failure.stderr)} & {*settings.packages}:
-                    raise BadInput(f"Debian 13 has no package {min(absent)}") from None
-                raise
-            _finish(root)
-            library = f"usr/lib/{bytecode.PYTHON.name}"
-            bytecode.precompile(root / library, f"/{library}", archive, progress)
-            squash(root, entry / "root.squashfs")
-        shutil.rmtree(root)
 
-    key = cache.digest(RECIPE, GUEST_SUITE, arch.name, packages, APPLETS, ALTERNATIVES, FILES)
-    return cache.entry("images", key, fill, progress) / "root.squashfs"
+@steps.cached("images", version=3)
+def _image(
+    entry: Path,
+    arch: Arch,
+    packages: Sequence[str],
+    recipe: object,
+    archive: Archive,
+    progress: Progress,
+) -> None:
+    """`recipe` has this module's tables, so that an edit to one gives a new image."""
+    doctor.require(doctor.to_boot(arch))
+    root = entry / "root"
+    with progress.step(f"making the {arch.name} guest image"):
+        try:
+            archive.unpack(GUEST_SUITE, packages, root, arch=arch)
+        except process.CommandFailed as failure:
+            if absent := {*NO_SUCH_PACKAGE.findall(failure.stderr)} & {*packages} - {*PACKAGES}:
+                raise BadInput(f"Debian 13 has no package {min(absent)}") from None
+            raise
+        _finish(root)
+        library = f"usr/lib/{bytecode.PYTHON.name}"
+        bytecode.precompile(root / library, f"/{library}", archive, progress)
+        squash(root, entry / "root.squashfs")
+    shutil.rmtree(root)
 
 
 def _finish(root: Path) -> None:

@@ -6,17 +6,20 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from patchbed import cache, gate, process, sandbox
+from patchbed import cache, gate, process, sandbox, steps
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
-from patchbed.kbuild import elf, includes
+from patchbed.kbuild import ccache, elf, includes
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import environment
 from patchbed.process import CommandFailed
+from patchbed.steps import Unkeyed
 from patchbed.toolchain import bpftool, llvm_suffix
+from patchbed.trust import Trust
 
 # `struct inner;` as a member, which embeds that struct. Linux has these since 6.19.
 UNNAMED_MEMBER = re.compile(rb"\t(?:struct|union) \w+;\n")
+OBJECT = "program.bpf.o"
 
 
 class CompileError(BadInput):
@@ -24,33 +27,33 @@ class CompileError(BadInput):
 
 
 def headers(kernel: Build) -> Path:
-    """A folder with vmlinux.h, bpf/*.h and uapi/linux/bpf.h."""
-
-    def fill(entry: Path) -> None:
-        inputs = kernel.path / "bpf"
-        shutil.copytree(inputs, entry / "bpf")
-        (entry / "uapi/linux").mkdir(parents=True)
-        shutil.copy(inputs / "bpf.h", entry / "uapi/linux")
-        helpers = declare_helpers(inputs, confined=kernel.confined)
-        (entry / "bpf/bpf_helper_defs.h").write_text(helpers)
-        (entry / "vmlinux.h").write_text(dump_types(kernel, "format", "c"))
-
+    """Return a folder with vmlinux.h, bpf/*.h and uapi/linux/bpf.h."""
     if not (kernel.path / "bpf/bpf.h").exists():
         raise CompileError(f"the tree of {kernel} has no BPF headers")
-    key = _interface(kernel.path)
-    return cache.entry("bpf-headers", f"{key}-confined" if kernel.confined else key, fill)
+    return _headers(_interface(kernel.path), kernel.trust, Unkeyed(kernel))
+
+
+@steps.cached("bpf-headers", tools=["bpftool"])
+def _headers(entry: Path, interface: str, trust: Trust, example: Unkeyed[Build]) -> None:
+    """Every kernel with that `interface` has the same headers as the `example`."""
+    inputs = example.value.path / "bpf"
+    shutil.copytree(inputs, entry / "bpf")
+    (entry / "uapi/linux").mkdir(parents=True)
+    shutil.copy(inputs / "bpf.h", entry / "uapi/linux")
+    (entry / "bpf/bpf_helper_defs.h").write_text(declare_helpers(inputs, trust))
+    (entry / "vmlinux.h").write_text(dump_types(example.value, "format", "c"))
 
 
 def dump_types(kernel: Build, *options: str) -> str:
-    """What `bpftool btf dump` prints for the kernel."""
+    """Return what `bpftool btf dump` prints for the kernel."""
     command: process.Command = [bpftool() or "bpftool", "btf", "dump", "file", kernel.vmlinux]
-    return sandbox.run_script([*command, *options], cwd=kernel.path, confined=kernel.confined)
+    return sandbox.run_script([*command, *options], cwd=kernel.path, trust=kernel.trust)
 
 
-def declare_helpers(folder: Path, *, confined: bool) -> str:
-    """The text of bpf_helper_defs.h, from the bpf_doc.py and bpf.h in a folder."""
+def declare_helpers(folder: Path, trust: Trust) -> str:
+    """Return the text of bpf_helper_defs.h, from the bpf_doc.py and bpf.h in a folder."""
     command = ["python3", "bpf_doc.py", "--header", "--filename", "bpf.h"]
-    return sandbox.run_script(command, cwd=folder, confined=confined)
+    return sandbox.run_script(command, cwd=folder, trust=trust)
 
 
 @functools.cache
@@ -80,13 +83,13 @@ def compile_object(
         *flags,
     ]
     with gate.scratch() as scratch:
-        output = scratch.root / "program.bpf.o"
+        output = scratch.root / OBJECT
         command = [
             *(clang, "--target=bpf", "-mcpu=v3", "-O2", "-g", "-Wall"),
             *("-nostdlibinc", "-isystem", str(include)),  # Never the host's headers.
             *(*options, str(source), "-c", "-o", str(output)),
         ]
-        if kernel.confined:
+        if kernel.trust.sandboxed:
             # The tree's headers can #include or .incbin whatever the compiler can read. So it sees
             # only the files of this program, and not ccache, which has the user's other programs.
             read = [include, *includes.of(source, clang, options)]
@@ -94,14 +97,17 @@ def compile_object(
         else:
             command = ["ccache", *command]
         try:
-            process.run(command, env=environment(confined=kernel.confined), limits=process.SCRIPT)
+            process.run(
+                command, env=environment(kernel.trust) | ccache.EXACT, limits=process.SCRIPT
+            )
         except CommandFailed as error:
             raise CompileError(
                 f"{source.name} does not compile for {kernel}\n{error.stderr}"
             ) from None
         code = scratch.read(output.name)
+    return _stored(code) / OBJECT
 
-    def fill(entry: Path) -> None:
-        (entry / output.name).write_bytes(code)
 
-    return cache.entry("bpf-objects", cache.digest(code), fill) / output.name
+@steps.cached("bpf-objects")
+def _stored(entry: Path, code: bytes) -> None:
+    (entry / OBJECT).write_bytes(code)

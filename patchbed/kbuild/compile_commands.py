@@ -28,12 +28,12 @@ def of(kernel: Build, builder: Builder) -> tuple[Path, list[dict[str, Any]]]:
 
     The generated headers stay in the cache's object tree.
     """
-    if kernel.confined:
+    if kernel.trust.sandboxed:
         raise BadInput("the tree is not trusted, so its commands are not handed to your editor")
     tree = kernel.require_tree()
     clang = Toolchain(kernel.toolchain.arch, llvm=True).cc
     doctor.require([doctor.clang()])
-    with builder.configured_tree(tree) as kbuild:
+    with builder.configured(kernel.target, tree) as kbuild:
         builder.compile(kbuild)
         kbuild.make(NAME)
         entries = json.loads(kbuild.files.read(NAME))

@@ -1,6 +1,5 @@
 """An object tree, and the variables with which kbuild is run in it."""
 
-import functools
 import itertools
 import os
 import re
@@ -10,11 +9,11 @@ from pathlib import Path
 
 from patchbed import gate, process
 from patchbed.kbuild.make import Make
-from patchbed.kbuild.remote import LOCAL_ONLY, RemoteCompilers
 from patchbed.kbuild.tree_tools import Tool
 from patchbed.kconfig import fragments
 from patchbed.progress import SILENT, Progress
 from patchbed.toolchain import Toolchain
+from patchbed.trust import Trust
 
 # For the progress bar: about what the default config compiles. kbuild gives no total.
 TYPICAL_OBJECTS = 1300
@@ -44,24 +43,16 @@ def usual_variables(objects: Path, *, rust: bool) -> dict[str, str]:
 @dataclass(frozen=True)
 class Kbuild:
     source: Path
-    objects: Path
+    objects: Path  # where kbuild sees the object tree
+    files: gate.Directory  # the object tree, as patchbed reads and writes it
+    name: str  # No other object tree of the same source has it.
     toolchain: Toolchain
+    trust: Trust
     jobs: int
     log: Path
-    confined: Path | None = None  # In a sandbox: the folder that is mounted over `objects`.
-    remote: RemoteCompilers = LOCAL_ONLY
-    rust: bool = True
-    tools: tuple[Tool, ...] = ()  # Those from Debian go before the host's on PATH.
-
-    @property
-    def name(self) -> str:
-        """A name that no other object tree of the same source has."""
-        return f"{self.objects.name}-confined" if self.confined else self.objects.name
-
-    @property
-    def files(self) -> gate.Directory:
-        """The object tree, as patchbed reads and writes it."""
-        return gate.Directory(self.confined or self.objects)
+    env: Mapping[str, str]  # for ccache and distcc
+    rust: bool
+    tools: tuple[Tool, ...]  # Those from Debian go before the host's on PATH.
 
     def config(self, name: str = ".config") -> dict[str, str]:
         """Return the value of each option in a config file of the object tree."""
@@ -81,10 +72,6 @@ class Kbuild:
         output = "\n".join(self.make(*dry, *variables, *objects, check=False))
         listed = {self.objects / name for name in re.findall(r"(?m)^listed: (\S+)$", output)}
         return [name for name in objects if self.objects / name in listed]
-
-    @functools.cached_property
-    def _jobs(self) -> int:
-        return self.jobs or self.remote.jobs()
 
     def run(self, command: Sequence[str], *, stdin: bytes = b"") -> str:
         """Run a tool in the object tree as make would, and return its output."""
@@ -123,10 +110,10 @@ class Kbuild:
         return Make(
             "kernel",
             cwd=self.source,
-            jobs=self._jobs,
+            jobs=self.jobs,
             log=self.log,
-            env={**self.remote.environment, **ours, **env},
-            confined=bool(self.confined),
+            env={**self.env, **ours, **env},
+            trust=self.trust,
             read=[BIN, *fetched],
-            write={self.objects: self.confined or self.objects},
+            write={self.objects: self.files.root},
         )

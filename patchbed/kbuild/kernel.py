@@ -6,9 +6,11 @@ from pathlib import Path
 from patchbed import cache
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
+from patchbed.kbuild.targets import Target
 from patchbed.kconfig.fragments import Config
 from patchbed.source.tree import Tree
 from patchbed.toolchain import Toolchain
+from patchbed.trust import USER, Trust
 from patchbed.workspace import PROGRAM
 
 
@@ -38,8 +40,12 @@ class Kernel:
         return self.path / "config"
 
     @property
-    def untrusted_series(self) -> tuple[str, ...]:
-        return ()
+    def trust(self) -> Trust:
+        return USER
+
+    @property
+    def cache_key(self) -> object:
+        return self.path
 
     @property
     def properties(self) -> dict[str, str]:
@@ -69,9 +75,7 @@ class Build(Kernel):
     config: Config
     llvm: bool = False
     variables: tuple[str, ...] = ()  # of --make
-    confined: bool = False  # Whatever reads or runs files of its tree does so in the sandbox.
     tools: tuple[tuple[str, str], ...] = ()  # the programs that made it, with their versions
-    untrusted_input: str = ""  # as in Builder
 
     @classmethod
     def of(cls, kernel: Kernel, *, needed_by: str) -> "Build":
@@ -112,8 +116,16 @@ class Build(Kernel):
         return self.path / "vmlinux"
 
     @property
-    def untrusted_series(self) -> tuple[str, ...]:
-        return self.tree.untrusted_series
+    def target(self) -> Target:
+        return Target(self.toolchain, self.config)
+
+    @property
+    def trust(self) -> Trust:
+        return self.tree.trust
+
+    @property
+    def cache_key(self) -> object:
+        return self.path, self.tree
 
     @property
     def properties(self) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Running a tree's Makefiles, and finding the error when they fail."""
 
-import os
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -9,9 +8,9 @@ from pathlib import Path
 
 from patchbed import cache, process, sandbox
 from patchbed.errors import Error, HostError
+from patchbed.kbuild import ccache
+from patchbed.trust import Trust
 
-# Any other variable could change the kernel without changing its cache key.
-INHERITED = re.compile(r"PATH|HOME|TMPDIR|LD_LIBRARY_PATH|PKG_CONFIG_PATH|(CCACHE|DISTCC)_\w+")
 REPRODUCIBLE = {
     "KBUILD_BUILD_TIMESTAMP": "Thu Jan  1 00:00:00 UTC 1970",
     "KBUILD_BUILD_USER": "patchbed",
@@ -19,7 +18,6 @@ REPRODUCIBLE = {
     "KBUILD_BUILD_VERSION": "1",
     "LC_ALL": "C",
 }
-READ_ONLY_CCACHE = {"CCACHE_READONLY": "1", "CCACHE_NOSTATS": "1", "CCACHE_TEMPDIR": "/tmp"}
 
 ERROR = re.compile(
     r"\b(error|Error|ERROR|FAILED)\b:|undefined reference|multiple definition|syntax error"
@@ -51,8 +49,8 @@ class Make:
     cwd: Path
     jobs: int
     log: Path
+    trust: Trust
     env: Mapping[str, str] = field(default_factory=dict)  # added to environment()
-    confined: bool = False
     # What it sees in the sandbox besides `cwd` and ccache, as for sandbox.wrap().
     read: Sequence[Path] = ()
     write: Mapping[Path, Path] = field(default_factory=dict)
@@ -64,7 +62,7 @@ class Make:
         command = self.wrap(["make", f"-j{self.jobs}", *arguments])
         env = self.environment
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        cwd = Path("/") if self.confined else self.cwd  # The sandbox goes there by itself.
+        cwd = Path("/") if self.trust.sandboxed else self.cwd  # The sandbox goes there by itself.
         status, lines = process.logged(command, self.log, cwd=cwd, env=env, on_line=on_line)
         if status and (cause := _host_fault(status, lines, cache.root())):
             raise HostError(
@@ -76,26 +74,20 @@ class Make:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {**environment(confined=self.confined), **self.env}
+        return {**environment(self.trust), **self.env}
 
     def wrap(self, command: list[str]) -> list[str]:
-        if not self.confined:
+        if not self.trust.sandboxed:
             return command
-        read = [ccache_folder(), *self.read]
+        read = [ccache.published(), *self.read]
         return sandbox.wrap(command, cwd=self.cwd, read=read, write=self.write)
 
 
-def ccache_folder() -> Path:
-    return cache.root() / "ccache"
-
-
-def environment(*, confined: bool) -> dict[str, str]:
-    """The environment of a compiler. In the sandbox it can read ccache, but not add to it."""
-    if confined:
-        chosen = sandbox.environment() | READ_ONLY_CCACHE
-    else:
-        chosen = {name: text for name, text in os.environ.items() if INHERITED.fullmatch(name)}
-    return {"CCACHE_DIR": str(ccache_folder()), **chosen, **REPRODUCIBLE}
+def environment(trust: Trust) -> dict[str, str]:
+    """Return the environment of a compiler. Any other variable could change the kernel."""
+    if trust.sandboxed:
+        return sandbox.environment() | ccache.READ_ONLY | REPRODUCIBLE
+    return process.environment() | ccache.own_environment() | REPRODUCIBLE
 
 
 def first_error(lines: list[str]) -> str:

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchbed import cache, doctor, files, process
+from patchbed import doctor, files, process, state, steps
 from patchbed.arch import ARCHES, Arch
 from patchbed.errors import BadInput
-from patchbed.kbuild.builder import RELEASE
 from patchbed.kbuild.images import Image
 from patchbed.kbuild.kernel import Prebuilt
+from patchbed.kbuild.results import RELEASE
 from patchbed.kconfig import fragments
 from patchbed.progress import Progress
+from patchbed.steps import Unkeyed
 
-RECIPE = 1  # Raise it when the same files should give a different cache entry.
 MODULE_FOLDERS = "usr/lib/modules", "lib/modules"
 MODULE_LISTS = "modules.order", "modules.builtin", "modules.builtin.modinfo"
 # What a guest needs, built in or as a module. Any kernel that a person can log in to has the rest.
@@ -43,14 +43,20 @@ def take(paths: Sequence[Path], progress: Progress) -> Prebuilt:
     else:
         parts = _of_object_tree(paths[0]) if paths[0].is_dir() else _of_image(paths[0])
         inputs = parts.files
+    stamps = [(str(path), (s := path.stat()).st_size, s.st_ctime_ns) for path in inputs]
+    entry = _copied(stamps, Unkeyed(parts or paths), progress)
+    image = state.read(entry / "kernel.json", dict[str, str])
+    return Prebuilt(entry, image["release"], "", image["arch"], origin=str(paths[0]))
 
-    def fill(entry: Path) -> None:
-        with progress.step("copying the kernel"), tempfile.TemporaryDirectory(dir=entry) as folder:
-            _keep(parts or _of_packages(paths, Path(folder)), entry)
 
-    stats = [(str(path), (s := path.stat()).st_size, s.st_ctime_ns) for path in inputs]
-    entry = cache.entry("kernels", cache.digest(RECIPE, "prebuilt", stats), fill, progress)
-    return Prebuilt(entry, **files.load(entry / "kernel.json"), origin=str(paths[0]))
+@steps.cached("kernels")
+def _copied(
+    entry: Path, stamps: object, given: Unkeyed[_Parts | Sequence[Path]], progress: Progress
+) -> None:
+    """The `stamps` of the files stand for their content, which may be gigabytes."""
+    with progress.step("copying the kernel"), tempfile.TemporaryDirectory(dir=entry) as folder:
+        parts = given.value
+        _keep(parts if isinstance(parts, _Parts) else _of_packages(parts, Path(folder)), entry)
 
 
 def _of_object_tree(folder: Path) -> _Parts:
@@ -118,9 +124,7 @@ def _keep(parts: _Parts, entry: Path) -> None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
         process.run(["depmod", "--basedir", entry / "root", image.release])
-    files.save(
-        entry / "kernel.json", {"release": image.release, "build_id": "", "arch": image.arch.name}
-    )
+    state.save(entry / "kernel.json", {"release": image.release, "arch": image.arch.name})
 
 
 def _require_drivers(config: Mapping[str, str], arch: Arch, *, has_modules: bool) -> None:

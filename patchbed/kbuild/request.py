@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from patchbed import arch, cache, doctor
-from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
-from patchbed.kbuild import prebuilt, reach, selection
+from patchbed.kbuild import fitting, prebuilt, selection
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build, Prebuilt
-from patchbed.kbuild.remote import RemoteCompilers
-from patchbed.kconfig import fragments
+from patchbed.kbuild.targets import Target
+from patchbed.kconfig import fragments, reach
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.source import origin, series, stacking, worktree
@@ -21,6 +20,7 @@ from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.source.worktree import Worktree
 from patchbed.toolchain import Toolchain
+from patchbed.trust import Sandboxing
 from patchbed.workspace import PROGRAM, Workspace
 
 
@@ -36,6 +36,7 @@ def select(
     progress: Progress,
     *,
     bare: bool = False,
+    fresh: bool = False,
     settings: BuildSettings | None = None,
 ) -> Build:
     """Build a kernel, or find it in the cache, and select it. If that fails, none is selected.
@@ -48,7 +49,7 @@ def select(
     request = selection.Request(flags, wanted.source)
     with selection.replacing(workspace, request, progress):
         cache.release_kernels()
-        kernel = _build(workspace, wanted, settings, progress, bare=bare)
+        kernel = _build(workspace, wanted, settings, progress, bare=bare, fresh=fresh)
         selection.save(workspace, kernel)
     return kernel
 
@@ -69,12 +70,13 @@ def _build(
     progress: Progress,
     *,
     bare: bool,
+    fresh: bool,
 ) -> Build:
     editing = worktree.in_use(workspace.trees)
     if bare and editing:
         wanted = _as_edited(wanted, editing)
     stack = stack_for(workspace, wanted)
-    builder_for(workspace, wanted, stack, progress)  # Refuse a bad config before any download.
+    target_for(workspace, wanted, stack)  # Refuse a bad config before any download.
     try:
         tree = base_tree(workspace, wanted, progress)
     except BaseNotFound as error:
@@ -92,29 +94,30 @@ def _build(
         else:
             progress.say(f"taking {name} from patches/: {editing[name].path} is on {base}")
     stack = stacking.match(workspace, stack, tree, progress, edited).series
-    builder = builder_for(workspace, wanted, stack, progress, base=tree.base)
+    target = target_for(workspace, wanted, stack, tree.base)
     tree = stacking.applied(tree, stack, progress, edited)
     folders = (*(editing[name].path for name in reversed(edited)), *tree.user_folders)
     tree = dataclasses.replace(tree, user_folders=folders)
 
-    doctor.require(doctor.to_build(builder.toolchain))
+    doctor.require(doctor.to_build(target.toolchain))
+    builder = builder_for(workspace, wanted, progress)
     if wanted.reach:
         places = reach.parse(wanted.reach, tree)
-        builder = reach.builder_with(
-            builder, reach.find(builder, places, tree, start=tree), required=True
-        )
+        ways = fitting.ways_to(builder, target, places, tree, start=tree)
+        target = fitting.reaching(target, ways, progress, required=True)
     exactly = dataclasses.replace(wanted, base=tree.pinned)
     flags = (*_tree_flags(exactly), *_kernel_flags(wanted, settings))
-    return dataclasses.replace(builder.build(tree), flags=flags)
+    kernel = dataclasses.replace(builder, fresh=fresh).build(target, tree)
+    return dataclasses.replace(kernel, flags=flags)
 
 
-def builder_for(
-    workspace: Workspace,
-    wanted: BuildSettings,
-    stack: Sequence[Series],
-    progress: Progress,
-    base: str = "",
-) -> Builder:
+def builder_for(workspace: Workspace, wanted: BuildSettings, progress: Progress) -> Builder:
+    return Builder.of(wanted, workspace.build / "build.log", progress)
+
+
+def target_for(
+    workspace: Workspace, wanted: BuildSettings, stack: Sequence[Series], base: str = ""
+) -> Target:
     """Without `base`, the tree's X.Y, a series gives only its fragments for every version."""
     toolchain = Toolchain(arch.find(wanted.arch), wanted.llvm, tuple(wanted.make))
     config = fragments.gather(
@@ -124,22 +127,13 @@ def builder_for(
         profile=wanted.profile,
         extra=wanted.config,
     )
-    log = workspace.build / "build.log"
-    remote = RemoteCompilers.of(wanted)
-    untrusted = ""
-    if wanted.sandbox_all:
-        patches = [cache.digest_files(one.path) for one in stack]
-        untrusted = cache.digest(wanted.source, wanted.ref, patches)
-    debian = Archive.of(wanted)
-    return Builder(
-        config, toolchain, wanted.jobs, log, progress, wanted.sandbox, remote, untrusted, debian
-    )
+    return Target(toolchain, config)
 
 
 def base_tree(workspace: Workspace, wanted: BuildSettings, progress: Progress) -> Tree:
     """The tree before any series."""
     if wanted.source:
-        return origin.from_user(wanted.source, wanted.ref, progress, confined=wanted.sandbox_all)
+        return origin.from_user(wanted.source, wanted.ref, progress, Sandboxing.of(wanted))
     if wanted.ref:
         raise BadInput("--ref needs --source")
     return Finder(wanted, Pins(workspace.pins), progress).tree()

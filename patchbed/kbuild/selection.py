@@ -3,22 +3,15 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from patchbed import cache, files
+from patchbed import cache, state
 from patchbed.errors import BadInput, Error
 from patchbed.kbuild.kernel import Build, Kernel, Prebuilt
-from patchbed.kconfig.config_files import ConfigFile
-from patchbed.kconfig.fragments import Config, Option
 from patchbed.progress import Progress
-from patchbed.source.repo import Repo
-from patchbed.source.tree import Tree
 from patchbed.workspace import PROGRAM, Workspace
-
-UNFINISHED = "unfinished"  # In place of a build: the Request of one that has not succeeded.
-PREBUILT = "prebuilt"
 
 
 @dataclass(frozen=True)
@@ -35,6 +28,16 @@ class Request:
         return [folder] if self.source and folder.is_dir() else []
 
 
+@dataclass(frozen=True)
+class _Selection:
+    """One of the last three fields is set."""
+
+    format: Literal[3]  # A kernel that an earlier release built is not known to be right.
+    build: Build | None = None
+    prebuilt: Prebuilt | None = None
+    unfinished: tuple[Request, str] | None = None  # a build that has not succeeded, and how
+
+
 @contextmanager
 def replacing(workspace: Workspace, request: Request, progress: Progress) -> Iterator[None]:
     """Deselect the kernel for a build, which selects its own with save().
@@ -43,7 +46,7 @@ def replacing(workspace: Workspace, request: Request, progress: Progress) -> Ite
     """
 
     def record(outcome: str) -> None:
-        files.save(workspace.selection, {UNFINISHED: asdict(request), "outcome": outcome})
+        state.save(workspace.selection, _Selection(3, unfinished=(request, outcome)))
 
     with cache.locked(workspace.selection, progress):
         try:
@@ -61,17 +64,14 @@ def replacing(workspace: Workspace, request: Request, progress: Progress) -> Ite
 
 
 def save(workspace: Workspace, kernel: Build | Prebuilt) -> None:
-    saved = to_json(kernel) if isinstance(kernel, Build) else {PREBUILT: asdict(kernel)}
-    files.save(workspace.selection, saved)
+    saved = _Selection(3, kernel) if isinstance(kernel, Build) else _Selection(3, prebuilt=kernel)
+    state.save(workspace.selection, saved)
 
 
 def last_built(workspace: Workspace) -> Build | Prebuilt | None:
-    """The selected kernel, if there is one. It may have left the cache."""
-    if not (saved := files.load(workspace.selection)) or UNFINISHED in saved:
-        return None
-    if values := saved.get(PREBUILT):
-        return Prebuilt(**values | {"path": Path(values["path"]), "flags": tuple(values["flags"])})
-    return from_json(saved)
+    """Return the selected kernel, if there is one. It may have left the cache."""
+    saved = state.load(workspace.selection, _Selection)
+    return (saved.build or saved.prebuilt) if saved else None
 
 
 def selected_build(workspace: Workspace, *, needed_by: str) -> Build:
@@ -90,24 +90,23 @@ def selected(workspace: Workspace) -> Kernel:
 def why_none(workspace: Workspace) -> str:
     """Why last_built() gave no build, and what to do about it."""
     running = cache.is_locked(Path(f"{workspace.selection}.lock"))
-    if not (saved := files.load(workspace.selection)):
-        return f"no kernel has been built in this workspace. Run: {PROGRAM} build"
-    if running or UNFINISHED not in saved:
+    if not (saved := state.load(workspace.selection, _Selection)):
+        by = " by this release" if workspace.selection.exists() else ""
+        return f"no kernel has been built in this workspace{by}. Run: {PROGRAM} build"
+    if running or not saved.unfinished:
         return "no kernel is selected, because a build is under way. Try again when it has ended."
-    again = shlex.join([PROGRAM, "build", *saved[UNFINISHED]["flags"]])
-    return (
-        f"no kernel is selected, because the last build {saved['outcome']}\n"
-        f"To build it again: {again}"
-    )
+    request, outcome = saved.unfinished
+    again = shlex.join([PROGRAM, "build", *request.flags])
+    return f"no kernel is selected, because the last build {outcome}\nTo build it again: {again}"
 
 
 def last_request(workspace: Workspace) -> Request:
     """What the last build was asked for, whether or not it succeeded."""
     if kernel := last_built(workspace):
         return Request(kernel.flags, kernel.origin)
-    if not (saved := files.load(workspace.selection)):
+    if not ((saved := state.load(workspace.selection, _Selection)) and saved.unfinished):
         raise BadInput(why_none(workspace))
-    return Request(tuple(saved[UNFINISHED]["flags"]), saved[UNFINISHED]["source"])
+    return saved.unfinished[0]
 
 
 def cache_entries(workspace: Workspace) -> list[Path]:
@@ -115,52 +114,3 @@ def cache_entries(workspace: Workspace) -> list[Path]:
     if isinstance(kernel := last_built(workspace), Build):
         return [kernel.path, kernel.tree.repo.path]
     return [kernel.path] if kernel else []
-
-
-def to_json(build: Build) -> dict[str, Any]:
-    values = asdict(build)
-    tree, config = values.pop("tree"), values.pop("config")
-    tree["strangers"] = tree.pop("untrusted_series")
-    return values | {"inputs": {"tree": tree, "config": config}}
-
-
-def from_json(saved: dict[str, Any]) -> Build:
-    tree, config = saved["inputs"]["tree"], saved["inputs"]["config"]
-    return Build(
-        path=Path(saved["path"]),
-        release=saved["release"],
-        build_id=saved["build_id"],
-        arch=saved["arch"],
-        tree=Tree(
-            repo=Repo(Path(tree["repo"]["path"])),
-            id=tree["id"],
-            origin=tree["origin"],
-            base=tree["base"],
-            series=tuple(tree["series"]),
-            untrusted_series=tuple(tree["strangers"]),
-            commit=tree["commit"],
-            unpatched=tree["unpatched"],
-            version=tree.get("version", ""),
-            asked=tree.get("asked", ""),
-            pinned=tree.get("pinned", ""),
-            user_folders=tuple(map(Path, tree.get("user_folders", ()))),
-        ),
-        config=Config(
-            minimal=tuple(_option(**option) for option in config["minimal"]),
-            extra=tuple(_option(**option) for option in config["extra"]),
-            profile=config["profile"],
-            in_tree=tuple(config["in_tree"]),
-            files=tuple(ConfigFile(**file) for file in config.get("files", ())),
-            for_suite=config.get("for_suite", False),
-        ),
-        llvm=saved["llvm"],
-        variables=tuple(saved.get("variables", ())),
-        confined=saved["confined"],
-        flags=tuple(saved["flags"]),
-        tools=tuple((name, version) for name, version in saved["tools"]),
-        untrusted_input=saved.get("untrusted_input", ""),
-    )
-
-
-def _option(fragment: str | None = None, **fields: Any) -> Option:
-    return Option(**fields, fragment=Path(fragment) if fragment else None)

@@ -110,7 +110,7 @@ def _places(
                 *(["-j", section] if section else []),
             ],
             cwd=file.parent,
-            confined=kernel.confined,
+            trust=kernel.trust,
             stdin="".join(f"{address:#x}\n" for address in addresses.values()).encode(),
         )
         matches = zip(addresses, map(PLACE.match, printed.splitlines()), strict=False)

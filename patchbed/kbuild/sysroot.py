@@ -8,13 +8,11 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, doctor
+from patchbed import doctor, fingerprints, steps
 from patchbed.arch import Arch
 from patchbed.debian.archive import GUEST_SUITE, Archive
 from patchbed.progress import Progress
-from patchbed.toolchain import Toolchain, llvm_suffix, version
-
-RECIPE = 1  # Raise it when the same packages should give a different cache entry.
+from patchbed.toolchain import Toolchain, llvm_suffix
 
 # What the kernel's selftests link against. The guest's root has the second of each pair.
 LIBRARIES = {
@@ -38,15 +36,9 @@ class Sysroot:
 
     @classmethod
     def fetch(cls, arch: Arch, archive: Archive, progress: Progress) -> "Sysroot":
-        def fill(entry: Path) -> None:
-            with progress.step(f"fetching the {arch.name} guest's libraries"):
-                archive.unpack(GUEST_SUITE, list(LIBRARIES), entry / "root", arch=arch)
-            for unwanted in ("etc", "var", "usr/share/doc", "usr/share/man"):
-                shutil.rmtree(entry / "root" / unwanted, ignore_errors=True)
-
         doctor.require(doctor.to_build(Toolchain(arch)))
-        key = cache.digest(RECIPE, "sysroot", GUEST_SUITE, arch.name, LIBRARIES)
-        return cls(arch, cache.entry("images", key, fill, progress) / "root")
+        entry = _unpacked(GUEST_SUITE, arch, list(LIBRARIES), archive, progress)
+        return cls(arch, entry / "root")
 
     @property
     def gcc(self) -> list[str]:
@@ -85,6 +77,16 @@ class Sysroot:
             "PKG_CONFIG_PATH": "",
         }
 
-    def key(self) -> object:
-        """For the cache keys of what is built against it."""
-        return str(self.path), version(self.gcc[0]), version(self.clang[0])
+    @property
+    def cache_key(self) -> object:
+        return str(self.path), Toolchain(self.arch), fingerprints.of_tool(self.clang[0])
+
+
+@steps.cached("images")
+def _unpacked(
+    entry: Path, suite: str, arch: Arch, packages: list[str], archive: Archive, progress: Progress
+) -> None:
+    with progress.step(f"fetching the {arch.name} guest's libraries"):
+        archive.unpack(suite, packages, entry / "root", arch=arch)
+    for unwanted in ("etc", "var", "usr/share/doc", "usr/share/man"):
+        shutil.rmtree(entry / "root" / unwanted, ignore_errors=True)

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbed import cache, doctor, gate, sandbox, toolchain
+from patchbed import cache, doctor, fingerprints, gate, sandbox, toolchain
 from patchbed.debian import programs
 from patchbed.debian.archive import Archive
 from patchbed.debian.programs import Program
@@ -14,6 +14,7 @@ from patchbed.errors import HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
 from patchbed.source.tree import Tree
+from patchbed.trust import Trust
 
 REQUIREMENTS = "Documentation/process/changes.rst"
 SPARSE_TEST = "scripts/checker-valid.sh"  # kbuild leaves sparse out unless this prints 1.
@@ -37,6 +38,10 @@ class Tool:
     @property
     def program(self) -> str:
         return str(self.folder / "bin" / self.name) if self.folder else self.name
+
+    @property
+    def cache_key(self) -> object:
+        return self.folder or fingerprints.of_tool(self.name)
 
     def version(self) -> str:
         return toolchain.version(self.program)
@@ -67,7 +72,7 @@ class Demands:
     def pahole_problem(self, tool: Tool) -> str | None:
         return replace(self.pahole, name=tool.program).problem()
 
-    def sparse_problem(self, tool: Tool, *, confined: bool) -> str | None:
+    def sparse_problem(self, tool: Tool, trust: Trust) -> str | None:
         if problem := replace(doctor.SPARSE, name=tool.program).problem():
             return problem
         if not self.sparse_test:
@@ -76,7 +81,7 @@ class Demands:
             Path(folder, "test").write_text(self.sparse_test)
             command, read = ["sh", "test", tool.program], filter(None, [tool.folder])
             try:
-                answer = sandbox.run_script(command, cwd=Path(folder), confined=confined, read=read)
+                answer = sandbox.run_script(command, cwd=Path(folder), trust=trust, read=read)
             except CommandFailed:
                 answer = ""
         return None if answer.strip() == "1" else f"refused by {SPARSE_TEST}"
@@ -101,10 +106,10 @@ def pahole(tree: Tree, archive: Archive, progress: Progress) -> Tool:
     )
 
 
-def sparse(tree: Tree, archive: Archive, progress: Progress, *, confined: bool) -> Tool:
+def sparse(tree: Tree, archive: Archive, progress: Progress) -> Tool:
     """If Debian's cannot be had, this is the host's all the same: a build can do without."""
     demands, hosts = Demands.of(tree), Tool("sparse")
-    if not (problem := demands.sparse_problem(hosts, confined=confined)):
+    if not (problem := demands.sparse_problem(hosts, tree.trust)):
         return hosts
     try:
         return Tool.fetch(SPARSE, archive, progress, demands.sparse_test)

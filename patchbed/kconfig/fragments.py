@@ -48,6 +48,10 @@ class Option:
     pursued: bool = True  # What it depends on is turned on for it.
     listed: bool = False  # It is from a ConfigFile, so the user is told if it is not granted.
 
+    @property
+    def is_string(self) -> bool:
+        return self.value.startswith('"')
+
     def is_met_by(self, final: Mapping[str, str]) -> bool:
         """What is built in serves where a module was asked for."""
         value = final.get(self.name, "n")

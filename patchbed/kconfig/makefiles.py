@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from patchbed import gate, sandbox
 from patchbed.arch import Arch
 from patchbed.process import CommandFailed
+from patchbed.trust import Trust
 
 LISTED = Path(__file__).with_name("listed.mk")
 TOP = PurePosixPath(".")
@@ -28,7 +29,7 @@ class Makefiles:
     arch: Arch
     config: Mapping[str, str]
     possible: Callable[[str], bool]  # whether Kconfig can be brought to turn an option on
-    confined: bool
+    trust: Trust
 
     def options_for(self, file: str) -> list[str] | None:
         """Those that are not on yet, outermost first. None if no way was found."""
@@ -88,7 +89,7 @@ class Makefiles:
                     *(f"FOLDER={folder}", f"SRCARCH={self.arch.srcarch}", "BITS=64"),
                 ],
                 cwd=self.source,
-                confined=self.confined,
+                trust=self.trust,
                 stdin="".join(f"{line}\n" for line in preamble).encode(),
                 read=[LISTED],
             )

@@ -1,8 +1,8 @@
 """The cases of a run so far, kept on disk so that `--resume` can go on from them."""
 
-import json
 from pathlib import Path
 
+from patchbed import state
 from patchbed.run.report import AFTER, Case, Outcome
 
 
@@ -11,7 +11,7 @@ class Journal:
         """Without a path, it is kept in memory only."""
         self._path = path
         text = path.read_text() if path and resume and path.exists() else ""
-        cases = [Case.load(json.loads(line)) for line in text.split("\n")[:-1]]
+        cases = list(filter(None, (state.loads(line, Case) for line in text.split("\n"))))
         # A run that was cut short never waited for its last test's late reports.
         if cases and cases[-1].name != AFTER and cases[-1].outcome is Outcome.PASSED:
             cases.pop()
@@ -31,7 +31,7 @@ class Journal:
             self.tests[case.name] = case
         if self._path:
             with self._path.open("a") as file:
-                file.write(f"{json.dumps(case.save())}\n")
+                file.write(f"{state.dumps(case)}\n")
 
     def close(self, after: Case) -> Case:
         """Add what came after the last test, and return it with that of the earlier runs."""

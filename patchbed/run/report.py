@@ -2,8 +2,7 @@
 
 import enum
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from patchbed.kbuild.kernel import Kernel
 
@@ -98,22 +97,6 @@ class Case:
             failed_too=worse.outcome.trouble and (self.failed_itself or later.failed_itself),
             allowed=tuple(dict.fromkeys(self.allowed + later.allowed)),
         )
-
-    def save(self) -> dict[str, Any]:
-        """Plain values, for load() in another process."""
-        subtests = [subtest.save() for subtest in self.subtests]
-        return asdict(self) | {"outcome": self.outcome.name, "subtests": subtests}
-
-    @classmethod
-    def load(cls, saved: dict[str, Any]) -> "Case":
-        values = {
-            **saved,
-            **{name: tuple(saved[name]) for name in ("options", "signatures", "allowed")},
-            "outcome": Outcome[saved["outcome"]],
-            "subtests": tuple(map(cls.load, saved["subtests"])),
-            "properties": tuple(map(tuple, saved["properties"])),
-        }
-        return cls(**values)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchbed import cache
+from patchbed import steps
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.guest.machine import Machine
 from patchbed.kbuild import symbols
@@ -96,7 +96,7 @@ class Runner:
         if resume and self.settings.leaks:
             raise BadInput("--leaks must see every test run, so leave out --resume")
         settings = self.settings.allow_report, self.settings.packages
-        key = cache.digest(kernel.path.name, suite.choice, settings)
+        key = steps.key(kernel, suite.choice, settings)
         return Journal(self.state / f"selftests/{key}.jsonl", resume=resume)
 
     def labelled(self, label: str) -> "Runner":

@@ -13,6 +13,7 @@ from patchbed.source import links, patch, prerequisites
 from patchbed.source.patch import Conflict
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
+from patchbed.trust import Sandboxing
 
 
 def apply(
@@ -68,11 +69,17 @@ def labelled(tree: Tree, patched: str, stack: Sequence[Series]) -> Tree:
         listed = (f"{path} is a link out of the tree, to {to}" for path, to in new_links.items())
         problem = f"{names} is imported, and so may not link to files of this host"
         raise Conflict(printable(problem), list(map(printable, listed)))
+    strangers = list(map(cache.digest, imported))
+    if tree.trust.sandboxing is Sandboxing.ALWAYS:
+        strangers += (cache.digest_files(series.path) for series in stack if not series.imported)
+    trust = tree.trust.adding(strangers, onto=tree.id)
+    # The user's own series may link to the host's files, even on top of an imported one.
+    of_links = tree.trust.without_series()
     return dataclasses.replace(
         tree,
-        id=links.follow(tree.repo, patched, tree.folder, only=new_links, confined=tree.confined),
+        id=links.follow(tree.repo, patched, tree.folder, only=new_links, trust=of_links),
         series=(*tree.series, *(series.name for series in stack)),
-        untrusted_series=(*tree.untrusted_series, *map(cache.digest, imported)),
+        trust=trust,
         unpatched=tree.unpatched or tree.id,
     )
 
@@ -92,9 +99,8 @@ def contains(tree: Tree, series: Series, progress: Progress) -> bool:
 def without_series(tree: Tree) -> Tree:
     """The tree that the series were applied to."""
     bare = tree.unpatched or tree.id
-    return dataclasses.replace(
-        tree, id=bare, series=(), untrusted_series=(), made_through=(), unpatched=""
-    )
+    trust = tree.trust.without_series()
+    return dataclasses.replace(tree, id=bare, series=(), trust=trust, unpatched="").as_base_of(tree)
 
 
 def _apply_series(tree: Tree, series: Series, edited: bytes | None) -> None:

@@ -4,17 +4,17 @@ A kernel is cached under its tree's id, and git stores only a link's text. So su
 replaced by what it points to, or the kernel would not change when that does.
 """
 
-import json
 import os
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache
+from patchbed import cache, state
 from patchbed.errors import BadInput
 from patchbed.files import printable
 from patchbed.source import ignored, snapshot
 from patchbed.source.repo import Repo
+from patchbed.trust import USER, Trust
 
 LINK, FOLDER, SUBMODULE = "120000", "040000", "160000"  # git's modes
 MAX_HOPS = 40  # as in Linux
@@ -29,13 +29,13 @@ class Outside:
 
 
 def outside(repo: Repo, tree: str) -> Outside:
-    if known := repo.recall(note := f"outside-{tree}"):
-        return Outside(**json.loads(known))
+    if known := state.loads(repo.recall(note := f"outside-{tree}") or "", Outside):
+        return known
     last = repo.recall("last-scanned")
     found = (
         outside(repo, last) if last and _only_files_differ(repo, last, tree) else _scan(repo, tree)
     )
-    repo.remember(note, json.dumps(asdict(found)))
+    repo.remember(note, state.dumps(found))
     repo.remember("last-scanned", tree)
     return found
 
@@ -71,13 +71,13 @@ def follow(
     folder: Path | None,
     *,
     only: Container[str] | None = None,
-    confined: bool = False,
+    trust: Trust = USER,
     within: Sequence[Path] = (),
 ) -> str:
     """The tree with its links out, or `only` some of them, replaced by what they point to today.
 
     Relative links start from `folder`, where the tree came from. `within` has the folders whose
-    links led here. A `confined` tree may not read the host's files, so it is refused instead.
+    links led here. A sandboxed tree may not read the host's files, so it is refused instead.
     """
     folder = folder and folder.resolve()
     removed, files, rows, folders = [], {}, [], {}
@@ -89,7 +89,7 @@ def follow(
         if folder and target and target.is_relative_to(folder):  # It comes back in.
             link = os.fsencode(os.path.relpath(target, (folder / name).parent))
             rows.append(f"{LINK} {repo.git('hash-object', '-w', '--stdin', stdin=link)}\t{name}")
-        elif confined and target and target.exists():
+        elif trust.sandboxed and target and target.exists():
             raise BadInput(
                 f"{printable(name)} is a link out of the tree, to {printable(str(target))}, and a "
                 "build in the sandbox may not read that. Replace the link with a copy."

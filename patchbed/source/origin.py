@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from patchbed import process
+from patchbed import cache, process
 from patchbed.errors import BadInput, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
@@ -14,6 +14,7 @@ from patchbed.source import clone, links, snapshot
 from patchbed.source.bases.names import version_of
 from patchbed.source.repo import Repo, ask
 from patchbed.source.tree import Tree
+from patchbed.trust import Sandboxing, Trust
 from patchbed.workspace import KERNEL_LANDMARKS
 
 URL = re.compile(r"[a-z][a-z+]*://|[\w.@-]+:(?!$)")
@@ -25,38 +26,39 @@ def identity_of(tarball: Path) -> tuple[str, int, int]:
     return str(tarball), stat.st_size, stat.st_mtime_ns
 
 
-def from_tarball(tarball: Path, progress: Progress, *, confined: bool = False) -> Tree:
+def from_tarball(tarball: Path, progress: Progress, sandboxing: Sandboxing) -> Tree:
     repo = Repo.named(*identity_of(tarball))
     if not (tree := repo.recall("tarball")):
         with repo.locked(progress):
             tree = repo.recall("tarball") or _unpack(tarball, repo, progress)
-    return _tarball_tree(repo, tree, tarball, confined)
+    return _tarball_tree(repo, tree, tarball, sandboxing)
 
 
-def from_unpacked(repo: Repo, tarball: Path, *, confined: bool) -> Tree | None:
+def from_unpacked(repo: Repo, tarball: Path, sandboxing: Sandboxing) -> Tree | None:
     """What from_tarball() gave, if the cache still has it. The tarball need not exist."""
     tree = repo.recall("tarball")
-    return _tarball_tree(repo, tree, tarball, confined) if tree else None
+    return _tarball_tree(repo, tree, tarball, sandboxing) if tree else None
 
 
-def _tarball_tree(repo: Repo, tree: str, tarball: Path, confined: bool) -> Tree:
+def _tarball_tree(repo: Repo, tree: str, tarball: Path, sandboxing: Sandboxing) -> Tree:
     # Relative links start from where the tarball would be unpacked.
-    return _kernel_tree(repo, tree, str(tarball), tarball.with_suffix("").with_suffix(""), confined)
+    folder = tarball.with_suffix("").with_suffix("")
+    return _kernel_tree(repo, tree, str(tarball), folder, Trust.of_source(sandboxing, tree))
 
 
-def from_user(source: str, ref: str, progress: Progress, *, confined: bool = False) -> Tree:
+def from_user(source: str, ref: str, progress: Progress, sandboxing: Sandboxing) -> Tree:
     """A folder as it stands or at a ref, or a ref of a remote repository."""
     path = Path(source).expanduser().resolve()
     if not path.exists() and URL.match(source):
         repo, origin = Repo.named(source), f"{source} {ref}".strip()
         commit, tree = _fetch(repo, source, ref or "HEAD", origin, progress)
-        return _kernel_tree(repo, tree, origin, None, confined, commit)
+        return _kernel_tree(repo, tree, origin, None, Trust.of_source(sandboxing, commit), commit)
     if not path.is_dir():
         raise BadInput(f"--source {source} is neither a folder nor a git URL")
     if ref:
         commit, repo, origin = resolve(path, ref), Repo.named(str(path)), f"{path} {ref}"
         tree = _with_submodules(repo, path, commit, origin, progress)
-        found = _kernel_tree(repo, tree, origin, path, confined, commit)
+        found = _kernel_tree(repo, tree, origin, path, Trust.of_source(sandboxing, commit), commit)
         return replace(found, user_folders=(path,))
     _require_landmarks(str(path), [entry.name for entry in path.iterdir()])
     repo = Repo.named(str(path))
@@ -67,7 +69,16 @@ def from_user(source: str, ref: str, progress: Progress, *, confined: bool = Fal
             clone.take(repo, path, resolve(path, "HEAD"), f"{path} HEAD", progress)
         repo.remember("seeded", "yes")
     tree = snapshot.take(repo, path, progress)
-    return replace(_kernel_tree(repo, tree, str(path), path, confined), user_folders=(path,))
+    trust = Trust.of_source(sandboxing, _owner(path) if sandboxing is Sandboxing.ALWAYS else "")
+    return replace(_kernel_tree(repo, tree, str(path), path, trust), user_folders=(path,))
+
+
+def _owner(folder: Path) -> str:
+    """Tell whose code a folder has now. An edit does not change that, but another branch does."""
+    with suppress(CommandFailed, BadInput):
+        commit, branch = resolve(folder, "HEAD"), ask(folder, "branch", "--show-current").strip()
+        return cache.digest(str(folder), branch or commit)
+    return cache.digest(str(folder))
 
 
 def _unpack(tarball: Path, repo: Repo, progress: Progress) -> str:
@@ -127,9 +138,9 @@ def _fetch(repo: Repo, url: str, ref: str, origin: str, progress: Progress) -> t
 
 
 def _kernel_tree(
-    repo: Repo, tree: str, origin: str, folder: Path | None, confined: bool, commit: str = ""
+    repo: Repo, tree: str, origin: str, folder: Path | None, trust: Trust, commit: str = ""
 ) -> Tree:
-    tree = links.follow(repo, tree, folder, confined=confined)
+    tree = links.follow(repo, tree, folder, trust=trust)
     top = repo.git("ls-tree", "--name-only", tree).splitlines()
     _require_landmarks(origin, top)
     makefile = repo.git("cat-file", "blob", f"{tree}:Makefile")
@@ -145,7 +156,7 @@ def _kernel_tree(
         commit=commit,
         version=version_of(makefile, snapshot_name),
         folder=folder,
-        confined=confined,
+        trust=trust,
     )
 
 

@@ -27,6 +27,7 @@ VERBATIM = "* !text !crlf !eol !ident !filter !working-tree-encoding !export-ign
 PLAIN_DIFFS = "* !diff !merge !whitespace\n*.[ch] diff=cpp\n"
 
 OBJECT_TREES = "/.obj*"  # Builds keep them in the checkout.
+ABSENT, LINK = "000000", "120000"  # git's modes
 MOST_PACKS = 16  # git looks for an object in one pack after another.
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
@@ -72,6 +73,27 @@ def user_identity() -> str:
         for key, default in (("user.name", "YOUR NAME"), ("user.email", "YOUR ADDRESS"))
     )
     return f"{name} <{email}>"
+
+
+@dataclass(frozen=True)
+class Change:
+    """How one file differs between two trees."""
+
+    path: str
+    old_mode: str
+    new_mode: str
+
+    @property
+    def added(self) -> bool:
+        return self.old_mode == ABSENT
+
+    @property
+    def deleted(self) -> bool:
+        return self.new_mode == ABSENT
+
+    @property
+    def is_link(self) -> bool:
+        return LINK in (self.old_mode, self.new_mode)
 
 
 @dataclass(frozen=True)
@@ -207,6 +229,11 @@ class Repo:
     def changed_files(self, old: str, new: str, *, deleted: bool = True) -> list[str]:
         options = [] if deleted else ["--diff-filter=d"]
         return self.git("diff-tree", "-r", "-z", "--name-only", *options, old, new).split("\0")[:-1]
+
+    def differences(self, old: str, new: str) -> list[Change]:
+        fields = self.git("diff-tree", "-r", "-z", "--raw", old, new).split("\0")[:-1]
+        rows = zip(fields[::2], fields[1::2], strict=True)
+        return [Change(path, modes[1:7], modes[8:14]) for modes, path in rows]
 
     def diff(self, old: str, new: str) -> bytes:
         """A patch from one tree to another, binary files included."""

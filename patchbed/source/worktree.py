@@ -158,7 +158,9 @@ class Worktree(Repo):
 
         if not series.imported and links.outside(repo, tree).links:
             changed = set(diff("-r", "-z", "--name-only").split("\0"))
-            tree = links.follow(repo, tree, self.path, only=changed, confined=below.confined)
+            tree = links.follow(
+                repo, tree, self.path, only=changed, trust=below.trust.without_series()
+            )
         return os.fsencode(diff("--patch", "--binary"))
 
     def start(

@@ -2,14 +2,16 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache
+from patchbed import steps
 from patchbed.errors import BadInput
 from patchbed.gate import Directory
+from patchbed.kbuild import outside
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kbuild.make import BuildFailed
@@ -55,27 +57,37 @@ def _program(shop: SelftestBuilder, file: Path) -> Path:
     origin = f"#line 1 {json.dumps(str(file.absolute()), ensure_ascii=False)}\n"
     sources = {path.name: path.read_bytes() for path in sorted(file.parent.glob("*.h"))}
     sources["program.c"] = os.fsencode(origin) + file.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    headers = objects.headers(shop)
-
-    def make(scratch: Directory, entry: Path) -> None:
-        _write(sources, scratch)
-        flags = f"CFLAGS=-g -pthread -isystem {headers}", "LDLIBS=-lm"
-        shop.make(scratch, ".", "program", *flags, read=[headers])
-        scratch.copy_out("program", entry / "built" / file.stem)
-
     with _blamed(file):
-        return shop.made(file.name, (file.stem, sources, headers), make) / "built" / file.stem
+        return _compiled(shop, file.name, sources, objects.headers(shop)) / "built" / file.stem
+
+
+@steps.cached("selftests")
+def _compiled(
+    entry: Path, shop: SelftestBuilder, name: str, sources: dict[str, bytes], headers: Path
+) -> None:
+    with shop.building(name, entry) as scratch:
+        _write(sources, scratch)
+        began, trust = time.time_ns(), shop.kernel.trust
+        flags = f"CFLAGS=-g -pthread -isystem {headers} -MMD -MF program.d", "LDLIBS=-lm"
+        shop.make(scratch, ".", "program", *flags, read=[headers])
+        scratch.copy_out("program", entry / "built" / Path(name).stem)
+        read = outside.in_dependency_file(scratch.text("program.d"), trust)
+    embedding = (os.fsdecode(text) for text in sources.values() if b".incbin" in text)
+    read |= outside.named_in({}, (text.replace("\\", " ") for text in embedding), trust)
+    steps.has_read(outside.fingerprinted(read, read_since=began))
+
+
+@steps.cached("selftest-sources")
+def _copied(entry: Path, sources: dict[str, bytes]) -> None:
+    _write(sources, Directory(entry))
 
 
 def _modules(shop: SelftestBuilder, folder: Path) -> list[Path]:
     if fragments.values(shop.kernel.dot_config).get("MODULES") != "y":
         raise BadInput(f"{shop.kernel} takes no modules. Build it with --config CONFIG_MODULES=y")
-    sources = _module_sources(folder)
-    copy = cache.entry(
-        "selftest-sources", cache.digest(sources), lambda to: _write(sources, Directory(to))
-    )
+    copy = _copied(_module_sources(folder))
     with _blamed(folder):
-        built = sorted(objects.modules(shop, copy, name=str(folder)).glob("*.ko"))
+        built = sorted(objects.modules(shop, copy, users_folder=folder).glob("*.ko"))
     if not built:
         raise BadInput(f"{folder} gives no module. Its Kbuild or Makefile needs obj-m += NAME.o")
     return built

@@ -75,6 +75,7 @@ def bisect(
 ) -> None:
     """Find the first patch of a series, or the first commit of a range, that breaks a test."""
     from patchbed import suites
+    from patchbed.kbuild import request
     from patchbed.run.runner import Runner
     from patchbed.run.suite import AnySuite
     from patchbed.suites.command import Command
@@ -105,13 +106,14 @@ def bisect(
     first = whole_number("--good-patch", good_patch) if good_patch else 0
     with ShownProgress() as progress, cache.locked(place.build, progress):
         if good:
-            history, builder = plan.for_range(place, wanted, good, bad or "HEAD", progress)
+            history, target = plan.for_range(place, wanted, good, bad or "HEAD", progress)
         else:
-            history, builder = plan.for_series(place, wanted, first, progress)
+            history, target = plan.for_series(place, wanted, first, progress)
+        builder = request.builder_for(place, wanted, progress)
 
         judged_by: AnySuite
         if selftest:
-            judged_by = Selftests(builder, collection, names.parse(selftest))
+            judged_by = Selftests(builder, target.arch, collection, names.parse(selftest))
         elif kunit:
             judged_by = KUnit(kunit, kunitconfig or ())
         elif cmd:
@@ -120,12 +122,14 @@ def bisect(
                 judged_by.build = user_code(builder, compile, module)
         else:
             judged_by = suites.find(suite) if suite else GuestTests(place, ["-k", k], quiet=True)
-        vm = plan.guest_settings(workspace(c), vm_settings(c), history, builder)
+        vm = plan.guest_settings(workspace(c), vm_settings(c), history, target)
         runner = Runner(
             place.build, with_flags(vm, allow_report=allow_report), folder, exitfirst=True
         )
         shutil.rmtree(folder, ignore_errors=True)
-        found = search.run(history, builder, runner, judged_by, skip_unbootable=skip_unbootable)
+        found = search.run(
+            history, builder, target, runner, judged_by, skip_unbootable=skip_unbootable
+        )
 
     say(f"results: {folder}")
     if json:

@@ -39,6 +39,7 @@ KERNEL_FLAGS = {
     kernel="build nothing, and select this: an object tree, an image, or each .deb of a kernel",
     series="series under patches/, as A,B, or none (default: the edited, or the shipped ones)",
     llvm="build with clang and lld",
+    fresh="reuse no object, link or BTF, and replace those that the cache has",
     **TREE_FLAGS,
     **KERNEL_FLAGS,
 )
@@ -57,17 +58,19 @@ def build(
     refresh: bool | None = None,
     kernel: list[str] | None = None,
     reach: list[str] | None = None,
+    fresh: bool = False,
 ) -> None:
     """Apply series, configure and build a kernel. The other tasks then use it."""
     if kernel:
-        if any((base, arch, series, profile, config, make, llvm, source, ref, sandbox, reach)):
+        others = base, arch, series, profile, config, make, llvm, source, ref, sandbox, reach, fresh
+        if any(others):
             raise BadInput("--kernel takes a kernel as it is, so leave out build's other flags")
         _select_prebuilt(c, [path.resolve() for path in existing(kernel)])
         return
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     flags["reach"] = _extended(build_settings(c).reach, reach)
     bare = not (base or source or ref or series)
-    select(c, bare=bare, **flags, **given(series=series, llvm=llvm, refresh=refresh))
+    select(c, bare=bare, fresh=fresh, **flags, **given(series=series, llvm=llvm, refresh=refresh))
 
 
 @task(output="where to write it (default: the top of your tree, or else the current folder)")
@@ -82,7 +85,7 @@ def compile_commands(c: Context, output: str = "") -> None:
     path = path / compile_commands.NAME if path.is_dir() else path
     if not path.parent.is_dir():
         raise BadInput(f"there is no folder {path.parent}")
-    top, commands = compile_commands.of(kernel, builder_for(c, kernel))
+    top, commands = compile_commands.of(kernel, builder_for(c))
     path.write_text(dumps(commands, indent=1) + "\n")
     say(f"wrote {path}, for {len(commands)} files of {top}")
 
@@ -118,14 +121,16 @@ def _extended(setting: list[str], items: list[str] | None) -> list[str]:
     return setting
 
 
-def select(c: Context, *, bare: bool = False, **flags: Any) -> None:
+def select(c: Context, *, bare: bool = False, fresh: bool = False, **flags: Any) -> None:
     from patchbed.kbuild import request
 
     started = time.monotonic()
     with ShownProgress() as progress:
         wanted, settings = build_settings(c, **flags), build_settings(c)
         with _guest_image_meanwhile(c, wanted.arch, progress):
-            kernel = request.select(workspace(c), wanted, progress, bare=bare, settings=settings)
+            kernel = request.select(
+                workspace(c), wanted, progress, bare=bare, fresh=fresh, settings=settings
+            )
     say(f"built {kernel} in {time.monotonic() - started:.1f} s")
 
 

@@ -14,10 +14,10 @@ from patchbed.guest.machine import DEBUGGER, Machine
 from patchbed.kbuild import selection
 from patchbed.kbuild.kernel import Build
 from patchbed.kconfig import fragments
-from patchbed.tasks.base import build_settings, task, workspace
+from patchbed.tasks.base import task, workspace
 from patchbed.tasks.guests import connect
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.tasks.running import guest_settings
+from patchbed.tasks.running import builder_for, guest_settings
 
 
 @task(
@@ -29,14 +29,12 @@ from patchbed.tasks.running import guest_settings
 def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: bool = False) -> None:
     """Attach gdb to the guest. No deadline runs meanwhile."""
     from patchbed.kbuild import debugging
-    from patchbed.kbuild.builder import Builder
 
     place = workspace(c)
     kernel, machine = selection.selected_build(place, needed_by="gdb"), Machine(place.vm)
     doctor.require([program := doctor.gdb(kernel.toolchain.arch)])
     with ShownProgress() as progress:
-        builder = Builder.of(kernel, build_settings(c), place.build / "build.log", progress)
-        setup = debugging.commands(kernel, builder)
+        setup = debugging.commands(kernel, builder_for(c, progress))
     if fragments.values(kernel.dot_config).get("RANDOMIZE_BASE") == "y":
         say("symbols will be wrong, unless you build with --config CONFIG_RANDOMIZE_BASE=n")
 
@@ -51,8 +49,8 @@ def gdb(c: Context, early: bool = False, ex: list[str] | None = None, batch: boo
         stack.enter_context(_paused_guest(c, kernel) if early else connect(c))
         stack.enter_context(cache.locked(machine.debugger, ShownProgress()))
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for gdb.
-        confined = debugging.command_line(kernel, [*line, kernel.vmlinux], machine.debugger)
-        with process.spawn(confined, cwd=machine.folder) as debugger:
+        command = debugging.command_line(kernel, [*line, kernel.vmlinux], machine.debugger)
+        with process.spawn(command, cwd=machine.folder) as debugger:
             status = debugger.wait()
         signal.signal(signal.SIGINT, signal.default_int_handler)
         machine.history.mark_used()  # Only now, so that a `test` meanwhile could run in it.

@@ -144,8 +144,8 @@ def run(
     results = place.results if times or json or compare else None
     runner = running.runner_for(c, running.guest_settings(c, kernel, **flags), results)
     if compile or module:
-        builder = running.builder_for(c, Build.of(kernel, needed_by="--compile or --module"))
-        suite.build = running.user_code(builder, compile, module)
+        Build.of(kernel, needed_by="--compile or --module")
+        suite.build = running.user_code(running.builder_for(c), compile, module)
     if json or compare:
         run_suite(c, suite, kernel, runner, compare=compare, repeat=repeat, json=json)
     elif times:

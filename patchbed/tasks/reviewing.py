@@ -74,16 +74,15 @@ def review(
             one = subject.find(place, progress, name=series, mail=mail, msgid=msgid)
         own_base = base_commit and not range
         below = series_base.find(place, one, wanted, progress, declared=own_base, guess=own_base)
-        builders = [request.builder_for(place, wanted, below.stack, progress, below.tree.base)]
+        targets = [request.target_for(place, wanted, below.stack, below.tree.base)]
         for name in (name for name in ARCHES if not arch and name != find_arch(wanted.arch).name):
             with contextlib.suppress(BadInput):  # The user's config is for one architecture.
                 other = dataclasses.replace(wanted, arch=name)
-                builders.append(
-                    request.builder_for(place, other, below.stack, progress, below.tree.base)
-                )
+                targets.append(request.target_for(place, other, below.stack, below.tree.base))
+        builder = request.builder_for(place, wanted, progress)
         shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
         runner = Runner(place.build, vm, folder, progress)
-        result = run.review(below, builders, runner, place, budget=seconds, mutate=mutate)
+        result = run.review(below, builder, targets, runner, place, budget=seconds, mutate=mutate)
         report.write(
             result, folder, reviewer=user_identity(), local=[place.root], source=below.source
         )

@@ -12,6 +12,7 @@ from patchbed import settings
 from patchbed.files import printable
 from patchbed.guest import boot_flags
 from patchbed.kbuild.kernel import Build, Kernel
+from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 from patchbed.tasks.base import build_settings, existing, vm_settings, workspace
 from patchbed.tasks.output import ShownProgress, say
@@ -38,7 +39,7 @@ COMMAND_FLAGS = {
 
 def guest_settings(c: Context, kernel: Kernel, **flags: Any) -> VmSettings:
     """The settings, then the flags of the last `boot`, then this task's own."""
-    vm = boot_flags.apply(workspace(c), vm_settings(c), kernel.arch, kernel.untrusted_series)
+    vm = boot_flags.apply(workspace(c), vm_settings(c), kernel.arch, kernel.trust)
     return with_bpftool(c, kernel, with_flags(vm, **flags))
 
 
@@ -49,7 +50,7 @@ def with_bpftool(c: Context, kernel: Kernel, vm: VmSettings) -> VmSettings:
     from patchbed.suites.selftests.builder import SelftestBuilder
 
     build = Build.of(kernel, needed_by="--bpftool")
-    program = bpf_tools.bpftool(SelftestBuilder.beside(builder_for(c, build), build))
+    program = bpf_tools.bpftool(SelftestBuilder.beside(builder_for(c), build))
     return dataclasses.replace(vm, programs=[*vm.programs, str(program)])
 
 
@@ -65,12 +66,10 @@ def runner_for(c: Context, vm: VmSettings, results: Path | None = None, **option
     return Runner(workspace(c).build, vm, results, ShownProgress(), **options)
 
 
-def builder_for(c: Context, kernel: Build) -> "Builder":
-    """One that builds as the kernel was built."""
-    from patchbed.kbuild.builder import Builder
+def builder_for(c: Context, progress: Progress | None = None) -> "Builder":
+    from patchbed.kbuild import request
 
-    log = workspace(c).build / "build.log"
-    return Builder.of(kernel, build_settings(c), log, ShownProgress())
+    return request.builder_for(workspace(c), build_settings(c), progress or ShownProgress())
 
 
 def kernel_for(c: Context, suite: "AnySuite", selected: Kernel) -> Kernel:
@@ -80,8 +79,7 @@ def kernel_for(c: Context, suite: "AnySuite", selected: Kernel) -> Kernel:
     from patchbed.kbuild import fitting
 
     with ShownProgress() as progress:
-        builder = dataclasses.replace(builder_for(c, selected), progress=progress)
-        return fitting.kernel_with(builder, selected, suite.config)
+        return fitting.kernel_with(builder_for(c, progress), selected, suite.config)
 
 
 def user_code(

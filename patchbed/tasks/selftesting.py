@@ -57,11 +57,11 @@ def selftests(
     vm = running.guest_settings(c, kernel, allow_report=allow_report, leaks=leaks)
     count = whole_number("--guests", guests) if guests else vm.guests
     runner = running.runner_for(c, vm, place.results / "selftests", guests=count)
-    builder = running.builder_for(c, kernel)
+    builder = running.builder_for(c)
     if named or all:
-        suite = Selftests(builder, collection, named or None)
+        suite = Selftests(builder, kernel.target.arch, collection, named or None)
     else:
-        suite = Selftests.by_default(builder, collection, place)
+        suite = Selftests.by_default(builder, kernel.target.arch, collection, place)
     (place.build / "selftests.log").write_text("")
     suite.check(kernel)  # before the minutes that another kernel may take
     suite.config = suite.config if build else ()

@@ -164,7 +164,7 @@ def run_suite(
         from patchbed.workflows.compare import with_base
 
         build = Build.of(kernel, needed_by="--compare")
-        comparison = with_base(runner, suite, build, running.builder_for(c, build))
+        comparison = with_base(runner, suite, build, running.builder_for(c))
         report, result = comparison.after, verdict.of_comparison(comparison)
     elif repeat:
         from patchbed.workflows.repeat import repeated

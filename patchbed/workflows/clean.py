@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from patchbed import build_folder, cache, eviction, gate
+from patchbed import build_folder, cache, eviction, fingerprints, gate
 from patchbed.errors import HostError
 from patchbed.guest.machine import Machine
 from patchbed.progress import Progress
@@ -16,6 +16,7 @@ CACHE_NAMES = (
     *("sources", "downloads", "kernels", "ccache", "images", "tools", "kvm", "trimmed"),
     *("bpf-headers", "bpf-objects", "checks", "gdb-scripts"),
     *("selftest-sources", "selftests", "bench", eviction.LEDGER, cache.TRIM_REQUEST),
+    *(cache.OWN_CCACHE, fingerprints.NOTES),
 )
 
 

@@ -22,7 +22,7 @@ def with_base(runner: Runner, suite: AnySuite, kernel: Build, builder: Builder) 
         raise BadInput(f"there is nothing to compare: the kernel is {kernel}")
     if isinstance(suite, Suite):
         suite.check(kernel)  # before the minutes that the base may take
-    base = builder.with_optional().build(apply.without_series(kernel.require_tree()))
+    base = builder.build(kernel.target.lenient(), apply.without_series(kernel.require_tree()))
     return run(runner, suite, base, kernel)
 
 

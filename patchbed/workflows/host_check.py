@@ -13,6 +13,7 @@ from patchbed.kbuild.tree_tools import Demands, Tool
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
 from patchbed.toolchain import Toolchain
+from patchbed.trust import Sandboxing, Trust
 from patchbed.workspace import Workspace
 
 
@@ -43,14 +44,15 @@ class HostCheck:
         folder = Path(self.settings.source).expanduser()
         kernel = selection.last_built(self.workspace)
         if isinstance(kernel, Build) and kernel.tree.repo.git_dir.exists():
-            demands, confined = Demands.of(kernel.tree), kernel.confined
+            demands, trust = Demands.of(kernel.tree), kernel.trust
         elif self.settings.source and folder.is_dir():
-            demands, confined = Demands.of_folder(folder), self.settings.sandbox_all
+            demands = Demands.of_folder(folder)
+            trust = Trust.of_source(Sandboxing.of(self.settings), str(folder))
         else:
             return {}
         problems = {
             "pahole": demands.pahole_problem(Tool("pahole")),
-            "sparse": demands.sparse_problem(Tool("sparse"), confined=confined),
+            "sparse": demands.sparse_problem(Tool("sparse"), trust),
         }
         return {name: problem for name, problem in problems.items() if problem}
 

@@ -43,9 +43,7 @@ def run(
             choice = dataclasses.replace(wanted, base=base, arch=arch, source="", ref="")
             try:
                 kernel = request.select(workspace, choice, runner.progress)
-                settings = boot_flags.apply(
-                    workspace, runner.settings, arch, kernel.untrusted_series
-                )
+                settings = boot_flags.apply(workspace, runner.settings, arch, kernel.trust)
                 cell = dataclasses.replace(runner.labelled(f"{base}-{arch}"), settings=settings)
                 report = cell.run(suite, kernel)
                 result = verdict.of(report)

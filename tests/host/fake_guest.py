@@ -22,7 +22,7 @@ from pathlib import Path
 
 import pytest
 
-from patchbed import cache, doctor
+from patchbed import doctor, steps
 from patchbed.guest import boot, flush, guest, machine, payload, rootfs
 from patchbed.guest.console import READY
 from patchbed.guest.ssh import Disconnected
@@ -162,8 +162,13 @@ def clock(watchdog):
     return 10**6 if (watchdog._machine.folder / "history/hung").exists() else 0
 
 
+@steps.cached("images")
+def empty_image(entry):
+    (entry / "root").touch()
+
+
 def root_image(*_):
-    return cache.entry("images", "fake", lambda entry: (entry / "root").touch()) / "root"
+    return empty_image() / "root"
 
 
 def record(guest, script, options, *, on_output, **_):

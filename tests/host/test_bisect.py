@@ -13,6 +13,7 @@ from patchbed.run.suite import Suite
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source import series
 from patchbed.source.bisection import Mark
+from patchbed.trust import Sandboxing
 from patchbed.workflows.bisect import history, search
 from patchbed.workspace import Workspace
 
@@ -36,9 +37,10 @@ class Answer(Suite):
 
 
 def run(box, span):
-    builder = request.builder_for(Workspace(box.root), BuildSettings(), [], SILENT)
+    builder = request.builder_for(Workspace(box.root), BuildSettings(), SILENT)
+    target = request.target_for(Workspace(box.root), BuildSettings(), [])
     runner = Runner(box.root / "build", VmSettings(accel="tcg", snapshots=False))
-    return search.run(span, builder, runner, Answer())
+    return search.run(span, builder, target, runner, Answer())
 
 
 def of_series(box, kinds, good_patch=0):
@@ -101,12 +103,12 @@ def test_a_range_with_a_merge_leaves_the_repository_as_it_was(box, tmp_path, sha
     box.git("clone", "-q", *["--depth=4"] * shallow, box.linux.as_uri(), clone)
     before = {path: path.read_bytes() for path in clone.rglob("*") if path.is_file()}
 
-    found = run(box, history.of_range(str(clone), good, "HEAD", [], SILENT))
+    found = run(box, history.of_range(str(clone), good, "HEAD", [], SILENT, Sandboxing.IMPORTED))
 
     assert [commit.name for commit in found.suspects] == [culprit[:12]]
     assert {path: path.read_bytes() for path in clone.rglob("*") if path.is_file()} == before
     with pytest.raises(BadInput, match="is no ancestor"):
-        history.of_range(str(clone), "HEAD", good, [], SILENT)
+        history.of_range(str(clone), "HEAD", good, [], SILENT, Sandboxing.IMPORTED)
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,11 @@ from patchbed.kbuild import selection, symbols
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
 from patchbed.progress import SILENT, Progress
-from patchbed.settings import BuildSettings
 from patchbed.source import origin
 from patchbed.suites.selftests import progs
 from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.tasks import output
+from patchbed.trust import Sandboxing
 from patchbed.workflows.review import privacy
 from patchbed.workspace import Workspace
 
@@ -52,7 +52,7 @@ def put(path, text=""):
 
 
 def files_taken(folder):
-    tree = origin.from_user(str(folder), "", SILENT)
+    tree = origin.from_user(str(folder), "", SILENT, Sandboxing.IMPORTED)
     return set(tree.repo.list_files(tree.id))
 
 
@@ -243,7 +243,7 @@ def test_a_ref_outlives_a_rebase_and_gc_and_the_clone_is_only_read(box, linux, p
 
     set_answer(linux, 4)
     box.commit()
-    tree = origin.from_user(str(linux), "HEAD", SILENT)
+    tree = origin.from_user(str(linux), "HEAD", SILENT, Sandboxing.IMPORTED)
     box.git("reset", "-q", "--hard", "HEAD~2")
     box.git("reflog", "expire", "--expire=all", "--all")
     box.git("gc", "-q", "--prune=now")
@@ -255,7 +255,7 @@ def test_a_ref_outlives_a_rebase_and_gc_and_the_clone_is_only_read(box, linux, p
 def test_a_ref_copies_only_what_the_cache_lacks_and_waits_for_no_build(box, linux):
     set_answer(linux, 2)
     box.commit()
-    repo = origin.from_user(str(linux), "", SILENT).repo
+    repo = origin.from_user(str(linux), "", SILENT, Sandboxing.IMPORTED).repo
 
     def stored():
         counts = dict(line.split(": ") for line in repo.git("count-objects", "-v").splitlines())
@@ -269,7 +269,7 @@ def test_a_ref_copies_only_what_the_cache_lacks_and_waits_for_no_build(box, linu
             assert not text.startswith("waiting")
 
     with cache.locked(repo.path):
-        origin.from_user(str(linux), "HEAD~1", NoWaiting())
+        origin.from_user(str(linux), "HEAD~1", NoWaiting(), Sandboxing.IMPORTED)
 
     assert stored() == (0, packed + 3)  # answer.h and its two folders
 
@@ -326,7 +326,7 @@ def test_a_selftests_error_names_the_users_file(box, linux, tmp_path):
     shutil.copytree(linux / "tools", tmp_path / "scratch/tools")
     kernel = selection.selected(Workspace(linux / ".patchbed"))
 
-    shop = SelftestBuilder(kernel, Builder.of(kernel, BuildSettings(), tmp_path / "log", SILENT))
+    shop = SelftestBuilder(kernel, Builder(tmp_path / "log"))
 
     with pytest.raises(BuildFailed) as failure:
         shop.make_for_host(tmp_path / "scratch", "tools/bpf")

@@ -7,7 +7,6 @@ from patchbed.kbuild import request
 from patchbed.kconfig import refusals
 from patchbed.kconfig.fragments import Option
 from patchbed.kconfig.parsing import Kconfig
-from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace
 
@@ -170,9 +169,9 @@ def test_only_the_options_of_the_named_fragments_become_optional(box):
     first = box.write("a.config", "CONFIG_MODULES=y\n")
     second = box.write("a.config:b.config", "CONFIG_FPROBE=y\n")
     wanted = BuildSettings(config=[str(first), str(second), "CONFIG_PRINTK=y"])
-    builder = request.builder_for(Workspace(box.root), wanted, [], SILENT)
+    target = request.target_for(Workspace(box.root), wanted, [])
 
-    extra = builder.with_optional(on=[first]).config.extra
+    extra = target.lenient([first]).config.extra
 
     assert [option.required for option in extra] == [False, True, True]
 

@@ -59,7 +59,7 @@ def test_its_settings_config_and_imported_series_hold(old):
 
     assert (theirs.imported, theirs.version, theirs.previous.version) == (True, 2, 1)
     assert old.answer("--series", "theirs") == 5 + 2
-    assert selection.selected(Workspace(old.root)).confined
+    assert selection.selected(Workspace(old.root)).trust.sandboxed
     assert {"CONFIG_PRINTK=y", "CONFIG_MODULES=y"} <= {*old.config("--series", "theirs")}
     assert old.invoke("edit", "--series", "theirs").status == 0
 

@@ -9,14 +9,13 @@ from dataclasses import replace
 import pytest
 from reviews import having, review
 
-from patchbed import cache, eviction, files
+from patchbed import cache, eviction, state
 from patchbed.guest import modules
-from patchbed.kbuild import kbuild, selection
+from patchbed.kbuild import kbuild, objects, selection
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.incremental import descent
 from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import SILENT
-from patchbed.settings import BuildSettings
 from patchbed.source import listing, snapshot
 from patchbed.workflows.review import compiling
 from patchbed.workspace import Workspace
@@ -122,16 +121,18 @@ def test_make_skips_no_folder_of_a_build_that_a_review_inspects(
 ):
     box.build()
     kernel, seen, compile = selection.selected(Workspace(box.root)), [], Builder.compile
-    [note] = cache.root().glob(f"sources/*/linux/.obj*/{descent.NOTE}")
-    files.save(note, files.load(note) | {"leaves": ["kernel/main.c"], "skipped": ["fs"]})
+    [note] = cache.root().glob("sources/*/object-trees/*.json")
+    record = state.read(note, objects.Record)
+    record.descent = replace(record.descent, leaves=["kernel/main.c"], skipped=["fs"])
+    state.save(note, record)
     tree, repo = kernel.tree, kernel.tree.repo
     edited = repo.with_file(tree.id, "kernel/main.c", repo.read(tree.id, "kernel/main.c") + "\n")
     monkeypatch.setattr(
         Builder, "compile", lambda *words, skipped: seen.append(skipped) or compile(*words)
     )
 
-    builder = Builder.of(kernel, BuildSettings(), box.root / "log", SILENT)
-    builder.build(replace(tree, id=edited), on_compiled=repr if inspected else None)
+    builder = Builder(box.root / "log")
+    builder.build(kernel.target, replace(tree, id=edited), on_compiled=repr if inspected else None)
 
     assert seen == [skipped]
 
@@ -203,7 +204,7 @@ def test_what_a_replaced_patch_left_among_the_objects_is_gone(box, mailed):
         return "Finish", ("kernel/Makefile", "", line)
 
     mailed(FIRST, last("$(shell touch $(O)/planted)\n"))
-    assert list(cache.root().glob("sources/*/confined/*/planted"))
+    assert list(cache.root().glob("sources/*/sandboxed/*/planted"))
 
     mailed(FIRST, last("$(if $(wildcard $(O)/planted),$(error poisoned))\n"))
 

@@ -1,6 +1,7 @@
 """What an untrusted tree can reach, in its build and in the tools that read its files."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -12,8 +13,7 @@ from reviews import checks, review
 from patchbed import sandbox
 from patchbed.kbuild import bpf, debugging, selection, symbols
 from patchbed.kbuild.builder import Builder
-from patchbed.progress import SILENT
-from patchbed.settings import BuildSettings
+from patchbed.trust import Trust
 from patchbed.workspace import Workspace
 
 
@@ -117,14 +117,14 @@ def test_the_flag_confines_a_tree_that_would_be_trusted(box, tmp_path):
     confined = box.build("--source", box.linux, "--sandbox")["kernel"]
 
     kernel = selected(box)
-    again = Builder.of(kernel, BuildSettings(), tmp_path / "log", SILENT)
+    again = Builder(tmp_path / "log").build(kernel.target, kernel.tree)
     assert not (tmp_path / "canary").exists()
-    assert (kernel.confined, kernel.flags[-1]) == (True, "--sandbox")
-    assert again.key(kernel.tree) == kernel.path.name
+    assert (kernel.trust.sandboxed, kernel.flags[-1]) == (True, "--sandbox")
+    assert again.path == kernel.path
 
     assert box.build("--source", box.linux)["kernel"] != confined
     assert (tmp_path / "canary").exists()
-    assert not selected(box).confined
+    assert not selected(box).trust.sandboxed
 
 
 def test_with_the_flag_what_one_series_writes_serves_no_other(box):
@@ -247,7 +247,7 @@ def test_a_tool_that_reads_its_files_sees_only_those(tmp_path):
         script(tmp_path / name, "")
     look = ["find", tmp_path, "-type", "f"]
 
-    seen = sandbox.run_script(look, cwd=tmp_path / "theirs", confined=True)
+    seen = sandbox.run_script(look, cwd=tmp_path / "theirs", trust=Trust(strangers=("theirs",)))
 
     assert seen == f"{tmp_path}/theirs/notes\n"
 
@@ -278,3 +278,53 @@ def test_the_users_environment_does_not_reach_the_trees_scripts(box, tmp_path, m
     (patch,) = review(box, *origin.split(), status=0)["patches"]
 
     assert checks(patch)["checkpatch"]["status"] == "passed"
+
+
+MODULES = """
+modules:
+\t@$(if $(M),cd $(M) && $(CC) -MMD -MF .driver.o.d -c driver.c -o driver.ko)
+"""
+
+
+@pytest.mark.parametrize("flag", [(), ("--sandbox",)])
+def test_it_sees_nothing_that_an_earlier_command_left(box, tmp_path, monkeypatch, flag):
+    monkeypatch.setenv("CCACHE_NOCOMPRESS", "1")
+    monkeypatch.setenv("CCACHE_SLOPPINESS", "include_file_ctime,include_file_mtime")
+    box.replace(box.linux / "Makefile", "\nmodules:\n", MODULES)
+    box.replace(box.linux / "Kconfig", "", 'config NAME\n\tstring "Name"\n\n')
+    box.release("6.12")
+    box.write("kernel-config/common.config", "CONFIG_MODULES=y\n")
+    secret = 'char secret[] = "private-%s";\nint main() { return 0; }\n'
+    box.series("mine", ["Embargoed", ("kernel/main.c", "", 'char fix[] = "private-fix";\n')])
+    box.write("driver/Kbuild", "obj-m += driver.o\n")
+    box.write("driver/driver.c", secret % "module")
+    box.write("repro.c", secret % "reproducer")
+    running(box, "earlier", "true")
+    own_code = "run", "--module", "driver", "--compile", "repro.c", "true"
+    for series in "mine", "earlier":
+        box.build("--series", series, "--config", 'CONFIG_NAME="private-option"')
+        assert box.invoke(*own_code).status == 0
+    running(box, "theirs", f"grep -rhaos 'private-[a-z][a-z]*' {tmp_path} >&2")
+
+    box.build("--series", "theirs", *flag, "--config", 'CONFIG_CMDLINE="private-control"')
+
+    seen = set(re.findall(r"(?m)^private-\w+", (box.root / "build/build.log").read_text()))
+    assert seen == {"private-control"}
+
+
+def test_it_starts_from_the_objects_of_its_base(box):
+    running(box, "theirs", "ls $(O)/kernel >&2")
+
+    box.build("--series", "theirs")
+
+    assert "\nmain.o\n" in (box.root / "build/build.log").read_text()
+
+
+def test_with_the_flag_what_one_branch_writes_serves_no_other(box):
+    box.commit()
+    for branch, line in ("first", "touch $(O)/poison"), ("second", refusing("test -e $(O)/poison")):
+        box.git("checkout", "-qb", branch)
+        (box.linux / "kernel/Makefile").write_text(f"$(shell {line})\n")
+        box.commit()
+
+        box.build("--source", box.linux, "--sandbox")

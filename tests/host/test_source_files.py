@@ -7,6 +7,7 @@ import pytest
 
 from patchbed.progress import SILENT
 from patchbed.source import origin
+from patchbed.trust import Sandboxing
 
 
 def define(path, value):
@@ -172,7 +173,7 @@ def test_what_a_build_generated_stays_behind(box, objects):
     for name in (f"{objects}include/config/auto.conf", f"{objects}lib/table.h", "build.log"):
         define(box.linux / name, 9)
 
-    tree = origin.from_user(str(box.linux), "", SILENT)
+    tree = origin.from_user(str(box.linux), "", SILENT, Sandboxing.IMPORTED)
 
     names = {name.rpartition("/")[2] for name in tree.repo.list_files(tree.id)}
     assert names & {"table.h", "auto.conf", "build.log", "answer.h"} == {"answer.h"}
@@ -201,8 +202,8 @@ def test_attributes_change_no_byte(box, tmp_path, attributes):
     (extracted := tmp_path / "extracted").mkdir()
 
     for tree in (
-        origin.from_user(str(box.linux), "", SILENT),
-        origin.from_tarball(tmp_path / "linux-source-6.12.tar.xz", SILENT),
+        origin.from_user(str(box.linux), "", SILENT, Sandboxing.IMPORTED),
+        origin.from_tarball(tmp_path / "linux-source-6.12.tar.xz", SILENT, Sandboxing.IMPORTED),
     ):
         tree.repo.check_out(tree.id)
         tree.repo.extract(tree.id, ["a.txt"], extracted)
@@ -229,7 +230,9 @@ def test_an_imported_series_leaves_no_trace_in_the_checkout(box, tmp_path, last_
     mode = "diff --git a/Kbuild b/Kbuild\nold mode 100644\nnew mode 100755\n"
     box.write("patches/theirs/1.patch", "".join([*diffs, mode, link_patch("link", "kernel")]))
     box.write("patches/theirs/series.toml", "imported = true")
-    checkout = origin.from_tarball(tmp_path / "linux-source-6.12.tar.xz", SILENT).repo.checkout
+    checkout = origin.from_tarball(
+        tmp_path / "linux-source-6.12.tar.xz", SILENT, Sandboxing.IMPORTED
+    ).repo.checkout
     before = state_of(checkout)
 
     assert box.answer("--series", "mine") == 5

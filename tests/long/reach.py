@@ -15,12 +15,12 @@ import time
 from pathlib import Path
 
 from patchbed.arch import ARCHES
-from patchbed.kbuild import request
+from patchbed.kbuild import cmd_files, request
 from patchbed.kconfig import conditionals
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.source import commits
-from patchbed.workflows.review import cmd_files, configuring
+from patchbed.workflows.review import configuring
 from patchbed.workflows.review.model import PatchReview
 from patchbed.workflows.review.step import NOT_THE_KERNEL, Step
 from patchbed.workflows.review.touched import FUNCTION
@@ -38,12 +38,12 @@ def lines_in_functions(tree, file):
     return [n for n in inside if n in code and lines[n - 1].endswith((";", "{"))]
 
 
-def draw(tree, builders, rng, count):
+def draw(tree, builder, targets, rng, count):
     files = [f for f in tree.repo.list_files(tree.id) if f.endswith(".c")]
     drawn = rng.sample([f for f in files if not f.startswith(NOT_THE_KERNEL)], 2 * count)
     left = [f"{file[:-1]}o" for file in drawn]
-    for builder in builders:
-        with builder.apart("all").configured_tree(tree) as kbuild:
+    for target in targets:
+        with builder.configured(target.as_variant("all"), tree) as kbuild:
             kbuild.make("allyesconfig")
             listed = kbuild.listed(left)
         left = [name for name in left if name not in listed]
@@ -71,26 +71,27 @@ def main():
     tree = request.base_tree(workspace, wanted, SILENT)
     # Object trees apart, so that those of the usual kernels stay as they are.
     each = (dataclasses.replace(wanted, arch=name) for name in ARCHES)
-    builders = [request.builder_for(workspace, one, [], SILENT).apart("reach") for one in each]
+    targets = [request.target_for(workspace, one, []).as_variant("reach") for one in each]
+    builder = request.builder_for(workspace, wanted, SILENT)
 
     seconds, listed, fired, compiled = [], 0, 0, 0
-    files = draw(tree, builders, rng, flags.files)
+    files = draw(tree, builder, targets, rng, flags.files)
     for file in files:
         step = with_warning(tree, file, line := rng.choice(lines_in_functions(tree, file)))
         started = time.monotonic()
-        builder = configuring.plan([step], builders).builder
-        with builder.configured_tree(step.after) as kbuild:
+        target = configuring.plan([step], builder, targets).target
+        with builder.configured(target, step.after) as kbuild:
             seconds.append(time.monotonic() - started)
             objects = kbuild.listed([f"{file[:-1]}o"])
             result = "listed" if objects else "NOT LISTED"
             listed += bool(objects)
             if objects and compiled < flags.compiled:
-                cmd_files.remove(kbuild, objects)
+                cmd_files.remove(kbuild.files, *objects)
                 printed = kbuild.make(*objects, check=False)
                 warned = any(f"{file}:{line + 1}:" in text and MARK in text for text in printed)
                 compiled, fired = compiled + 1, fired + warned
                 result += ", and it warns" if warned else ", but NO WARNING"
-        arch = builder.toolchain.arch.name
+        arch = target.arch.name
         print(f"{file}:{line + 1} {arch} {seconds[-1]:.1f} s: {result}", flush=True)
     print(f"{listed} of {len(files)} listed, {fired} of {compiled} warned")
     print(f"seconds to a config: median {statistics.median(seconds):.1f}, most {max(seconds):.1f}")

@@ -44,7 +44,8 @@ def test_it_applies_and_configures(base, patched, name, profile, option):
     workspace, wanted = base
     wanted = dataclasses.replace(wanted, arch=name, profile=profile)
 
-    with request.builder_for(workspace, wanted, [], SILENT).configured_tree(patched) as kbuild:
+    target = request.target_for(workspace, wanted, [])
+    with request.builder_for(workspace, wanted, SILENT).configured(target, patched) as kbuild:
         granted = kbuild.config()
 
     # A shipped option that a tree drops is passed over, so look for those that no guest can spare.
@@ -69,7 +70,8 @@ def test_real_configs(base, patched, config, option, value):
     workspace, wanted = base
     wanted = dataclasses.replace(wanted, arch="x86_64", config=[config])
 
-    with request.builder_for(workspace, wanted, [], SILENT).configured_tree(patched) as kbuild:
+    target = request.target_for(workspace, wanted, [])
+    with request.builder_for(workspace, wanted, SILENT).configured(target, patched) as kbuild:
         granted = kbuild.config()
 
     assert granted.get(option, "n") in value

@@ -11,6 +11,7 @@ from patchbed.kbuild.make import environment
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
 from patchbed.source.apply import apply
+from patchbed.trust import USER
 from patchbed.workspace import Workspace
 
 OPTIONS = ("MODULES", "KPROBES", "FTRACE", "KPROBE_EVENTS", "BPF_SYSCALL", "BPF_EVENTS")
@@ -34,7 +35,7 @@ def test_data_has_its_described_offset_and_a_wrong_one_does_not_compile(source, 
     def make(*arguments):
         cross = "" if platform.machine() == "x86_64" else "x86_64-linux-gnu-"
         command = ["make", "-s", f"O={tmp_path}", "ARCH=i386", f"CROSS_COMPILE={cross}", *arguments]
-        env = environment(confined=False)
+        env = environment(USER)
         return subprocess.run(command, cwd=source, env=env, capture_output=True, text=True)
 
     (tmp_path / "wanted").write_text("".join(f"CONFIG_{option}=y\n" for option in OPTIONS))

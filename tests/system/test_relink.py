@@ -13,7 +13,6 @@ from elftools.elf.elffile import ELFFile
 from patchbed.kbuild import elf, selection, symbols
 from patchbed.kbuild.builder import Builder
 from patchbed.progress import SILENT
-from patchbed.settings import BuildSettings
 from patchbed.workflows.bench import edits, scenarios
 from patchbed.workflows.bench.plain import PlainMake
 from patchbed.workspace import Workspace
@@ -55,7 +54,7 @@ class Bench:
 
     def __init__(self, root):
         self.kernel = selection.selected(Workspace(root))
-        self.builder = Builder.of(self.kernel, BuildSettings(), root / "edits.log", SILENT)
+        self.builder = Builder(root / "edits.log")
         # Threads would number the types differently in each link.
         pahole = root.parent / "pahole"
         pahole.write_text(
@@ -78,7 +77,7 @@ class Bench:
         (self.plain.linux / file).write_text(text)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         with subprocess.Popen(self.plain.command(), env=self.plain.environment, **pipes) as make:
-            self.kernel = self.builder.build(tree)
+            self.kernel = self.builder.build(self.kernel.target, tree)
             output = make.communicate(timeout=1800)[0]
         assert make.returncode == 0, output
 

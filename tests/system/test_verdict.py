@@ -136,7 +136,7 @@ def test_trouble_under_run(user, arguments, status, evidence):
 
 def test_a_guest_that_runs_another_kernel_is_refused(other_user):
     selection = other_user.root / "build/selection.json"
-    selection.write_text(json.dumps(json.loads(selection.read_text()) | {"build_id": "5a" * 20}))
+    selection.write_text(selection.read_text().replace(other_user.status()["build_id"], "5a" * 20))
 
     assert "its build ID differs" in other_user.invoke("boot", status=3).stderr
     assert other_user.vm_processes() == []

@@ -7,15 +7,13 @@ changes, and nothing else uses the object tree, only their folders need another 
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, files
+from patchbed import cache
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.source.tree import Tree
 
-NOTE = "patchbed-descent"  # in the object tree
 STEP = re.compile(r"  [A-Z]\S* +\S.*")
 # These are printed in every build, or follow from any object.
 ROUTINE = re.compile(
@@ -36,28 +34,18 @@ class Descent:
     skipped: list[str]  # the folders that hold none of them
 
 
-def take_note(objects: Path, *, last_used: Path) -> Descent | None:
-    """Whoever uses an object tree calls this first. Only Plan.finished() leaves a new note."""
-    note, saved = objects / NOTE, None
-    with suppress(FileNotFoundError):
-        if note.stat().st_mtime_ns >= last_used.stat().st_mtime_ns:
-            saved = files.load(note)
-        note.unlink()
-    return Descent(**saved) if saved else None
-
-
 class Plan:
-    """For one make. `note` is what take_note() gave, before the object tree was configured."""
+    """For one make. `note` is what the last build in its object tree has shown."""
 
     def __init__(
         self, kbuild: Kbuild, tree: Tree, variables: Sequence[str], note: Descent | None
     ) -> None:
         self._kbuild, self._tree = kbuild, tree
         config = kbuild.files.read(".config")
-        self._recipe = cache.digest(config, kbuild.toolchain, kbuild.rust, variables)
-        built = kbuild.files.is_file("vmlinux")  # Not if a new tool has made it start afresh.
+        self._recipe = cache.digest(config, kbuild.rust, variables)
         # With this option, older kernels rebuild whatever exports what a module has begun to use.
-        usable = built and not kbuild.confined and b"CONFIG_TRIM_UNUSED_KSYMS=y" not in config
+        trims = b"CONFIG_TRIM_UNUSED_KSYMS=y" in config
+        usable = not (trims or kbuild.trust.sandboxed)  # There, the tree's code could forge lines.
         last = note if usable and note and note.recipe == self._recipe else None
         self._changed = tree.repo.changed_files(last.tree, tree.id) if last else []
         self._narrow = last if last and last.leaves and {*self._changed} <= {*last.leaves} else None
@@ -67,8 +55,8 @@ class Plan:
         """The targets that make may take as up to date."""
         return ["prepare", *self._narrow.skipped] if self._narrow else []
 
-    def finished(self, lines: Sequence[str]) -> None:
-        """make has succeeded, and has printed these lines."""
+    def finished(self, lines: Sequence[str]) -> Descent:
+        """Return what the next build may rely on, given the lines of a make that succeeded."""
         leaves: list[str] = []
         skipped: list[str] = []
         if self._narrow:
@@ -78,9 +66,7 @@ class Plan:
             visited = {folder for name in leaves for folder in Path(name).parents}
             folders = (path.parent for path in made if path.name == "built-in.a")
             skipped = [str(folder) for folder in folders if folder not in visited]
-        if not self._kbuild.confined:  # There, the tree's code could forge one.
-            found = Descent(self._tree.id, self._recipe, leaves, skipped)
-            files.save(self._kbuild.objects / NOTE, found)
+        return Descent(self._tree.id, self._recipe, leaves, skipped)
 
 
 def _are_leaves(sources: Sequence[str], lines: Sequence[str]) -> bool:

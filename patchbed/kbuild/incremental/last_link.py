@@ -1,13 +1,12 @@
 """What went into an object tree's last link, to tell whether the next has the same BTF."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-from patchbed import cache
+from patchbed import cache, state
 from patchbed.gate import Refused
 from patchbed.kbuild.incremental.btf_inputs import BtfInputs
 from patchbed.kbuild.kbuild import Kbuild
@@ -21,8 +20,8 @@ FUNCTION = re.compile(r"(?m)^\w+ [tTwW] (?!__pfx_)([A-Za-z_][\w.]*)$")  # in Sys
 Link = Sequence[str]  # the linker's arguments
 
 
-def is_link(words: object) -> bool:
-    return isinstance(words, list) and {*map(type, words)} == {str} and "-o" in words[:-1]
+def is_link(words: Link) -> bool:
+    return "-o" in words[:-1]
 
 
 def output_of(link: Link) -> str:
@@ -39,11 +38,8 @@ class LastLink:
     @classmethod
     def load(cls, kbuild: Kbuild) -> "LastLink | None":
         """An untrusted tree may have written anything there."""
-        with suppress(ValueError):
-            match json.loads(kbuild.files.text(RECORD)):
-                case {"links": [_, _, *_] as links, "stamps": dict(stamps)}:
-                    return cls(list(links), stamps) if all(map(is_link, links)) else None
-        return None
+        last = state.loads(kbuild.files.text(RECORD), cls)
+        return last if last and last.links[1:] and all(map(is_link, last.links)) else None
 
     @classmethod
     def save(cls, kbuild: Kbuild, links: list[list[str]]) -> None:
@@ -62,7 +58,7 @@ class LastLink:
                 kbuild.files.remove(_kept(name))
             for name in (name for name in names if stamps[name] != known.get(name)):
                 kbuild.files.link(os.path.normpath(name), _kept(name))
-            kbuild.files.write(RECORD, json.dumps(asdict(cls(links, stamps))))
+            kbuild.files.write(RECORD, state.dumps(cls(links, stamps)))
 
     @staticmethod
     def forget(kbuild: Kbuild) -> None:

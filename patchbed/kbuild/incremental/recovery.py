@@ -1,29 +1,25 @@
 """Repairing an object tree in which make was killed, or ran out of disk."""
 
-import contextlib
 import stat
 from collections.abc import Iterator
-from pathlib import Path
 
 from patchbed import gate
+from patchbed.kbuild import cmd_files
+
+# Kconfig's stamps, and headers that are renamed into place. Every object depends on some of them.
+ALWAYS_WHOLE = "include/config/", "include/generated/autoconf.h"
 
 
-@contextlib.contextmanager
-def guarded(objects: gate.Directory, note: Path) -> Iterator[None]:
-    """Create the file `note` while make works. If it is still there next time, repair first."""
-    if note.exists():
-        _drop_unfinished(objects)
-    note.touch()
-    yield
-    note.unlink()
+def unfinished(objects: gate.Directory, *, since: int) -> Iterator[str]:
+    """Yield the files that a make which began at `since` may have left half written.
 
-
-def _drop_unfinished(objects: gate.Directory) -> None:
-    """kbuild writes .NAME.cmd after NAME. A newer NAME is half written, but make would keep it."""
-    for record in (path for path in map(Path, objects.walk()) if path.match(".*.cmd")):
-        target = record.parent / record.name[1:].removesuffix(".cmd")
-        made, recorded = objects.stat(target), objects.stat(record)
-        if not (made and recorded and stat.S_ISREG(made.st_mode)):
+    make would keep them, since they are new. kbuild writes .NAME.cmd once NAME is whole.
+    """
+    for name in objects.walk():
+        if name.startswith(ALWAYS_WHOLE) or cmd_files.is_cmd_file(name):
             continue
-        if made.st_mtime_ns > recorded.st_mtime_ns or not recorded.st_size:
-            objects.remove(record, target)
+        made, recorded = objects.stat(name), objects.stat(cmd_files.name_for(name))
+        if not (made and stat.S_ISREG(made.st_mode) and made.st_ctime_ns >= since):
+            continue
+        if not (recorded and recorded.st_size and recorded.st_mtime_ns >= made.st_mtime_ns):
+            yield name

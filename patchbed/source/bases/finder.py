@@ -13,6 +13,7 @@ from patchbed.source.bases.archive import Answer, Offer
 from patchbed.source.bases.names import Name
 from patchbed.source.bases.pins import Pins
 from patchbed.source.tree import Tree
+from patchbed.trust import Sandboxing
 
 
 class BaseNotFound(Error):
@@ -52,7 +53,7 @@ class Finder:
                 f"nothing to refresh: {name} is {file}, and a local tarball comes first. "
                 f"To pass it over, put {names.KERNEL_ORG}: or {names.DEBIAN}: before the name."
             )
-        tree = origin.from_tarball(file, self.progress, confined=self.settings.sandbox_all)
+        tree = origin.from_tarball(file, self.progress, Sandboxing.of(self.settings))
         if not Name(name).accepts(tree.version):
             self.progress.say(f"{file} is Linux {tree.version}")
         # Only where its version would lead to this file again can that stand for it.
@@ -145,8 +146,8 @@ class Finder:
         return self._unpack(tarball.download(offer, self.progress), offer.pinned)
 
     def _unpack(self, file: Path, pinned: str) -> Tree:
-        tree = origin.from_tarball(file, self.progress, confined=self.settings.sandbox_all)
+        tree = origin.from_tarball(file, self.progress, Sandboxing.of(self.settings))
         return tarball.pin(tree, file, pinned)
 
     def _unpacked(self, pinned: str) -> Tree | None:
-        return tarball.unpacked(pinned, confined=self.settings.sandbox_all)
+        return tarball.unpacked(pinned, Sandboxing.of(self.settings))

@@ -4,15 +4,17 @@ import dataclasses
 import json
 from pathlib import Path
 
-from patchbed import cache, process
+from patchbed import cache, process, steps
 from patchbed.errors import HostError
-from patchbed.progress import Progress
+from patchbed.progress import SILENT, Progress
 from patchbed.source import origin
 from patchbed.source.bases import names
 from patchbed.source.bases.archive import Offer
 from patchbed.source.bases.names import Name
 from patchbed.source.repo import Repo
 from patchbed.source.tree import Tree
+from patchbed.steps import Unkeyed
+from patchbed.trust import Sandboxing
 
 
 def packaged(folder: Path, base: str) -> Path:
@@ -34,19 +36,22 @@ def local(name: Name, folder: Path) -> Path | None:
 
 
 def download(offer: Offer, progress: Progress) -> Path:
-    def fill(folder: Path) -> None:
-        file = offer.download(folder, progress)
-        if (found := _version(file)) != offer.version:
-            content = f"Linux {found}" if found else "no kernel"
-            raise HostError(f"the download of {offer.pinned} holds {content}, so it was dropped")
-
-    entry = cache.entry("downloads", offer.pinned.replace(":", "-"), fill, progress)
-    return next(entry.glob("linux-*"))
+    return next(_download(offer.pinned, Unkeyed(offer), progress).glob("linux-*"))
 
 
 def downloaded(pinned: str) -> Path | None:
-    entry = cache.root() / "downloads" / pinned.replace(":", "-")
-    return next(entry.glob("linux-*")) if cache.whole(entry) else None
+    entry = _download.find(pinned, Unkeyed(None), SILENT)
+    return entry and next(entry.glob("linux-*"))
+
+
+@steps.cached("downloads")
+def _download(entry: Path, pinned: str, source: Unkeyed[Offer | None], progress: Progress) -> None:
+    offer = source.value
+    assert offer
+    file = offer.download(entry, progress)
+    if (found := _version(file)) != offer.version:
+        content = f"Linux {found}" if found else "no kernel"
+        raise HostError(f"the download of {pinned} holds {content}, so it was dropped")
 
 
 def pin(tree: Tree, file: Path, pinned: str) -> Tree:
@@ -57,12 +62,12 @@ def pin(tree: Tree, file: Path, pinned: str) -> Tree:
     return dataclasses.replace(tree, pinned=pinned)
 
 
-def unpacked(pinned: str, *, confined: bool) -> Tree | None:
+def unpacked(pinned: str, sandboxing: Sandboxing) -> Tree | None:
     """The tree that had this name, even if its tarball has since been replaced or deleted."""
     notes = (cache.root() / "sources").glob(f"*/notes/{_note(pinned)}")
     for note in sorted(notes, key=lambda note: note.stat().st_mtime_ns, reverse=True):
         file, *stamp = json.loads(note.read_text())
-        if tree := origin.from_unpacked(Repo.named(file, *stamp), Path(file), confined=confined):
+        if tree := origin.from_unpacked(Repo.named(file, *stamp), Path(file), sandboxing):
             return dataclasses.replace(tree, pinned=pinned)
     return None
 
@@ -82,11 +87,12 @@ def _may_fit(name: Name, file: Path) -> bool:
 
 
 def _cached_version(file: Path) -> str:
-    def fill(folder: Path) -> None:
-        (folder / "version").write_text(_version(file))
+    return (_version_of(*origin.identity_of(file)) / "version").read_text()
 
-    key = f"version-{cache.digest(origin.identity_of(file))}"
-    return (cache.entry("downloads", key, fill) / "version").read_text()
+
+@steps.cached("downloads")
+def _version_of(entry: Path, file: str, size: int, modified: int) -> None:
+    (entry / "version").write_text(_version(Path(file)))
 
 
 def _version(file: Path) -> str:

@@ -1,8 +1,7 @@
 """What the runner and pytest's process tell each other, through two JSON files."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from patchbed import configured
 from patchbed.guest import boot_flags
@@ -29,21 +28,8 @@ class Job:
         """For plain `pytest`, which no task has started."""
         kernel = selection.selected_build(workspace, needed_by="a guest test")
         vm = configured.load_vm(workspace)
-        vm = boot_flags.apply(workspace, vm, kernel.arch, kernel.untrusted_series)
+        vm = boot_flags.apply(workspace, vm, kernel.arch, kernel.trust)
         return cls(kernel, vm, workspace.build, workspace.results)
-
-    def save(self) -> dict[str, Any]:
-        return asdict(self) | {"kernel": selection.to_json(self.kernel)}
-
-    @classmethod
-    def load(cls, saved: dict[str, Any]) -> "Job":
-        return cls(
-            selection.from_json(saved["kernel"]),
-            VmSettings(**saved["settings"]),
-            Path(saved["state"]),
-            saved["results"] and Path(saved["results"]),
-            saved["only"],
-        )
 
 
 @dataclass
@@ -64,13 +50,3 @@ class Findings:
         self.left_out |= other.left_out  # Every worker collects all the tests.
         self.no_pmu = self.no_pmu or other.no_pmu
         self.error_status = self.error_status or other.error_status
-
-    def save(self) -> dict[str, Any]:
-        tests = [case.save() for case in self.tests.values()]
-        return vars(self) | {"boot": self.boot.save(), "tests": tests, "after": self.after.save()}
-
-    @classmethod
-    def load(cls, saved: dict[str, Any]) -> "Findings":
-        values: dict[str, Any] = {name: Case.load(saved[name]) for name in ("boot", "after")}
-        values["tests"] = {case["name"]: Case.load(case) for case in saved["tests"]}
-        return cls(**saved | values)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from patchbed import build_folder, cache, discovery, files
+from patchbed import build_folder, cache, discovery, state
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.kbuild.bpf import compile_object
 from patchbed.run import provenance
@@ -159,7 +159,7 @@ def pytest_runtest_makereport(
         return report
     session = _session(item.config)
     found = session.take_findings(item, call.when)
-    setattr(report, JUDGED, found.save())
+    setattr(report, JUDGED, state.plain(found))
     if found.outcome.bad:
         if report.failed and call.excinfo and not call.excinfo.errisinstance(GuestLost):
             report.sections.append(("The kernel's side", found.trouble))
@@ -180,7 +180,7 @@ def _session(config: pytest.Config) -> "GuestSession":
 
     if SESSION not in config.stash:
         if folder := config.getoption("--patchbed-job"):
-            job = Job.load(files.load(folder / JOB))
+            job = state.read(folder / JOB, Job)
         else:
             config.add_cleanup((stack := contextlib.ExitStack()).close)
             stack.enter_context(build_folder.in_use(_workspace(config)))

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pytest
 
-from patchbed import files
+from patchbed import state
 from patchbed.run import terminal
 from patchbed.run.report import Case, Outcome
 from patchbed.suites.guest_tests.job import FINDINGS, Findings
@@ -69,14 +69,14 @@ class Recorder:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         if saved := getattr(node, "workeroutput", {}).get(self.NAME):
-            self.findings.add(Findings.load(saved))
+            self.findings.add(state.typed(saved, Findings))
 
     def pytest_sessionfinish(self) -> None:
         if self._is_worker:
             without_tests = dataclasses.replace(self.findings, tests={})
-            self._config.workeroutput[self.NAME] = without_tests.save()  # type: ignore[attr-defined]
+            self._config.workeroutput[self.NAME] = state.plain(without_tests)  # type: ignore[attr-defined]
         elif self._job:
-            files.save(self._job / FINDINGS, self.findings.save())
+            state.save(self._job / FINDINGS, self.findings)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         found = self.findings
@@ -100,7 +100,7 @@ class Recorder:
 def _case_of(report: pytest.TestReport) -> Case:
     """One phase of a test: its setup, its call or its teardown."""
     outcome, reason, log = Outcome.PASSED, "", ""
-    judged = Case.load(saved) if (saved := getattr(report, JUDGED, None)) else None
+    judged = state.typed(saved, Case) if (saved := getattr(report, JUDGED, None)) else None
     if report.skipped:
         why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail"
         outcome, reason = Outcome.SKIPPED, why.removeprefix("Skipped: ")

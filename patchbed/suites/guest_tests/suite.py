@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, files, process, python
+from patchbed import cache, process, python, state
 from patchbed.errors import BadInput, CheckFailed, HostError
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.run.judge import Judge
@@ -46,7 +46,7 @@ class GuestTests(ExternalSuite):
         log = runner.results / PYTEST_LOG if self.quiet and runner.results else None
 
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-            files.save(Path(folder, JOB), job.save())
+            state.save(Path(folder, JOB), job)
             output = None
             if log:
                 log.parent.mkdir(parents=True, exist_ok=True)
@@ -60,9 +60,8 @@ class GuestTests(ExternalSuite):
                 boot()
                 booting.close()
                 status = p.wait()
-            saved = files.load(Path(folder, FINDINGS))
+            found = state.load(Path(folder, FINDINGS), Findings) or Findings()
 
-        found = Findings.load(saved) if saved else Findings()
         report = Report(kernel, self.name, found.boot, tuple(found.tests.values()), found.after)
         if not report.worst.outcome.lost:  # That would be the bigger news.
             _require_a_whole_run(status, found, report, f"See {log}" if log else "See above")

@@ -86,7 +86,7 @@ class Bpf(SelftestCollection):
         return [test for test in self.tests if paths.intersection(self._sources.files(test))]
 
     def _build(self, needs: Needs, errors: dict[str, str]) -> Prepared:
-        folder = progs.build(self._builder, self._sources, needs)
+        folder = progs.build(self._builder, self._builder.kernel, self._sources, needs)
         files = {path.name: path for path in folder.iterdir()}
         for module in sorted(needs.modules):
             home, _, name = module.partition("/")

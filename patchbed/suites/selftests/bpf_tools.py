@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from patchbed import steps
 from patchbed.gate import Directory
 from patchbed.suites.selftests.builder import SHARED, SelftestBuilder
 
@@ -15,27 +16,28 @@ BPFTOOL = "sbin/bpftool"
 
 def install(shop: SelftestBuilder, scratch: Directory, folder: str) -> list[Path]:
     """Put the tools that test_progs needs into a folder. Return what make need not make again."""
-    for entry in (_for_host(shop), _libbpf(shop)):
+    source = shop.export(SOURCES)
+    for entry in (_for_host(shop, source), _libbpf(shop, source)):
         scratch.copy_in(entry, folder)
     return [scratch.root / folder / name for name in (LIBBPF, RESOLVE_BTFIDS, BPFTOOL)]
 
 
 def bpftool(shop: SelftestBuilder) -> Path:
-    """For the guest, without the features that need LLVM or libbfd."""
-    source = shop.export(SOURCES)
+    """Build bpftool for the guest, without the features that need LLVM or libbfd."""
+    return _for_guest(shop, shop.export(SOURCES)) / "bpftool"
 
-    def make(scratch: Directory, entry: Path) -> None:
+
+@steps.cached("selftests")
+def _for_guest(entry: Path, shop: SelftestBuilder, source: Path) -> None:
+    with shop.building("bpftool", entry) as scratch:
         output = _fill(scratch, source)
         shop.make(scratch, "tools/bpf/bpftool", f"OUTPUT={output}/", "check_feat=0")
         scratch.copy_out("output/bpftool", entry / "bpftool")
 
-    return shop.made("bpftool", ("bpftool", source.name), make) / "bpftool"
 
-
-def _for_host(shop: SelftestBuilder) -> Path:
-    source = shop.export(SOURCES)
-
-    def make(scratch: Directory, entry: Path) -> None:
+@steps.cached("selftests")
+def _for_host(entry: Path, shop: SelftestBuilder, source: Path) -> None:
+    with shop.building("bpftool for the host", entry) as scratch:
         output = _fill(scratch, source)
         # The bootstrap version writes skeletons and headers, and nothing more is needed.
         quickly = f"OUTPUT={output}/", "check_feat=0", "EXTRA_CFLAGS=-O0", "HOST_EXTRACFLAGS=-O0"
@@ -46,22 +48,17 @@ def _for_host(shop: SelftestBuilder) -> Path:
         scratch.copy_out("output/bootstrap/bpftool", entry / BPFTOOL)
         scratch.copy_out("output/resolve_btfids", entry / RESOLVE_BTFIDS)
 
-    return shop.made("bpftool for the host", ("host", source.name), make)
 
-
-def _libbpf(shop: SelftestBuilder) -> Path:
-    """With -O2, unlike upstream: it parses the kernel's BTF for each subtest."""
-    source = shop.export(SOURCES)
-
-    def make(scratch: Directory, entry: Path) -> None:
+@steps.cached("selftests")
+def _libbpf(entry: Path, shop: SelftestBuilder, source: Path) -> None:
+    """Build it with -O2, unlike upstream: it parses the kernel's BTF for each subtest."""
+    with shop.building("libbpf", entry) as scratch:
         output = _fill(scratch, source)
         goals = str(output / "libbpf.a"), "install_headers"
         places = f"OUTPUT={output}/", f"prefix={output}"
         shop.make(scratch, "tools/lib/bpf", *goals, *places, "EXTRA_CFLAGS=-O2")
         scratch.copy_out("output/libbpf.a", entry / LIBBPF)
         scratch.copy_out("output/include", entry / "include")
-
-    return shop.made("libbpf", ("libbpf", source.name), make)
 
 
 def _fill(scratch: Directory, source: Path) -> Path:

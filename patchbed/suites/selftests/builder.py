@@ -6,14 +6,15 @@ The files come from git and not from the checkout, which another build may switc
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbed import cache, doctor, gate, sandbox
+from patchbed import doctor, gate, sandbox
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
-from patchbed.kbuild import error_paths
+from patchbed.kbuild import ccache, error_paths
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import Make
@@ -22,9 +23,7 @@ from patchbed.kbuild.sysroot import Sysroot
 from patchbed.progress import Progress
 from patchbed.source.tree import Tree
 from patchbed.suites.selftests import treefiles
-from patchbed.toolchain import version
 
-RECIPE = 1  # Raise it when the same inputs should give a different cache entry.
 SELFTESTS = "tools/testing/selftests"
 SHARED = (
     *("tools/arch", "tools/build", "tools/include", "tools/lib", "tools/scripts"),
@@ -36,12 +35,12 @@ SHARED = (
 @dataclass(frozen=True)
 class SelftestBuilder:
     kernel: Build
-    builder: Builder  # of that kernel
+    builder: Builder
 
     @classmethod
     def beside(cls, builder: Builder, kernel: Build) -> "SelftestBuilder":
         log = builder.log.with_name("selftests.log")
-        return cls(kernel, replace(builder.like(kernel), log=log))
+        return cls(kernel, replace(builder, log=log))
 
     @property
     def tree(self) -> Tree:
@@ -64,21 +63,20 @@ class SelftestBuilder:
     def export(self, paths: Iterable[str]) -> Path:
         return treefiles.export(self.tree, paths, self.progress)
 
-    def made(self, what: str, key: object, make: Callable[[gate.Directory, Path], None]) -> Path:
-        """A cache entry that make(scratch, entry) fills. Untrusted trees share theirs with none."""
+    @property
+    def cache_key(self) -> object:
+        """Kernels share what is built here, so a step that uses the kernel must take it too."""
+        return self.kernel.trust, self.sysroot
+
+    @contextmanager
+    def building(self, what: str, entry: Path) -> Iterator[gate.Directory]:
+        """Give a cached step a scratch tree to build in."""
         doctor.require(doctor.to_build_selftests())
-
-        def fill(entry: Path) -> None:
-            if self.kernel.confined:
-                sandbox.require()
-            step = self.progress.step(f"building {what} (log: {self.builder.log})")
-            with gate.scratch(entry) as scratch, step:
-                make(scratch, entry)
-
-        compilers = version("gcc"), self.sysroot.key()
-        confined = ("confined", self.kernel.untrusted_input) if self.kernel.confined else ()
-        digest = cache.digest(RECIPE, key, compilers, self.tree.untrusted_series, *confined)
-        return cache.entry("selftests", digest, fill, self.progress)
+        if self.kernel.trust.sandboxed:
+            sandbox.require()
+        step = self.progress.step(f"building {what} (log: {self.builder.log})")
+        with gate.scratch(entry) as scratch, step:
+            yield scratch
 
     def make(
         self, scratch: gate.Directory, folder: str, *arguments: str, read: Sequence[Path] = ()
@@ -107,8 +105,11 @@ class SelftestBuilder:
             "CCACHE_BASEDIR": str(scratch.root),
             "CCACHE_NOHASHDIR": "1",
             "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
+            **ccache.EXACT,
         }
-        if not self.kernel.confined:  # Our own Python has the modules that the tree's ynl imports.
+        if (
+            not self.kernel.trust.sandboxed
+        ):  # Our Python has the modules that the tree's ynl imports.
             shared["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         make = Make(
             "selftests",
@@ -116,7 +117,7 @@ class SelftestBuilder:
             jobs=self.builder.jobs or LOCAL_ONLY.jobs(),  # distcc's hosts lack the sysroot.
             log=self.builder.log,
             env={**env, **shared},
-            confined=self.kernel.confined,
+            trust=self.kernel.trust,
             read=read,
             write={scratch.root: scratch.root},
         )

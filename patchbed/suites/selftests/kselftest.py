@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from patchbed import steps
 from patchbed.errors import BadInput
 from patchbed.gate import Directory
 from patchbed.run.report import Case, Outcome
@@ -36,7 +37,8 @@ class Kselftest(SelftestCollection):
         self._builder, self._name = builder, name
         self._sources = builder.export([*SOURCES, *_borrowed(builder.export(SOURCES), name)])
         self._folder = self._sources / SELFTESTS / name
-        self._installed = self._install() / "files"
+        headers = [objects.headers(builder)] if any(self._folder.rglob("*.c")) else []
+        self._installed = _install(builder, name, self._sources, headers) / "files"
 
     @property
     def tests(self) -> Collection[str]:
@@ -85,39 +87,6 @@ class Kselftest(SelftestCollection):
         found = DEFAULT_TIMEOUT.findall(runner) + re.findall(r"(?m)^timeout=(\d+)", settings)
         return int(found[-1]) if found else 0
 
-    def _install(self) -> Path:
-        builder = self._builder
-        headers = [objects.headers(builder)] if any(self._folder.rglob("*.c")) else []
-
-        def make(scratch: Directory, entry: Path) -> None:
-            scratch.copy_in(self._sources)
-            top, installed = scratch.root / SELFTESTS, scratch.root / "installed"
-            include = " ".join(f"-isystem {path}" for path in headers)
-            flags = f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
-            places = f"SRC_PATH={top}", f"OBJ_PATH={installed}"  # for TEST_INCLUDES
-            for name in (self._name, *self._libraries(scratch)):
-                arguments = "install", f"INSTALL_PATH={installed / name}", *places, *flags
-                builder.make(scratch, f"{SELFTESTS}/{name}", *arguments, read=headers)
-            scratch.copy_out("installed", entry / "files")
-            for name in ("kselftest", RUNNER):
-                scratch.copy_out(f"{SELFTESTS}/{name}", entry / "files" / name)
-
-            listing = "-s", "emit_tests", f"COLLECTION={self._name}", *places, *flags
-            printed = builder.make(scratch, f"{SELFTESTS}/{self._name}", *listing, read=headers)
-            listed = (line for line in printed.splitlines() if line.startswith(f"{self._name}:"))
-            Directory(entry).write(f"files/{LIST}", "".join(f"{line}\n" for line in listed))
-
-        key = [RUNNER, self._name, self._sources.name, headers, builder.sysroot.make_variables()]
-        return builder.made(f"the {self._name} selftests", key, make)
-
-    def _libraries(self, scratch: Directory) -> list[str]:
-        """The other collections that the top Makefile installs with this one, such as net/lib."""
-        if not scratch.is_file(f"{SELFTESTS}/Makefile"):
-            return []
-        rule = "--eval=libraries: ; @echo libraries: $(INSTALL_DEP_TARGETS)"
-        printed = self._builder.make(scratch, SELFTESTS, rule, f"TARGETS={self._name}", "libraries")
-        return "".join(re.findall(r"(?m)^libraries:(.*)", printed)).split()
-
 
 class Ftrace(Kselftest):
     """Its one program runs hundreds of scripts, so each of those is a test."""
@@ -138,6 +107,38 @@ class Ftrace(Kselftest):
 
     def _paths(self, test: str) -> list[Path]:
         return [self._folder / f"test.d/{test}.tc"]
+
+
+@steps.cached("selftests")
+def _install(
+    entry: Path, builder: SelftestBuilder, collection: str, sources: Path, headers: list[Path]
+) -> None:
+    with builder.building(f"the {collection} selftests", entry) as scratch:
+        scratch.copy_in(sources)
+        top, installed = scratch.root / SELFTESTS, scratch.root / "installed"
+        include = " ".join(f"-isystem {path}" for path in headers)
+        flags = f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
+        places = f"SRC_PATH={top}", f"OBJ_PATH={installed}"  # for TEST_INCLUDES
+        for name in (collection, *_libraries(builder, collection, scratch)):
+            arguments = "install", f"INSTALL_PATH={installed / name}", *places, *flags
+            builder.make(scratch, f"{SELFTESTS}/{name}", *arguments, read=headers)
+        scratch.copy_out("installed", entry / "files")
+        for name in ("kselftest", RUNNER):
+            scratch.copy_out(f"{SELFTESTS}/{name}", entry / "files" / name)
+
+        listing = "-s", "emit_tests", f"COLLECTION={collection}", *places, *flags
+        printed = builder.make(scratch, f"{SELFTESTS}/{collection}", *listing, read=headers)
+    listed = (line for line in printed.splitlines() if line.startswith(f"{collection}:"))
+    Directory(entry).write(f"files/{LIST}", "".join(f"{line}\n" for line in listed))
+
+
+def _libraries(builder: SelftestBuilder, collection: str, scratch: Directory) -> list[str]:
+    """List the other collections that the top Makefile installs with one, such as net/lib."""
+    if not scratch.is_file(f"{SELFTESTS}/Makefile"):
+        return []
+    rule = "--eval=libraries: ; @echo libraries: $(INSTALL_DEP_TARGETS)"
+    printed = builder.make(scratch, SELFTESTS, rule, f"TARGETS={collection}", "libraries")
+    return "".join(re.findall(r"(?m)^libraries:(.*)", printed)).split()
 
 
 def _borrowed(sources: Path, collection: str) -> set[str]:

@@ -59,6 +59,10 @@ class Sources:
             test: file for file, text in self._files.items() for test in TEST.findall(text)
         }
 
+    @property
+    def cache_key(self) -> Path:
+        return self.root
+
     def needs(self, test: str) -> Needs:
         """A file is the unit: the tests in one have the same needs."""
         file = self.tests[test]

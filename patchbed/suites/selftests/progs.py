@@ -9,7 +9,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from patchbed.gate import Directory
+from patchbed import steps
+from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed, first_error
 from patchbed.suites.selftests import bpf_tools
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
@@ -35,10 +36,12 @@ GUEST_BPFTOOL = "bpftool", "tools/sbin/bpftool"
 FAILED_TARGET = re.compile(r"make: \*\*\* \[.*?([\w-]+)\.(test\.o|bpf\.o|l?skel\.h)\] Error")
 
 
-def build(shop: SelftestBuilder, sources: Sources, needs: Needs) -> Path:
-    """A folder with test_progs and the files that its tests open."""
-
-    def make(scratch: Directory, entry: Path) -> None:
+@steps.cached("selftests")
+def build(
+    entry: Path, shop: SelftestBuilder, kernel: Build, sources: Sources, needs: Needs
+) -> None:
+    """Build test_progs, and keep it with the files that its tests open."""
+    with shop.building("test_progs", entry) as scratch:
         folder = scratch.root / FOLDER
         wanted = {"prog_tests": needs.tests, "progs": needs.programs}
 
@@ -55,10 +58,10 @@ def build(shop: SelftestBuilder, sources: Sources, needs: Needs) -> Path:
         shop.make(
             scratch,
             FOLDER,
-            *("--keep-going", "test_progs", f"VMLINUX_BTF={shop.kernel.vmlinux}", *VARIABLES),
+            *("--keep-going", "test_progs", f"VMLINUX_BTF={kernel.vmlinux}", *VARIABLES),
             *(f"--old-file={path}" for path in (*tools, *unused)),
             *(f"{name}={' '.join(items)}" for name, items in lists.items()),
-            read=[shop.kernel.vmlinux],
+            read=[kernel.vmlinux],
         )
         objects = (f"{name}.bpf.o" for name in needs.loaded)
         # All targets, since one may be a library that was made for another.
@@ -67,9 +70,6 @@ def build(shop: SelftestBuilder, sources: Sources, needs: Needs) -> Path:
         for name in GUEST_BPFTOOL if "bpftool" in needs.extras else ():
             (entry / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(bpf_tools.bpftool(shop), entry / name)
-
-    key = shop.kernel.path.name, shop.tree.id, [sorted(names) for names in vars(needs).values()]
-    return shop.made("test_progs", key, make)
 
 
 def culprits(failure: BuildFailed, sources: Sources) -> Iterator[tuple[Needs, str]]:

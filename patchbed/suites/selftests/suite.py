@@ -42,6 +42,7 @@ class Selftests(Suite):
     def __init__(
         self,
         builder: Builder,
+        arch: Arch,
         collection: str,
         wanted: Sequence[str] | None,
         *,
@@ -54,15 +55,17 @@ class Selftests(Suite):
         self.name = collection
         self._builder, self._wanted, self._strict = builder, wanted, strict
         self._trees: dict[Kernel, _InTree] = {}
-        self.config = config_of(collection, builder.toolchain.arch)
+        self.config = config_of(collection, arch)
 
     @classmethod
-    def by_default(cls, builder: Builder, collection: str, workspace: Workspace) -> "Selftests":
+    def by_default(
+        cls, builder: Builder, arch: Arch, collection: str, workspace: Workspace
+    ) -> "Selftests":
         """Of BPF, what the tree has of tests/selftests.txt. Of any other collection, all."""
         if collection != BPF:
-            return cls(builder, collection, None)
+            return cls(builder, arch, collection, None)
         listed = names.parse_list(files.read_text(workspace.find("tests/selftests.txt")))
-        return cls(builder, collection, listed, strict=False)
+        return cls(builder, arch, collection, listed, strict=False)
 
     @property
     def choice(self) -> object:

@@ -4,19 +4,23 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from patchbed import cache, gate
+from patchbed import gate, steps
 from patchbed.progress import SILENT, Progress
 from patchbed.source.tree import Tree
+from patchbed.steps import Unkeyed
 
 
 def export(tree: Tree, paths: Iterable[str], progress: Progress = SILENT) -> Path:
-    """A folder with those of the paths that the tree has. It is cached: do not change it."""
-    entries = tree.repo.entries(tree.id, paths)
+    """Return a folder with those of the paths that the tree has. It is cached: do not change it."""
+    return _extracted(tree.repo.entries(tree.id, paths), Unkeyed(tree), progress)
 
-    def fill(entry: Path) -> None:
-        tree.repo.extract(tree.id, list(entries), entry)
 
-    return cache.entry("selftest-sources", cache.digest(entries), fill, progress)
+@steps.cached("selftest-sources")
+def _extracted(
+    entry: Path, files: dict[str, str], example: Unkeyed[Tree], progress: Progress
+) -> None:
+    """`files` has the id of each, so any tree with those will do. None of its code runs."""
+    example.value.repo.extract(example.value.id, list(files), entry)
 
 
 def text(root: Path, path: Path) -> str:

@@ -15,6 +15,7 @@ from patchbed.kbuild.kbuild import BIN, usual_variables
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import environment
 from patchbed.progress import SILENT
+from patchbed.trust import USER
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class PlainMake:
     def environment(self) -> dict[str, str]:
         pahole = tree_tools.pahole(self.like.tree, Archive(), SILENT).folder
         path = [*([f"{pahole}/bin"] if pahole else []), os.environ["PATH"]]
-        return environment(confined=False) | {"PATH": os.pathsep.join(path)}
+        return environment(USER) | {"PATH": os.pathsep.join(path)}
 
     def command(self, *goals: str) -> list[str]:
         """With no `goals`, it makes the image and the modules."""

@@ -74,7 +74,7 @@ class Track:
     def plain_make(self, like: Build) -> tuple[PlainMake, Callable[..., float]]:
         """A tree that is built, and a function that times make in it."""
         plain = PlainMake(self.folder / "make", like)
-        plain.catch_up({"CCACHE_DIR": str(like.path.parents[1] / "ccache")})
+        plain.catch_up({"CCACHE_DIR": str(like.path.parents[1] / cache.OWN_CCACHE)})
         stopwatch = dataclasses.replace(self._stopwatch, env=plain.environment)
         return plain, lambda *goals: stopwatch.time(plain.command(*goals), plain.linux).seconds
 

@@ -12,6 +12,7 @@ from patchbed.source import bisection, commits, origin
 from patchbed.source.apply import apply, labelled
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
+from patchbed.trust import Sandboxing, Trust
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ def of_range(
     bad: str,
     stack: Sequence[Series],
     progress: Progress,
-    *,
-    confined: bool = False,
+    sandboxing: Sandboxing,
 ) -> History:
     """The series are applied to each commit."""
     if not (path := Path(folder).expanduser().resolve()).is_dir():
@@ -56,8 +56,9 @@ def of_range(
     git_dir, first, last = bisection.resolve_range(path, good, bad)
 
     def tree_at(commit: str) -> Tree:
-        return apply(
-            origin.from_user(str(path), commit, progress, confined=confined), stack, progress
-        )
+        tree = origin.from_user(str(path), commit, progress, sandboxing)
+        # The whole range is one stranger's, so each step can go on from the last one's objects.
+        trust = Trust.of_source(sandboxing, last)
+        return apply(dataclasses.replace(tree, trust=trust), stack, progress)
 
     return History(git_dir, first, last, tree_at)

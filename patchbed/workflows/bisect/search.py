@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from patchbed import cache
 from patchbed.errors import BadInput, CheckFailed
-from patchbed.kbuild import fitting
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.targets import Target
 from patchbed.run import verdict
 from patchbed.run.report import Outcome, Report
 from patchbed.run.runner import Runner
@@ -43,13 +43,14 @@ class Found:
 def run(
     history: History,
     builder: Builder,
+    target: Target,
     runner: Runner,
     suite: AnySuite,
     *,
     skip_unbootable: bool = False,
 ) -> Found:
     steps: list[Step] = []
-    builder = fitting.builder_with(builder, suite.config)
+    target = target.with_files(suite.config)
 
     with bisection.start(history.git_dir, history.good, history.bad) as search:
 
@@ -62,7 +63,7 @@ def run(
             builder.progress.say(f"trying {described}")
             trial = runner.labelled(described.name.replace("/", "-of-"))
             try:
-                report = trial.run(suite, builder.build(history.tree_at(commit)))
+                report = trial.run(suite, builder.build(target, history.tree_at(commit)))
             except (BuildFailed, BadInput) as error:
                 if commit in (history.good, history.bad):
                     raise

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from patchbed import cache, files, gate, sandbox
+from patchbed import gate, sandbox, state, steps
 from patchbed.errors import Error, HostError
 from patchbed.kbuild import tree_tools
 from patchbed.kbuild.builder import Builder
 from patchbed.source import commits
 from patchbed.source.tree import Tree
+from patchbed.toolchain import Toolchain
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workflows.review.step import Step
 
@@ -24,28 +25,21 @@ VERDICT = re.compile(r"appear (_not_ )?to be backwards compatible|^No changes to
 PATTERN = re.compile(r"^\^[\w/[\].-]+")  # one that is safe for make and the shell
 
 
-def check(step: Step, builder: Builder, *, base: Tree) -> list[Check]:
-    arch, repo = builder.toolchain.arch, base.repo
+def check(step: Step, builder: Builder, toolchain: Toolchain, *, base: Tree) -> list[Check]:
+    arch, repo = toolchain.arch, base.repo
     folders = "include/uapi/", f"arch/{arch.srcarch}/include/uapi/"
     changed = [
         f for f in repo.changed_files(step.before.id, step.after.id) if f.startswith(folders)
     ]
     if not (changed and repo.entries(base.id, [SCRIPT])):
         return []
-
-    def fill(entry: Path) -> None:
-        with builder.progress.step("comparing the UAPI headers"):
-            files.save(entry / "output", {"text": _run(step, builder, base, folders, changed)})
-
     try:
-        entry = cache.entry(
-            "checks", builder.key_for_any_config(step.after, NAME, step.commit), fill
-        )
+        entry = _compared(builder, toolchain, base, step.before, step.after, folders, changed)
     except Error as error:
         return [
             Check(NAME, Status.NOT_RUN, f"{SCRIPT} failed", (Finding(str(error)),), Culprit.HOST)
         ]
-    return [judge(files.load(entry / "output")["text"], changed)]
+    return [judge(state.read(entry / "output", str), changed)]
 
 
 def judge(output: str, changed: Iterable[str]) -> Check:
@@ -60,31 +54,39 @@ def judge(output: str, changed: Iterable[str]) -> Check:
     return Check(NAME, Status.WARNED, reason, findings or (Finding(output),))
 
 
-def _run(
-    step: Step, builder: Builder, base: Tree, folders: Iterable[str], changed: list[str]
-) -> str:
-    """In a repository with two commits of just the headers, and what installs them."""
-    toolchain, repo = builder.toolchain, base.repo
+@steps.cached("checks", tools=["abidiff"])
+def _compared(
+    entry: Path,
+    builder: Builder,
+    toolchain: Toolchain,
+    base: Tree,
+    before: Tree,
+    after: Tree,
+    folders: Iterable[str],
+    changed: list[str],
+) -> None:
+    """Run the script in a repository with two commits of the headers, and what installs them."""
+    repo = base.repo
     abidiff = tree_tools.abidiff(builder.debian, builder.progress)
-    with gate.scratch() as scratch:
+    with builder.progress.step("comparing the UAPI headers"), gate.scratch() as scratch:
         folder = scratch.root
         machinery = repo.entries(base.id, [*TO_INSTALL, f"arch/{toolchain.arch.srcarch}"])
         repo.extract(base.id, list(machinery), folder)
-        for tree in (step.before, step.after):
+        for tree in (before, after):
             scratch.remove(*folders)
             repo.extract(tree.id, [one for one in folders if repo.entries(tree.id, [one])], folder)
-            if tree is step.before:
+            if tree is before:
                 _exclude_unaffected(scratch, changed)
             commits.commit_folder(folder)
         settings = {"ABIDIFF": abidiff.program, "ARCH": toolchain.arch.srcarch}
         settings |= {"CROSS_COMPILE": toolchain.cross, "CC": f"{toolchain.cross}gcc"}
         words = (f"{key}={value}" for key, value in settings.items())
         command = ["sh", "-c", '"$@" 2>&1; true', "sh", "env", *words, "bash", SCRIPT]
-        confined, read = builder.confines(step.after), filter(None, [abidiff.folder])
-        output = sandbox.run_script([*command, "-i"], cwd=folder, confined=confined, read=read)
+        read = filter(None, [abidiff.folder])
+        output = sandbox.run_script([*command, "-i"], cwd=folder, trust=after.trust, read=read)
     if not VERDICT.search(output):
         raise HostError(output.strip())
-    return output
+    state.save(entry / "output", output)
 
 
 def _exclude_unaffected(scratch: gate.Directory, changed: Iterable[str]) -> None:

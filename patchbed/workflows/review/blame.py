@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from patchbed.errors import Error
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.targets import Target
 from patchbed.run import comparison
 from patchbed.run.comparison import Comparison
 from patchbed.run.report import Case, Report
@@ -23,6 +24,7 @@ PLACE = re.compile(r"([\w./+-]+\.[chS]):(\d+)")
 class Blame:
     steps: Sequence[Step]  # those that build, ending with the series' last
     builder: Builder
+    target: Target
 
     def assign(self, name: str, whole: Comparison, run: Callable[[Build], Report]) -> None:
         """Fail a check of each such patch. `run` repeats the failed run on another kernel."""
@@ -32,7 +34,7 @@ class Blame:
             step, compared = self.steps[index], whole
             if step is not self.steps[-1]:
                 self.builder.progress.say(f"trying that up to patch {step.review.number}")
-                report = run(self.builder.with_optional().quiet().build(step.after))
+                report = run(self.builder.quiet().build(self.target.lenient(), step.after))
                 compared = comparison.compare([whole.before], [report])
             return {r.name: r.after for r in compared.rows if r.change.blames_series and r.after}
 

@@ -3,24 +3,25 @@
 import contextlib
 import dataclasses
 import itertools
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchbed import cache
+from patchbed import state, steps
 from patchbed.errors import BadInput, Error
-from patchbed.kbuild import tree_tools
+from patchbed.kbuild import cmd_files, tree_tools
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.targets import Target
 from patchbed.kbuild.tree_tools import Tool
 from patchbed.kconfig.fragments import Config
 from patchbed.source import commits
 from patchbed.source.tree import Tree
-from patchbed.workflows.review import cmd_files, diagnostics, gaps, linting, modules, option_off
+from patchbed.steps import Unkeyed
+from patchbed.workflows.review import diagnostics, gaps, linting, modules, option_off
 from patchbed.workflows.review.gaps import Gap
 from patchbed.workflows.review.linting import Output
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
@@ -55,39 +56,55 @@ class Evidence:
         sparse = self.lint_after.get(linting.SPARSE)
         return not failed and (sparse is None or sparse.ran_sparse)
 
-    @classmethod
-    def from_json(cls, text: str) -> "Evidence":
-        saved = json.loads(text)
-        before, after = (
-            {name: Output(**output) for name, output in saved[side].items()}
-            for side in ("lint_before", "lint_after")
-        )
-        found = [Gap(**gap) for gap in saved["gaps"]]
-        return cls(**saved | {"gaps": found, "lint_before": before, "lint_after": after})
 
-
-def examine(step: Step, builder: Builder, *, earlier: Tree, keep: bool) -> Evidence | Error:
+def examine(
+    step: Step, builder: Builder, target: Target, *, earlier: Tree, keep: bool
+) -> Evidence | Error:
     """Build the tree of one patch, and `keep` its kernel if that will boot. Or else return why.
 
     `earlier` is the tree before the patch, as leading() has it: no later patch has a say in it.
     """
-    confined = builder.confines(step.after)
-    sparse = tree_tools.sparse(step.after, builder.debian, builder.progress, confined=confined)
-    version = linting.sparse_version(sparse)
-    working, files = sparse if version else None, step.files(".c", ".h")
-
-    def gather() -> Evidence:
-        key = builder.with_optional().key(earlier, LINTERS, FORMAT, files, version)
-        old = _cached(key, lambda: _lint(earlier, builder, files, sparse=working))
-        return _gather(step, builder, old, sparse=working, keep=keep)
-
+    sparse = tree_tools.sparse(step.after, builder.debian, builder.progress)
+    working = sparse if linting.sparse_version(sparse) else None
     try:
-        return _cached(builder.key(step.after, BUILD, FORMAT, step.before.id, version), gather)
+        return _loaded(lambda: _examined(builder, target, step, Unkeyed((earlier, keep)), working))
     except Error as error:
         return error
 
 
-def close_gaps(results: Mapping[Step, Evidence | Error], builder: Builder) -> None:
+@steps.cached("checks", version=FORMAT)
+def _examined(
+    entry: Path,
+    builder: Builder,
+    target: Target,
+    step: Step,
+    how: Unkeyed[tuple[Tree, bool]],
+    sparse: Tool | None,
+) -> None:
+    (earlier, keep), files = how.value, step.files(".c", ".h")
+    old = _loaded(lambda: _linted(builder, target.lenient(), earlier, files, sparse))
+    _save(entry, _gather(step, builder, target, old, sparse=sparse, keep=keep))
+
+
+@steps.cached("checks", version=FORMAT)
+def _linted(
+    entry: Path, builder: Builder, target: Target, tree: Tree, files: list[str], sparse: Tool | None
+) -> None:
+    _save(entry, _lint(tree, builder, target, files, sparse=sparse))
+
+
+@steps.cached("checks", version=FORMAT)
+def _gaps_at_the_end(
+    entry: Path, builder: Builder, target: Target, start: Tree, last: Tree, wanted: gaps.Lines
+) -> None:
+    _check_out(builder, start)
+    with builder.configured(target, last) as kbuild:
+        builder.compile(kbuild)
+        found = gaps.find(kbuild, last, wanted)
+    _save(entry, Evidence(option_off.compile_gaps(builder, target, start, last, found)))
+
+
+def close_gaps(results: Mapping[Step, Evidence | Error], builder: Builder, target: Target) -> None:
     """Drop the gaps that the whole series compiles: a later patch may wire a file in."""
     *earlier, last = results
     gapped = {s: r for s in earlier if isinstance(r := results[s], Evidence) and r.gaps}
@@ -98,16 +115,8 @@ def close_gaps(results: Mapping[Step, Evidence | Error], builder: Builder) -> No
     for file, line in places.values():
         wanted[file].append(line)
     start = next(iter(gapped)).before
-
-    def gather() -> Evidence:
-        _check_out(builder, start)
-        with builder.configured_tree(last.after) as kbuild:
-            builder.compile(kbuild)
-            found = gaps.find(kbuild, last.after, wanted)
-        return Evidence(option_off.compile_gaps(builder, start, last.after, found))
-
-    key = builder.key(last.after, BUILD, FORMAT, start.id, sorted(wanted.items()))
-    at_the_end = {(g.file, line): g for g in _cached(key, gather).gaps for line in g.lines}
+    ending = _loaded(lambda: _gaps_at_the_end(builder, target, start, last.after, wanted))
+    at_the_end = {(gap.file, line): gap for gap in ending.gaps for line in gap.lines}
     for step, evidence in gapped.items():
         left = []
         for gap in evidence.gaps:
@@ -196,7 +205,7 @@ def _ranges(lines: Sequence[int]) -> str:
 
 
 def _gather(
-    step: Step, builder: Builder, old: Evidence, *, sparse: Tool | None, keep: bool
+    step: Step, builder: Builder, target: Target, old: Evidence, *, sparse: Tool | None, keep: bool
 ) -> Evidence:
     """`old` is what _lint() gave for the tree before the patch."""
     files, added, evidence = step.files(".c", ".h"), gaps.added_code(step), Evidence()
@@ -213,9 +222,9 @@ def _gather(
 
     _check_out(builder, step.before)
     if keep:  # First, since the linters leave it to be linked again.
-        builder.build(step.after, on_compiled=inspect)
+        builder.build(target, step.after, on_compiled=inspect)
     if objects is None:
-        with builder.configured_tree(step.after) as kbuild:
+        with builder.configured(target, step.after) as kbuild:
             builder.compile(kbuild)
             inspect(kbuild)
 
@@ -224,15 +233,16 @@ def _gather(
         old_sources = step.before.repo.entries(step.before.id, objects.values())
         wanted = [name for name, source in objects.items() if source in old_sources]
         if not {*wanted} <= {*old.objects}:
-            old = _lint(step.before, builder, files, wanted, sparse=sparse)
+            old = _lint(step.before, builder, target.lenient(), files, wanted, sparse=sparse)
     evidence.lint_before = old.lint_after
-    evidence.gaps = option_off.compile_gaps(builder, step.before, step.after, evidence.gaps)
+    evidence.gaps = option_off.compile_gaps(builder, target, step.before, step.after, evidence.gaps)
     return evidence
 
 
 def _lint(
     tree: Tree,
     builder: Builder,
+    target: Target,
     files: list[str],
     objects: Sequence[str] = (),
     *,
@@ -243,11 +253,13 @@ def _lint(
         # If that tree cannot be configured, it is no fault of this patch. It has no old warnings.
         with (
             contextlib.suppress(BuildFailed, BadInput),
-            builder.with_optional().configured_tree(tree) as kbuild,
+            builder.configured(target, tree) as kbuild,
         ):
             objects = objects or list(linting.choose_objects(kbuild, files))
             outputs = linting.run(kbuild, objects, sparse=sparse)
-            cmd_files.remove(kbuild, objects)  # Or one that the config leaves out could look built.
+            cmd_files.remove(
+                kbuild.files, *objects
+            )  # Or one that the config leaves out could look built.
             return Evidence(lint_after=outputs, objects=list(objects))
     return Evidence(objects=list(objects))
 
@@ -284,13 +296,14 @@ class _NotCached(Exception):
         self.evidence = evidence
 
 
-def _cached(key: str, gather: Callable[[], Evidence]) -> Evidence:
-    def fill(entry: Path) -> None:
-        if not (evidence := gather()).worth_caching:
-            raise _NotCached(evidence)
-        (entry / "evidence").write_text(json.dumps(dataclasses.asdict(evidence)))
+def _save(entry: Path, evidence: Evidence) -> None:
+    if not evidence.worth_caching:
+        raise _NotCached(evidence)
+    state.save(entry / "evidence", evidence)
 
+
+def _loaded(step: Callable[[], Path]) -> Evidence:
     try:
-        return Evidence.from_json((cache.entry("checks", key, fill) / "evidence").read_text())
+        return state.read(step() / "evidence", Evidence)
     except _NotCached as uncached:
         return uncached.evidence

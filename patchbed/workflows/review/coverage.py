@@ -15,6 +15,7 @@ from patchbed import sandbox
 from patchbed.guest import boot
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
+from patchbed.kbuild.targets import Target
 from patchbed.kconfig.conditionals import code_lines
 from patchbed.run.report import Case
 from patchbed.run.runner import Runner
@@ -56,15 +57,16 @@ def measure(
     steps: Sequence[Step],
     lines: Sequence[AddedLine],
     builder: Builder,
+    target: Target,
     runner: Runner,
     passing: Sequence[Passing],
 ) -> Coverage:
     objects = sorted({line.file[:-1] + "o" for line in lines if line.file.endswith(".c")})
     if not objects:
         raise NotMeasurable("the series adds no line to a C file, and only those are instrumented")
-    if builder.toolchain.llvm:
+    if target.toolchain.llvm:
         raise NotMeasurable("only kernels built with gcc are measured")
-    kernel = builder.build(steps[-1].after, profiled=objects)
+    kernel = builder.build(target, steps[-1].after, profiled=objects)
     if not (kernel.path / "gcov").exists():
         raise NotMeasurable("kbuild instrumented none of its files. Is CONFIG_GCOV_KERNEL on?")
 
@@ -106,7 +108,7 @@ def _read(guest: "Guest", kernel: Build, seconds: float) -> Runs:
             if found := [path for path in counted if path.endswith(f"/{data.relative_to(folder)}")]:
                 data.write_bytes(guest.read(min(found, key=len)))
             gcov = [kernel.toolchain.binutil("gcov"), "--json-format", "--stdout", notes.name]
-            report = sandbox.run_script(gcov, cwd=notes.parent, confined=kernel.confined)
+            report = sandbox.run_script(gcov, cwd=notes.parent, trust=kernel.trust)
             for file in json.loads(report)["files"]:
                 source = os.path.normpath(file["file"]).removeprefix("../")
                 runs.update({(source, row["line_number"]): row["count"] for row in file["lines"]})

@@ -19,7 +19,7 @@ KERNEL_DOC_FILES = (KERNEL_DOC, f"{KERNEL_DOC}.py", "scripts/lib", "tools/docs",
 COMPLAINT = re.compile(r"^(?:(?:Warning|Error): )?(\S+?):(\d+)(?::\d+)?:? (.+)", re.MULTILINE)
 
 
-def kernel_doc(step: Step, *, base: Tree, confined: bool) -> list[Check]:
+def kernel_doc(step: Step, *, base: Tree) -> list[Check]:
     """As the base has it, so that a series cannot change what it is judged by."""
     after = step.after
     files = [name for name in step.files(".c", ".h") if "/**" in after.repo.read(after.id, name)]
@@ -27,10 +27,10 @@ def kernel_doc(step: Step, *, base: Tree, confined: bool) -> list[Check]:
         return []
     tools = treefiles.export(base, KERNEL_DOC_FILES)
     command = ["env", "PYTHONDONTWRITEBYTECODE=1", str(tools / KERNEL_DOC), "-none"]
-    return [_compare("kernel-doc", command, step, files, confined=confined, read=[tools])]
+    return [_compare("kernel-doc", command, step, files, read=[tools])]
 
 
-def shellcheck(step: Step, *, confined: bool) -> list[Check]:
+def shellcheck(step: Step) -> list[Check]:
     names = step.after.repo.changed_files(step.before.id, step.after.id, deleted=False)
     if not (files := [name for name in names if re.fullmatch(r"\w[\w./+,-]*\.sh", name)]):
         return []
@@ -38,7 +38,7 @@ def shellcheck(step: Step, *, confined: bool) -> list[Check]:
         advice = doctor.advice([doctor.SHELLCHECK])
         return [Check("shellcheck", Status.NOT_RUN, "it is missing", (), Culprit.HOST, advice)]
     command = ["shellcheck", "--norc", "--format=gcc", "--severity=warning"]
-    return [_compare("shellcheck", command, step, files, confined=confined)]
+    return [_compare("shellcheck", command, step, files)]
 
 
 def _compare(
@@ -47,7 +47,6 @@ def _compare(
     step: Step,
     files: Sequence[str],
     *,
-    confined: bool,
     read: Sequence[Path] = (),
 ) -> Check:
     def complaints(tree: Tree) -> list[Finding]:
@@ -57,7 +56,7 @@ def _compare(
         with tempfile.TemporaryDirectory() as folder:
             tree.repo.extract(tree.id, present, Path(folder))
             line = ["sh", "-c", '"$@" 2>&1; echo $?', "sh", *command, *present]
-            printed = sandbox.run_script(line, cwd=Path(folder), confined=confined, read=read)
+            printed = sandbox.run_script(line, cwd=Path(folder), trust=step.after.trust, read=read)
         output, _, status = printed.rstrip().rpartition("\n")
         found = [
             Finding(text, at, int(n)) for at, n, text in COMPLAINT.findall(output) if at in present

@@ -11,9 +11,9 @@ from patchbed.kconfig.conditionals import Branch, code_lines, without_comments
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.suites.selftests.collection import collection_of
-from patchbed.workflows.review import cmd_files
-from patchbed.workflows.review.cmd_files import Target
+from patchbed.workflows.review import users
 from patchbed.workflows.review.step import Step
+from patchbed.workflows.review.users import User
 
 CODE = (".c", ".h", ".S", ".cc", ".cpp", ".rs", ".dts", ".dtsi", ".dtso")
 # Documentation is no code. The check "bpf headers" answers for the other, as "selftests" does
@@ -59,19 +59,19 @@ def find(kbuild: Kbuild, tree: Tree, wanted: Lines) -> list[Gap]:
     """Which of the lines a finished build left out. Their files must have been checked out anew."""
     config, gaps = kbuild.config(), []
     for file, lines in wanted.items():
-        users = [target for target in cmd_files.users(kbuild, file) if target.fresh]
-        if not users:
+        using = [target for target in users.of(kbuild, file) if target.fresh]
+        if not using:
             options = [
                 name for name in _makefile_options(tree, file) if config.get(name, "n") == "n"
             ]
             gaps.append(Gap(file, list(lines), turn_on=options))
             continue
         branches = by_branch(tree, file, lines)
-        for branch in not_taken(kbuild, users, file, branches):
+        for branch in not_taken(kbuild, using, file, branches):
             changes = list(branch.config_changes(config))
             turn_off = [list(change) for change in changes if "y" not in change.values()]
             turn_on = [name for change in changes[:1] for name in change if change[name] == "y"]
-            objects = [target.name for target in users if target.is_kernel_object]
+            objects = [target.name for target in using if target.is_kernel_object]
             condition = branch.conditions[-1]
             gaps.append(Gap(file, branches[branch], condition, turn_on, turn_off, objects))
     return gaps
@@ -87,13 +87,13 @@ def by_branch(tree: Tree, file: str, lines: Iterable[int]) -> dict[Branch, list[
 
 
 def not_taken(
-    kbuild: Kbuild, users: Sequence[Target], file: str, branches: Iterable[Branch]
+    kbuild: Kbuild, using: Sequence[User], file: str, branches: Iterable[Branch]
 ) -> list[Branch]:
     """The branches that the preprocessor drops for every user. Users differ in their macros."""
     config, left = kbuild.config(), list(branches)
-    batches = [users[:1], *(users[start : start + BATCH] for start in range(1, len(users), BATCH))]
+    batches = [using[:1], *(using[start : start + BATCH] for start in range(1, len(using), BATCH))]
     for batch in batches if left else ():
-        kept = cmd_files.lines_kept(kbuild, batch, file)
+        kept = users.lines_kept(kbuild, batch, file)
         left = [branch for branch in left if kept.isdisjoint(branch.lines)]
         # What the config rules out for one user, it rules out for the hundreds of others.
         if all(branch.ruled_out_by(config) for branch in left):

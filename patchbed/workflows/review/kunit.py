@@ -85,7 +85,7 @@ class _Suites(Chosen):
         kept = [*touched.tests, *filter(BUILD_FILE.fullmatch, touched.files)]
         tree = touched.final.repo.with_files_of(touched.base.id, touched.final.id, kept)
         builder.progress.say("building its KUnit tests without its other changes")
-        return builder.with_optional().build(dataclasses.replace(touched.final, id=tree))
+        return builder.build(patched.target.lenient(), dataclasses.replace(touched.final, id=tree))
 
 
 def _function(case: Case) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from patchbed.errors import HostError
+from patchbed.kbuild import cmd_files
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.tree_tools import Tool
-from patchbed.workflows.review import cmd_files, diagnostics
+from patchbed.workflows.review import diagnostics, users
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workspace import PROGRAM
 
@@ -50,22 +51,22 @@ def choose_objects(
     """
     chosen: dict[str, str] = {}
     for file in sorted(files, key=lambda name: name.endswith(".h")):
-        users = [
+        using = [
             user
-            for user in cmd_files.users(kbuild, file)
+            for user in users.of(kbuild, file)
             if user.is_kernel_object and user.source.endswith(".c")
             if user.fresh or prefer is None
         ]
-        users.sort(key=lambda u: (u.source != file, u.name not in (prefer or ()), not u.fresh))
-        if users and (users[0].source == file or not any(u.name in chosen for u in users)):
-            chosen[users[0].name] = users[0].source
+        using.sort(key=lambda u: (u.source != file, u.name not in (prefer or ()), not u.fresh))
+        if using and (using[0].source == file or not any(u.name in chosen for u in using)):
+            chosen[using[0].name] = using[0].source
     return chosen
 
 
 def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[str, Output]:
     if not objects:
         return {}
-    cmd_files.remove(kbuild, objects)
+    cmd_files.remove(kbuild.files, *objects)
     names = [W1, SPARSE] if sparse else [W1]
     if sparse:
         kbuild = replace(kbuild, tools=(*kbuild.tools, sparse))

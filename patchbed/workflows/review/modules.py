@@ -7,15 +7,15 @@ from collections.abc import Iterable, Mapping
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.kconfig.makefiles import Makefiles
 from patchbed.kconfig.parsing import Kconfig
-from patchbed.workflows.review import cmd_files
+from patchbed.workflows.review import users
 
 NAME = re.compile(r" -DMODULE .*-DKBUILD_MODNAME='\"(\w+)")
 
 
 def names(kbuild: Kbuild, objects: Mapping[str, str]) -> list[str]:
     """`objects` have just been compiled. Each comes with its source."""
-    users = (user for source in objects.values() for user in cmd_files.users(kbuild, source))
-    found = (NAME.search(user.command) for user in users if user.name in objects)
+    using = (user for source in objects.values() for user in users.of(kbuild, source))
+    found = (NAME.search(user.command) for user in using if user.name in objects)
     return sorted({match[1] for match in found if match})
 
 
@@ -24,7 +24,7 @@ def options(kbuild: Kbuild, sources: Iterable[str]) -> list[str]:
     config, arch = kbuild.config(), kbuild.toolchain.arch
     kconfig = functools.cache(lambda: Kconfig(kbuild.source, arch))
     makefiles = Makefiles(
-        kbuild.source, arch, {}, lambda name: config.get(name) in ("y", "m"), bool(kbuild.confined)
+        kbuild.source, arch, {}, lambda name: config.get(name) in ("y", "m"), kbuild.trust
     )
     ways = (makefiles.options_for(source) or [] for source in sources)
     tristates = ([name for name in way if kconfig().is_tristate(name)] for way in ways)

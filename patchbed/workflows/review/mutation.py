@@ -7,9 +7,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from patchbed import cache
+from patchbed import cache, steps
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.targets import Target
 from patchbed.run.runner import Runner
 from patchbed.source.tree import Tree
 from patchbed.suites.guest_tests.suite import GuestTests
@@ -51,6 +52,7 @@ def try_out(
     tree: Tree,
     mutants: Sequence[Mutant],
     builder: Builder,
+    target: Target,
     runner: Runner,
     passing: Sequence[Passing],
     *,
@@ -58,9 +60,9 @@ def try_out(
 ) -> dict[Mutant, MutantOutcome]:
     """Outcomes are remembered while the tests stay the same, so that another run goes further."""
     repo, deadline = tree.repo, time.monotonic() + seconds
-    tests = cache.digest(*map(_identity, passing))
+    tests = steps.key(*map(_identity, passing))
     passing = list(map(_failed_first, passing))
-    notes = {m: f"mutant-{builder.key(tree, m.place.file, m.fault.source)}" for m in mutants}
+    notes = {m: f"mutant-{steps.key(target, tree, m.place.file, m.fault.source)}" for m in mutants}
     known = {m: (repo.recall(notes[m]) or ":").split(":") for m in mutants}
     outcomes = {
         m: MutantOutcome(outcome) for m, (outcome, under) in known.items() if under == tests
@@ -73,7 +75,7 @@ def try_out(
     for mutant in queue:
         if time.monotonic() > deadline:
             break
-        outcomes[mutant] = outcome = _try(tree, mutant, builder, runner, passing)
+        outcomes[mutant] = outcome = _try(tree, mutant, builder, target, runner, passing)
         repo.remember(notes[mutant], f"{outcome}:{tests}")
         place = mutant.place
         builder.progress.say(f"{place.file}:{place.line}, {mutant.fault.description}: {outcome}")
@@ -83,7 +85,7 @@ def try_out(
 def _identity(tests: Passing) -> object:
     """Those of the tree are in the mutant's own key."""
     if isinstance(suite := tests.suite, GuestTests):
-        return list(map(cache.digest_files, (suite.workspace.guest_tests, GUEST_TOOLS)))
+        return list(map(steps.Content, (suite.workspace.guest_tests, GUEST_TOOLS)))
     return suite.name, tests.only
 
 
@@ -95,12 +97,17 @@ def _failed_first(tests: Passing) -> Passing:
 
 @cache.scope()
 def _try(
-    tree: Tree, mutant: Mutant, builder: Builder, runner: Runner, passing: Sequence[Passing]
+    tree: Tree,
+    mutant: Mutant,
+    builder: Builder,
+    target: Target,
+    runner: Runner,
+    passing: Sequence[Passing],
 ) -> MutantOutcome:
     with tree.repo.locked(builder.progress):
         faulty = tree.repo.with_file(tree.id, mutant.place.file, mutant.fault.source)
     try:
-        kernel = builder.quiet().build(dataclasses.replace(tree, id=faulty))
+        kernel = builder.quiet().build(target, dataclasses.replace(tree, id=faulty))
     except BuildFailed:
         return MutantOutcome.UNBUILDABLE
     try:

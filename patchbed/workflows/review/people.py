@@ -19,7 +19,7 @@ READS = SCRIPT, "MAINTAINERS", ".mailmap", ".get_maintainer.ignore"
 ONLY_MAINTAINERS = "--no-git-fallback", "--no-fixes", "--no-l", "--no-r", "--no-rolestats"
 
 
-def check(step: Step, envelope: Envelope | None, *, base: Tree, confined: bool) -> list[Check]:
+def check(step: Step, envelope: Envelope | None, *, base: Tree) -> list[Check]:
     """There is no check for a patch that was never sent to anybody."""
     if not (envelope and envelope.recipients):
         return []
@@ -27,7 +27,7 @@ def check(step: Step, envelope: Envelope | None, *, base: Tree, confined: bool) 
     signed = sign_offs(step.review.message, author, envelope.sender)
     if not base.repo.entries(base.id, [SCRIPT]):
         return [signed]
-    return [signed, _cc(step, [author, envelope.sender, *envelope.recipients], base, confined)]
+    return [signed, _cc(step, [author, envelope.sender, *envelope.recipients], base)]
 
 
 def sign_offs(message: str, author: Person, sender: Person) -> Check:
@@ -44,12 +44,12 @@ def sign_offs(message: str, author: Person, sender: Person) -> Check:
     return Check(SIGNED, Status.PASSED, "the chain ends with the sender")
 
 
-def _cc(step: Step, reached: list[Person], base: Tree, confined: bool) -> Check:
+def _cc(step: Step, reached: list[Person], base: Tree) -> Check:
     command = ["perl", SCRIPT, "--no-tree", *ONLY_MAINTAINERS]
     mail = os.fsencode(commits.as_mail(base.repo, step.commit))
     try:
         folder = treefiles.export(base, READS)
-        printed = sandbox.run_script(command, cwd=folder, confined=confined, stdin=mail)
+        printed = sandbox.run_script(command, cwd=folder, trust=step.after.trust, stdin=mail)
     except Error as error:
         return Check(CC, Status.NOT_RUN, f"{SCRIPT} failed", (Finding(str(error)),), Culprit.HOST)
     maintainers = (Person(*parseaddr(line)) for line in printed.splitlines() if "@" in line)

@@ -10,6 +10,7 @@ from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.series_base import SeriesBase
+from patchbed.kbuild.targets import Target
 from patchbed.run.runner import Runner
 from patchbed.source import commits, patch
 from patchbed.source.apply import labelled
@@ -38,18 +39,19 @@ APPLIES, BASE, PREREQUISITES = "applies", "base", "prerequisites"
 
 def review(
     below: SeriesBase,
-    builders: Sequence[Builder],
+    builder: Builder,
+    targets: Sequence[Target],
     runner: Runner,
     workspace: Workspace,
     *,
     budget: int,
     mutate: bool,
 ) -> Review:
-    """`builders` are as for configuring.plan(). The workspace has the series' guest tests."""
-    series, base, builder = below.stack[-1], below.tree, builders[0]
+    """`targets` are as for configuring.plan(). The workspace has the series' guest tests."""
+    series, base, target = below.stack[-1], below.tree, targets[0]
     progress = builder.progress
-    doctor.require(doctor.to_build(builder.toolchain))
-    if builder.confines(labelled(base, base.id, [series])):
+    doctor.require(doctor.to_build(target.toolchain))
+    if labelled(base, base.id, [series]).trust.sandboxed:
         sandbox.require()
 
     result, steps = _apply(below, builder)
@@ -59,13 +61,13 @@ def review(
         advice = "Import the series that have them."
         result.checks.append(Check(PREREQUISITES, Status.WARNED, reason, findings, advice=advice))
     complete = len(steps) == len(result.patches)
-    plan = configuring.plan(steps, builders)
-    builder = plan.builder
-    doctor.require(doctor.to_build(builder.toolchain))
+    plan = configuring.plan(steps, builder, targets)
+    target = plan.target
+    doctor.require(doctor.to_build(target.toolchain))
     # The base need not have the options that were asked for: the series may add them.
-    base_kernel = _build_base(result, base, builder.with_optional()) if steps else None
+    base_kernel = _build_base(result, steps[0].before, builder, target) if steps else None
     history = History.of(below.source, below.ref)
-    built = patch_checks.check(steps, series, builder, history, total=len(result.patches))
+    built = patch_checks.check(steps, series, builder, target, history, total=len(result.patches))
     if below.missing:
         built = _excuse_builds(result, built)
     if complete and series.previous:
@@ -81,8 +83,8 @@ def review(
     settings = boot_flags.apply(
         Workspace(workspace.root),
         runner.settings,
-        builder.toolchain.arch.name,
-        steps[-1].after.untrusted_series,
+        target.toolchain.arch.name,
+        steps[-1].after.trust,
     ).isolated()
     if built.modules:
         progress.say(f"each boot loads {', '.join(built.modules)}")
@@ -94,8 +96,9 @@ def review(
             result,
             steps,
             builder,
+            target,
             runner,
-            Blame(built.steps, builder),
+            Blame(built.steps, builder, target),
             GuestTests(workspace, [f"--series={series.name}"], quiet=True),
             plan.tests,
             base_kernel,
@@ -120,11 +123,11 @@ def _excuse_builds(result: Review, built: patch_checks.Built) -> patch_checks.Bu
     return dataclasses.replace(built, last_fails_for=Culprit.BASE) if excused else built
 
 
-def _build_base(result: Review, base: Tree, builder: Builder) -> Build | None:
+def _build_base(result: Review, base: Tree, builder: Builder, target: Target) -> Build | None:
     """The review goes on without it, since the series may be what mends it."""
     builder.progress.say("building the base")
     try:
-        return builder.build(base)
+        return builder.build(target.lenient(), base)
     except BuildFailed as failure:
         reason, findings = "the base does not build", (Finding(failure.error),)
         result.checks.append(Check(BASE, Status.NOT_RUN, reason, findings, Culprit.BASE))

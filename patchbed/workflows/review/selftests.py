@@ -53,9 +53,9 @@ class _Own(Chosen):
         return f"its own, in {self._collection}"
 
     def suite(self, builder: Builder, kernel: Build) -> Selftests | Check:
-        everything = Selftests(builder, self._collection, None)
+        everything = Selftests(builder, kernel.target.arch, self._collection, None)
         if tests := everything.made_of(kernel, self._files):
-            return Selftests(builder, self._collection, tests)
+            return Selftests(builder, kernel.target.arch, self._collection, tests)
         reason = f"no test of {self._collection} uses the files that it touches there"
         code = (file for file in self._files if file.endswith((".c", ".h")))
         if uncompiled := tuple(Finding("not compiled, or not run", file) for file in code):
@@ -90,9 +90,9 @@ class _Nearest(_Own):
         return f"{ran}, within a budget of {budget:g} s"
 
     def suite(self, builder: Builder, kernel: Build) -> Selftests | Check:
-        near = Selftests(builder, self._collection, self._tests, strict=False)
+        near = Selftests(builder, kernel.target.arch, self._collection, self._tests, strict=False)
         own = near.made_of(kernel, self._files)
         self._tests = [test for test in near.tests(kernel) if test not in own]
         if not self._tests:
             return Check(NAME, Status.PASSED, f"no other test in {self._collection} is near")
-        return Selftests(builder, self._collection, self._tests)
+        return Selftests(builder, kernel.target.arch, self._collection, self._tests)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from patchbed.kbuild.reach import PLAIN_PATH
+from patchbed.kconfig.reach import PLAIN_PATH
 from patchbed.source import commits
 from patchbed.source.tree import Tree
 from patchbed.workflows.review.model import PatchReview
@@ -18,6 +19,11 @@ class Step:
     commit: str
     before: Tree
     after: Tree
+
+    @property
+    def cache_key(self) -> object:
+        """The change counts, and not its message."""
+        return self.before.id, self.after
 
     def files(self, *suffixes: str) -> list[str]:
         """The kernel's files that the patch adds or changes, if make can be asked for them."""
@@ -49,8 +55,11 @@ def whole(steps: Sequence[Step]) -> Step:
 
 def with_history(steps: Sequence[Step]) -> list[Step]:
     """The same, with trees that may go on in the sandbox where any of leading() has left off."""
-    ids, base = tuple(step.after.id for step in steps), [step.before for step in steps[:1]]
-    trees = [*base, *(replace(step.after, made_through=ids) for step in steps)]
+    ids, base = (
+        tuple(step.after.id for step in steps),
+        [s.before.as_base_of(s.after) for s in steps[:1]],
+    )
+    trees = [*base, *(_trusted(step.after, aliases=ids) for step in steps)]
     return [replace(step, before=trees[n], after=trees[n + 1]) for n, step in enumerate(steps)]
 
 
@@ -62,14 +71,18 @@ def leading(steps: Sequence[Step]) -> Step:
     same changes, and is made where no later patch has run.
     """
     step, base = steps[-1], steps[0].before
-    if step.after.untrusted_series == base.untrusted_series:
+    if step.after.trust == base.trust:
         return step
-    owners = *base.untrusted_series, *(one.after.id for one in steps)
+    owners = *base.trust.strangers, *(one.after.id for one in steps)
     before, after = (
-        tree if tree is base else replace(tree, untrusted_series=owners, made_through=())
+        tree if tree is base else _trusted(tree, strangers=owners, aliases=())
         for tree in (step.before, step.after)
     )
     return replace(step, before=before, after=after)
+
+
+def _trusted(tree: Tree, **changes: Any) -> Tree:
+    return replace(tree, trust=replace(tree.trust, **changes))
 
 
 def added_lines(steps: Sequence[Step], kinds: Sequence[str] = (".c", ".h")) -> Iterator[AddedLine]:

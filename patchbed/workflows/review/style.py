@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
-import json
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 
-from patchbed import cache, sandbox
+from patchbed import sandbox, state, steps
 from patchbed.errors import BadInput, HostError
 from patchbed.kbuild.builder import Builder
 from patchbed.source import commits
@@ -36,31 +35,34 @@ def check(step: Step, builder: Builder, *, base: Tree, signed: bool) -> list[Che
     repo = base.repo
     if not repo.read(base.id, SCRIPT):
         return []
-    confined = builder.confines(step.after)
     options = ["--strict", "--terse", "--showfile", *([] if signed else ["--no-signoff"])]
     options += ["--ignore=UNKNOWN_COMMIT_ID"]  # It sees no history here. fixes.py does.
-
-    def fill(entry: Path) -> None:
-        mail = os.fsencode(commits.as_mail(repo, step.commit))
-        command = ["sh", "-c", 'perl "$@" 2>&1; printf "\\n$?"', "sh", SCRIPT, *options, "-"]
-        with repo.locked(builder.progress):
-            builder.check_out(_with_rules_of(base, step.after))
-            printed = sandbox.run_script(command, cwd=repo.checkout, confined=confined, stdin=mail)
-        output, _, status = printed.rpartition("\n")
-        # With --terse, a clean patch gets no output at all. Complaints come with status 1.
-        clean = status == "0" and not output.strip()
-        if not clean and not (status in ("0", "1") and COMPLAINT.search(output)):
-            raise HostError(f"it ended with status {status}\n{output.strip()}".strip())
-        (entry / "complaints").write_text(json.dumps(output))
-
-    key = cache.digest(NAME, step.commit, base.id, options, confined, step.after.untrusted_series)
     try:
-        output = json.loads((cache.entry("checks", key, fill) / "complaints").read_text())
+        entry = _complaints(builder, base, step.after, step.commit, options)
+        output = state.read(entry / "complaints", str)
         return [judge(output, functools.partial(_has_maintainer, step.after))]
     except BadInput as error:
         return [_not_run("the tree cannot be checked out", error, Culprit.SERIES)]
     except HostError as error:
         return [_not_run("checkpatch.pl failed", error, Culprit.HOST)]
+
+
+@steps.cached("checks", tools=["perl"])
+def _complaints(
+    entry: Path, builder: Builder, base: Tree, tree: Tree, commit: str, options: list[str]
+) -> None:
+    repo = tree.repo
+    mail = os.fsencode(commits.as_mail(repo, commit))
+    command = ["sh", "-c", 'perl "$@" 2>&1; printf "\\n$?"', "sh", SCRIPT, *options, "-"]
+    with repo.locked(builder.progress):
+        builder.check_out(_with_rules_of(base, tree))
+        printed = sandbox.run_script(command, cwd=repo.checkout, trust=tree.trust, stdin=mail)
+    output, _, status = printed.rpartition("\n")
+    # With --terse, a clean patch gets no output at all. Complaints come with status 1.
+    clean = status == "0" and not output.strip()
+    if not clean and not (status in ("0", "1") and COMPLAINT.search(output)):
+        raise HostError(f"it ended with status {status}\n{output.strip()}".strip())
+    state.save(entry / "complaints", output)
 
 
 def judge(output: str, has_maintainer: Callable[[str], bool] = lambda file: False) -> Check:

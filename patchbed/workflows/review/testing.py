@@ -10,6 +10,7 @@ from patchbed.errors import Error, GuestLost
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.targets import Target
 from patchbed.run import comparison
 from patchbed.run.report import BOOT, Case, Report
 from patchbed.run.runner import Runner
@@ -34,6 +35,7 @@ class GuestChecks:
     review: Review  # Each check is added to it.
     steps: Sequence[Step]
     builder: Builder
+    target: Target
     runner: Runner
     blame: Blame
     guest_tests: GuestTests  # the series' own
@@ -50,7 +52,7 @@ class GuestChecks:
     def run(self) -> None:
         with contextlib.suppress(_Unchecked):
             with self._guarded(booting.NAME):
-                kernel = self.builder.build(self.steps[-1].after)
+                kernel = self.builder.build(self.target, self.steps[-1].after)
                 self.builder.progress.say("booting the series")
                 check, booted = booting.check(self.runner, self.base, kernel, self.blame)
             self.review.add(check)
@@ -161,7 +163,7 @@ class GuestChecks:
             try:
                 if lines:
                     measured = coverage.measure(
-                        steps, lines, self.builder, self.runner, self._passing
+                        steps, lines, self.builder, self.target, self.runner, self._passing
                     )
             except coverage.NotMeasurable as why:
                 review.checks.append(Check(coverage.NAME, Status.WARNED, str(why)))
@@ -190,7 +192,13 @@ class GuestChecks:
             mutants = mutation.find(tree, lines, measured.total)
             with self._guarded(mutation.NAME):
                 outcomes = mutation.try_out(
-                    tree, mutants, self.builder, runner, self._passing, seconds=self.budget
+                    tree,
+                    mutants,
+                    self.builder,
+                    self.target,
+                    runner,
+                    self._passing,
+                    seconds=self.budget,
                 )
             for step in steps:
                 step.review.checks += filter(None, [mutation.judge(step, mutants, outcomes)])

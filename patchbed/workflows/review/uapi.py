@@ -11,6 +11,7 @@ from patchbed.errors import HostError
 from patchbed.kbuild.bpf import declare_helpers
 from patchbed.process import CommandFailed
 from patchbed.source.tree import Tree
+from patchbed.trust import Trust
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, counted
 from patchbed.workflows.review.step import Step
 
@@ -20,14 +21,14 @@ DOCUMENTER = "scripts/bpf_doc.py"
 HEADERS, DOCUMENTATION, NUMBERS = "bpf headers", "bpf docs", "bpf numbers"
 
 
-def check(step: Step, *, base: Tree, confined: bool) -> list[Check]:
+def check(step: Step, *, base: Tree) -> list[Check]:
     """A check is left out if the tree lacks what it needs: the copy, the script or the helpers."""
     before, after = _headers(step.before), _headers(step.after)
     if before == after:
         return []
     checks = (
         _agree(before, after) if before[1] or after[1] else None,
-        _documented(step, base, confined),
+        _documented(step, base),
         _numbered(before[0], after[0]),
     )
     return list(filter(None, checks))
@@ -59,9 +60,9 @@ def _agree(before: tuple[str, str], after: tuple[str, str]) -> Check:
     return Check(HEADERS, Status.FAILED, reason, findings, Culprit.SERIES)
 
 
-def _documented(step: Step, base: Tree, confined: bool) -> Check | None:
+def _documented(step: Step, base: Tree) -> Check | None:
     """The base's script has a say too, so that a series cannot pass by changing or deleting it."""
-    read = base.repo.read
+    read, trust = base.repo.read, step.after.trust
     original, header = read(base.id, DOCUMENTER), read(step.after.id, HEADER)
     if not (script := read(step.after.id, DOCUMENTER) or original):
         return None
@@ -70,16 +71,14 @@ def _documented(step: Step, base: Tree, confined: bool) -> Check | None:
         return Check(DOCUMENTATION, status, reason, (Finding(error, HEADER),), at_fault)
 
     try:
-        if error := _complaint(script, header, confined):
+        if error := _complaint(script, header, trust):
             # This raises if it is Python that is broken.
-            sandbox.run_script(
-                ["python3", "-c", "import argparse"], cwd=Path("/usr"), confined=confined
-            )
-            if original and error == _complaint(original, read(base.id, HEADER), confined):
+            sandbox.run_script(["python3", "-c", "import argparse"], cwd=Path("/usr"), trust=trust)
+            if original and error == _complaint(original, read(base.id, HEADER), trust):
                 reason = "bpf_doc.py refuses the base's header too"
                 return result(Status.NOT_RUN, reason, error, Culprit.BASE)
             return result(Status.FAILED, "bpf_doc.py refuses the header", error, Culprit.SERIES)
-        if original not in ("", script) and (error := _complaint(original, header, confined)):
+        if original not in ("", script) and (error := _complaint(original, header, trust)):
             reason = "the series changes bpf_doc.py, and the base's version refuses the header"
             return result(Status.NOT_RUN, reason, error, Culprit.SERIES)
     except HostError as failure:
@@ -87,13 +86,13 @@ def _documented(step: Step, base: Tree, confined: bool) -> Check | None:
     return Check(DOCUMENTATION, Status.PASSED, "bpf_doc.py accepts the header")
 
 
-def _complaint(script: str, header: str, confined: bool) -> str | None:
+def _complaint(script: str, header: str, trust: Trust) -> str | None:
     """Why a bpf_doc.py refuses a header, if it does."""
     with tempfile.TemporaryDirectory() as name:
         for file, text in ("bpf_doc.py", script), ("bpf.h", header):
             Path(name, file).write_text(text, errors="surrogateescape")
         try:
-            declare_helpers(Path(name), confined=confined)
+            declare_helpers(Path(name), trust)
         except CommandFailed as error:
             return error.stderr.rpartition("\n")[2] or f"it ended with status {error.returncode}"
     return None

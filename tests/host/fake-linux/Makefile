@@ -34,6 +34,8 @@ $(O)/kernel/%.o: kernel/%.S $(wildcard kernel/*.h) $(O)/.config
 
 prepare: ;
 
+modules:
+
 headers:
 	@mkdir -p $(O)/usr/include
 

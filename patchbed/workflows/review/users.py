@@ -1,4 +1,4 @@
-"""kbuild's .NAME.cmd files, which record how each target was made, and from which sources."""
+"""The objects that a build compiled from a file, and which of its lines they got."""
 
 import os
 import re
@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed.errors import HostError
+from patchbed.kbuild import cmd_files
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.kbuild.make import BuildFailed
 from patchbed.process import CommandFailed
 
-SAVED_COMMAND = re.compile(r"^(?:saved)?cmd_(\S+) := (.*)", re.MULTILINE)
-SOURCE = re.compile(r"^source_\S+ := (.*)", re.MULTILINE)
-DEPENDENCY = re.compile(r"^  (\S.*) \\$", re.MULTILINE)
 LINE_MARKER = re.compile(rb'^# (\d+) "(.*)".*\n', re.MULTILINE)
 
 # Evaluate the conditionals, expand no macro, and leave every other line where it is.
@@ -23,8 +21,8 @@ SCRATCH = "patchbed-preprocessed"  # a folder in the object tree
 
 
 @dataclass(frozen=True)
-class Target:
-    """Something that kbuild compiled. Most are object files."""
+class User:
+    """Something that kbuild compiled from a file. Most are object files."""
 
     name: str  # relative to the object tree
     source: str  # relative to the source tree
@@ -38,7 +36,7 @@ class Target:
         return "patchbed-cc" in self.command and bool(re.fullmatch(r"\w[\w./+,-]*\.o", self.name))
 
 
-def users(kbuild: Kbuild, file: str) -> list[Target]:
+def of(kbuild: Kbuild, file: str) -> list[User]:
     """The targets that were made from a source file, or that include it. Its own comes first.
 
     Those that another config left behind are among them. They are not `fresh` if the file was
@@ -59,13 +57,7 @@ def users(kbuild: Kbuild, file: str) -> list[Target]:
     return sorted(found, key=lambda t: (t.source != file, t.name.startswith("arch/"), t.name))
 
 
-def remove(kbuild: Kbuild, targets: Sequence[str]) -> None:
-    """Delete targets with their .cmd files, so that make compiles them again."""
-    for target in map(Path, targets):
-        kbuild.files.remove(target, target.with_name(f".{target.name}.cmd"))
-
-
-def lines_kept(kbuild: Kbuild, targets: Sequence[Target], file: str) -> set[int]:
+def lines_kept(kbuild: Kbuild, targets: Sequence[User], file: str) -> set[int]:
     """The lines of a file that the preprocessor passes to the compiler, for any of the targets."""
     kbuild.files.remove(SCRATCH)
     outputs = [kbuild.objects / SCRATCH / f"{number}.i" for number in range(len(targets))]
@@ -88,13 +80,12 @@ def lines_kept(kbuild: Kbuild, targets: Sequence[Target], file: str) -> set[int]
         kbuild.files.remove(SCRATCH)
 
 
-def _read(kbuild: Kbuild, cmd_file: Path, file: Path) -> Target | None:
+def _read(kbuild: Kbuild, cmd_file: Path, file: Path) -> User | None:
     """The target of a .cmd file, if it used `file`."""
-    text, written = os.fsdecode(kbuild.files.read(cmd_file)), kbuild.files.stat(cmd_file)
-    saved, source = SAVED_COMMAND.search(text), SOURCE.search(text)
-    if not (saved and source and written):
+    record, written = cmd_files.read(kbuild.files, str(cmd_file)), kbuild.files.stat(cmd_file)
+    saved, inputs = cmd_files.SAVED_COMMAND.search(record.text), record.inputs
+    if not (saved and inputs and written):
         return None
-    inputs = [source[1], *DEPENDENCY.findall(text)]
     folder: Path | None = kbuild.objects
     if saved[1].startswith("/"):
         # tools/ has its own build system. It runs in a source folder, and does not record which.
@@ -104,10 +95,10 @@ def _read(kbuild: Kbuild, cmd_file: Path, file: Path) -> Target | None:
         folder = next((at for at in guesses if all((at / n).exists() for n in relative)), None)
     if not folder or not any(_is(file, name, folder) for name in inputs):
         return None
-    return Target(
-        name=str(cmd_file.with_name(cmd_file.name[1:].removesuffix(".cmd"))),
-        source=os.path.relpath(folder / source[1], kbuild.source),
-        command=saved[2],
+    return User(
+        name=record.made,
+        source=os.path.relpath(folder / record.source, kbuild.source),
+        command=record.command,
         folder=folder,
         fresh=written.st_mtime_ns >= file.stat().st_mtime_ns,
     )
@@ -118,7 +109,7 @@ def _is(file: Path, name: str, folder: Path) -> bool:
     return name.endswith(file.name) and os.path.realpath(folder / name) == os.path.realpath(file)
 
 
-def _preprocessor(target: Target) -> str:
+def _preprocessor(target: User) -> str:
     """The target's first command, changed to preprocess. It lacks an output file."""
     compiler = re.split(r";\s", target.command)[0]
     compiler = re.sub(r" (-o|-MF) \S+| -Wp,-M\S+| (-c|-S|-P|-MM?D)(?= )", "", compiler)

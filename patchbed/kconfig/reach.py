@@ -3,22 +3,19 @@
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import TypeVar
 
-from patchbed import cache, files
+from patchbed.arch import Arch
 from patchbed.errors import BadInput
-from patchbed.kbuild.builder import Builder
 from patchbed.kconfig import conditionals, fragments, solving
 from patchbed.kconfig.conditionals import Branch, Config
-from patchbed.kconfig.fragments import Option
 from patchbed.kconfig.makefiles import Makefiles
 from patchbed.kconfig.parsing import Kconfig
 from patchbed.kconfig.solving import Changes
 from patchbed.source.tree import Tree
 
-RECIPE = 5  # Raise it when the same lines should give other options.
 MOST_INCLUDERS = 12  # that are tried for a header, in each place
 Goal = TypeVar("Goal")
 Places = Mapping[str, Sequence[int]]  # lines, by file
@@ -42,49 +39,15 @@ def parse(texts: Iterable[str], tree: Tree) -> Places:
     return places
 
 
-def find(
-    builder: Builder, places: Places, tree: Tree, *, start: Tree, options: Sequence[str] = ()
-) -> Ways:
-    """What the config of `start` lacks.
-
-    `options` come with what they depend on, so that a tree which lacks them gets that all the same.
-    """
-
-    def fill(entry: Path) -> None:
-        config = builder.with_optional().values(start)
-        with tree.repo.locked(builder.progress):
-            builder.check_out(tree)
-            finder = _Finder(builder, tree, config, list(places))
-            files.save(entry / "options", dict(finder.ways(places, options)))
-
-    key = builder.key(tree, "reach", RECIPE, start.id, sorted(places.items()), options)
-    found: Ways = files.load(cache.entry("checks", key, fill, builder.progress) / "options")
-    return found
-
-
-def builder_with(builder: Builder, ways: Ways, *, required: bool = False) -> Builder:
-    """An option that the user named keeps its value.
-
-    Unless they are `required`, the build goes on without the places that cannot be reached.
-    """
-    named = {option.name: option for option in builder.config.extra if not option.shipped}
-    added = []
-    for place, way in ways.items():
-        if required and way is None:
-            raise BadInput(f"no {builder.toolchain.arch.name} config was found to compile {place}")
-        for name, value in (way or {}).items():
-            if name not in named:
-                added.append(Option(name, value, place, required=required))
-                builder.progress.say(f"adding {added[-1]}, for {place}")
-            elif required and named[name].value == "n":
-                raise BadInput(f"{place} needs CONFIG_{name}, which {named[name].origin} turns off")
-    return replace(builder, config=replace(builder.config, extra=(*builder.config.extra, *added)))
+def find(tree: Tree, arch: Arch, config: Config, places: Places, options: Sequence[str]) -> Ways:
+    """Find what a config lacks for some places and options. The tree must be checked out."""
+    return dict(_Finder(tree, arch, dict(config), list(places)).ways(places, options))
 
 
 @dataclass
 class _Finder:
-    builder: Builder
-    tree: Tree  # It is checked out.
+    tree: Tree
+    arch: Arch
     config: dict[str, str]  # with what the places so far need
     wanted: list[str]  # the files, which are the first choice for compiling a header
 
@@ -111,7 +74,7 @@ class _Finder:
 
     @functools.cached_property
     def _kconfig(self) -> Kconfig:
-        return Kconfig(self.tree.repo.checkout, self.builder.toolchain.arch)
+        return Kconfig(self.tree.repo.checkout, self.arch)
 
     def _grant(self, name: str, config: Config) -> Changes:
         """Built in, unless it can only be a module."""
@@ -127,8 +90,8 @@ class _Finder:
 
     def _to_object(self, file: str, config: Config) -> Changes:
         possible = functools.cache(lambda name: self._grant(name, config) is not None)
-        source, arch = self.tree.repo.checkout, self.builder.toolchain.arch
-        makefiles = Makefiles(source, arch, config, possible, self.builder.confines(self.tree))
+        source, arch = self.tree.repo.checkout, self.arch
+        makefiles = Makefiles(source, arch, config, possible, self.tree.trust)
         names = makefiles.options_for(file)
         return None if names is None else self._values(names, config)
 

@@ -1,0 +1,3 @@
+#define BLOB "firmware/blob.bin"
+
+asm(".pushsection .rodata; .incbin \"../" BLOB "\"; .popsection");
