@@ -29,7 +29,7 @@ KERNEL_FLAGS = {
     "profile": "a fragment under kernel-config/profiles/, by name, or none",
     "config": "CONFIG_X=y, a fragment, a .config or a defconfig's name; may be repeated. Or none",
     "make": "a variable for make, such as CC=gcc-14 or W=1; may be repeated. Or none",
-    "sandbox": "confine every tree with bubblewrap, or none (default: only imported series)",
+    "sandbox": "run every tree in the sandbox, or none (default: only imported series)",
 }
 
 

@@ -46,8 +46,8 @@ class User:
         return self.invoke("run", "cat /proc/sys/kernel/random/boot_id").stdout
 
     @staticmethod
-    def wait_for(condition):
-        deadline = time.monotonic() + 120
+    def wait_for(condition, seconds=120):
+        deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline
             time.sleep(0.05)
