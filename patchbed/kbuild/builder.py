@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, fingerprints, gate, process, sandbox, steps
+from patchbed import gate, process, sandbox, steps
 from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
 from patchbed.kbuild import ccache, error_paths, results, tree_tools
@@ -25,7 +25,6 @@ from patchbed.progress import SILENT, Progress
 from patchbed.settings import BuildSettings
 from patchbed.source.tree import Tree
 from patchbed.steps import Unkeyed
-from patchbed.toolchain import version
 
 NOTES_SHOWN = 30
 
@@ -68,7 +67,8 @@ class Builder:
         pahole = tree_tools.pahole(tree, self.debian, self.progress)
         versions = target.toolchain.versions() | {pahole.name: pahole.version()}
         if Layers.of(target.config, tree, target.arch).wants_rust and process.which("rustc"):
-            versions["rustc"] = version("rustc")  # rustup's is the same file for every version.
+            # rustup's rustc is the same file for every version. Kconfig judges one that fails.
+            versions["rustc"] = process.attempt(["rustc", "--version"])[1].partition("\n")[0]
         inputs = self, target, tree, pahole, versions, profiled, Unkeyed(on_compiled)
         if not self.fresh and (path := _kernel.find(*inputs)):
             self._show_notes(gate.Directory(path))
@@ -184,8 +184,7 @@ class Builder:
                 objects.start_from(seed)
 
     def _ccache(self, objects: ObjectTree, target: Target, tree: Tree) -> dict[str, str]:
-        compiler = fingerprints.of_tool(target.toolchain.cc)
-        env = {"PATCHBED_NAMESPACE": cache.digest(compiler, objects.record.headers)}
+        env = ccache.namespace(target.toolchain.cc, objects.record.headers)
         if tree.trust.sandboxed:
             return env | ({"CCACHE_DISABLE": "1"} if self.fresh else ccache.reading(tree))
         if objects.allowed == {tree.id}:  # It is a seed, and was given nothing of the user's.

@@ -7,10 +7,9 @@ a second one, which has only what was compiled from a published release with not
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from patchbed import cache, gate, mounts
+from patchbed import cache, fingerprints, gate, mounts
 from patchbed.source.tree import Tree
 
 PUBLISHED = "ccache"  # in the cache's root
@@ -21,6 +20,7 @@ READ_ONLY = {"CCACHE_DIR": "/tmp/ccache", "CCACHE_READONLY": "1", "CCACHE_NOSTAT
 EXACT = {"CCACHE_NODIRECT": "1"}
 
 HEADER_SUFFIXES = ".h", ".inc", ".def"
+GENERATED_INTO = {"asm", "generated"}  # kbuild makes headers for directories of these names.
 NEVER_INCLUDED = "Documentation/", "tools/"  # by what goes through patchbed-cc
 
 
@@ -54,19 +54,22 @@ def publishing(tree: Tree, storage: str) -> dict[str, str]:
     return {"CCACHE_REMOTE_STORAGE": f"{storage} file:{entry}".strip(), "CCACHE_RESHARE": "1"}
 
 
-def could_hide(names: Iterable[str]) -> list[str]:
-    """Pick those of a tree's files that could hide another header, or be hidden by one.
+def namespace(compiler: str, headers: str) -> dict[str, str]:
+    """Return the variable for patchbed-cc. `headers` is what hiding_headers() gave."""
+    return {"PATCHBED_NAMESPACE": cache.digest(fingerprints.of_tool(compiler), headers)}
 
-    The kernel is compiled in a direct mode, so these names are part of its key in ccache.
-    """
-    headers = [n for n in names if n.endswith(HEADER_SUFFIXES) and not n.startswith(NEVER_INCLUDED)]
+
+def hiding_headers(tree: Tree) -> str:
+    """Digest the names of those headers that could hide another, or be hidden by one."""
+    names = (name for name in tree.repo.list_files(tree.id) if name.endswith(HEADER_SUFFIXES))
+    headers = [name for name in names if not name.startswith(NEVER_INCLUDED)]
     uses = Counter(name.rpartition("/")[2] for name in headers)
-    return [
-        name
-        for name in headers
-        # kbuild generates headers for these two directories.
-        if uses[name.rpartition("/")[2]] > 1 or {"asm", "generated"} & {*PurePosixPath(name).parts}
-    ]
+
+    def has_namesake(name: str) -> bool:
+        *directories, last = name.split("/")
+        return uses[last] > 1 or not GENERATED_INTO.isdisjoint(directories)
+
+    return cache.digest(list(filter(has_namesake, headers)))
 
 
 def _entry(tree_id: str) -> Path:

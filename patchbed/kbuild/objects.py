@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from patchbed import cache, fingerprints, gate, state, steps
+from patchbed import fingerprints, gate, state, steps
 from patchbed.errors import BadInput
 from patchbed.kbuild import ccache, cmd_files, outside
 from patchbed.kbuild.incremental import recovery, untracked
@@ -35,7 +35,7 @@ class Record:
     pahole: str
     tree: str = ""  # the id of the last tree that was used in it
     holds: list[str] = field(default_factory=list)  # see ObjectTree.allowed
-    headers: str = ""  # a digest of ccache.could_hide()
+    headers: str = ""  # what ccache.hiding_headers() gave for that tree
     outside: dict[str, str] = field(default_factory=dict)  # the fingerprints of what it has read
     in_use_since: int = 0  # If it is not 0 before a use, the last one was cut short.
     descent: Descent | None = None
@@ -128,7 +128,7 @@ class ObjectTree:
             cmd_files.remove(self.files, *stale)
             record.descent = None if stale or record.in_use_since else record.descent
         if not self.record.headers or any(c.added or c.deleted for c in changes):
-            self.record.headers = cache.digest(ccache.could_hide(tree.repo.list_files(tree.id)))
+            self.record.headers = ccache.hiding_headers(tree)
         return self.record.descent
 
     def _stale(self) -> set[str]:

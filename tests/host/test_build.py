@@ -8,6 +8,7 @@ import pytest
 from patchbed.errors import HostError
 from patchbed.kbuild import selection
 from patchbed.kbuild.make import BuildFailed, Make, first_error
+from patchbed.trust import USER
 from patchbed.workspace import Workspace
 
 
@@ -47,7 +48,7 @@ def test_another_pahole_is_another_kernel(box, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
 
     assert box.build()["kernel"] != first
-    assert "CC      kernel/main.o" in (box.root / "build/build.log").read_text()
+    assert "CC      kernel/main.o" not in (box.root / "build/build.log").read_text()
 
 
 @pytest.mark.parametrize(("wanted", "rustc"), [("y", "rustc"), ("n", "no-rustc")])
@@ -110,7 +111,7 @@ def test_a_fault_of_the_tree_is_told_from_one_of_the_host(tmp_path, recipe, fail
     (tmp_path / "Makefile").write_text(f"all:\n\t@{recipe}\n")
 
     with pytest.raises((BuildFailed, HostError)) as raised:
-        Make("kernel", tmp_path, 1, tmp_path / "log").run()
+        Make("kernel", tmp_path, 1, tmp_path / "log", USER).run()
 
     assert raised.type is failure
     assert isinstance(raised.value, HostError) == (failure is HostError)

@@ -25,7 +25,9 @@ STAGES = {
 
 
 @pytest.fixture(autouse=True)
-def series(box):
+def series(box, tmp_path, monkeypatch):
+    # held_at() puts its shim there. It stays, since another make would be another toolchain.
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     box.series("mine", ["Raise the answer", ("kernel/answer.h", "1", "2")])
     before = [cache.digest_files(folder) for folder in (box.linux, box.root / "patches")]
     yield
@@ -37,6 +39,10 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def unlocked():
+    return not any(map(cache.is_locked, cache.root().glob("*/*.lock")))
 
 
 def living(group):
@@ -58,13 +64,15 @@ def held_at(stage, folder):
     shim.parent.mkdir()
     shim.write_text(
         f'#!/bin/sh\n{shutil.which(program)} "$@" || exit\ncase " $* " in *" {word} "*)\n'
+        f"[ -e {held}.wanted ] || exit 0\n"
         f"touch {held}; while [ -e {held} ]; do sleep 0.02; done\nesac\n"
     )
     shim.chmod(0o755)
-    env = os.environ | {"PATH": f"{shim.parent}:{os.environ['PATH']}"}
-    with subprocess.Popen(BUILD, stderr=subprocess.PIPE, start_new_session=True, env=env) as build:
+    (wanted := held.with_suffix(".wanted")).touch()
+    with subprocess.Popen(BUILD, stderr=subprocess.PIPE, start_new_session=True) as build:
         try:
             wait_for(lambda: held.exists() or build.poll() is not None)
+            wanted.unlink()
             yield build
         finally:
             held.unlink(missing_ok=True)
@@ -78,6 +86,7 @@ def test_an_unfinished_build_leaves_no_kernel_selected(box, tmp_path, name, why)
         assert "a build is under way" in box.refuses("boot")
         build.send_signal(signal.Signals[name])
         build.communicate(timeout=30)
+        wait_for(unlocked)
 
     assert f"the last build was {why}" in box.refuses("boot")
 
@@ -88,11 +97,10 @@ def test_a_signal(box, tmp_path, stage, name):
     with held_at(stage, tmp_path) as build:
         build.send_signal(signal.Signals[name])
         ending = build.communicate(timeout=30)[1].splitlines()[-1]
-        wait_for(lambda: not living(build.pid))
+        wait_for(lambda: unlocked() and not living(build.pid))
 
     if name != "SIGKILL":
         assert (build.returncode, ending) == (130, b"patchbed: interrupted")
-    assert not any(map(cache.is_locked, cache.root().glob("*/*.lock")))
     assert box.answer("--series", "mine") == 2
     assert ("  CC " in (box.root / "build/build.log").read_text()) == (stage != "building")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from patchbed import gate
 from patchbed.kbuild import cmd_files
 
-# Kconfig's stamps, and headers that are renamed into place. Every object depends on some of them.
-ALWAYS_WHOLE = "include/config/", "include/generated/autoconf.h"
+# Kconfig's files, on which every object depends. They are empty, renamed into place, or checked.
+ALWAYS_WHOLE = ".config", "include/config/", "include/generated/autoconf.h"
 
 
 def unfinished(objects: gate.Directory, *, since: int) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from patchbed import process
 from patchbed.debian.archive import Archive
-from patchbed.kbuild import tree_tools
+from patchbed.kbuild import ccache, tree_tools
 from patchbed.kbuild.kbuild import BIN, usual_variables
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import environment
@@ -57,7 +57,7 @@ class PlainMake:
         index = self.linux.with_name(f"{self.linux.name}.index")
         tree.repo.check_out_elsewhere(tree.id, self.linux, index=index)
         shutil.copyfile(self.like.dot_config, self.objects / ".config")
-        env = {**self.environment, **env}
+        env = {**self.environment, **ccache.namespace(compiler, ccache.hiding_headers(tree)), **env}
         with tempfile.TemporaryDirectory() as folder:
             real = shlex.join([str(BIN / "patchbed-cc"), str(process.which(compiler))])
             Path(folder, compiler).write_text(f'#!/bin/sh\nexec {real} "$@"\n')
