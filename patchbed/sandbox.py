@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from patchbed import mounts, process
+from patchbed import gate, mounts, process
 from patchbed.errors import HostError
 from patchbed.process import CommandFailed
 from patchbed.trust import Trust
@@ -50,7 +50,7 @@ def wrap(
         line += ["--ro-bind-try", path, path]
     shown = [*([cwd] if cwd else []), *read]
     line += mounts.read_only([*mounts.for_tools(), *shown])
-    for others in (path for at in shown for path in at.glob(f"{OBJECT_TREES}*/")):
+    for others in (path for at in shown for path in _object_trees(at)):
         line += ["--tmpfs", str(others), "--remount-ro", str(others)]
     for seen, real in write.items():
         line += ["--bind", str(real), str(seen)]
@@ -59,6 +59,12 @@ def wrap(
     if terminal:
         return ["env", "--ignore-signal=INT", *line, "--", "env", "--default-signal=INT", *words]
     return [*line, "--new-session", "--", *words]
+
+
+def _object_trees(path: Path) -> list[Path]:
+    folder = gate.Directory(path)
+    names = (name for name in folder.names() if name.startswith(OBJECT_TREES))
+    return [path / name for name in names if folder.is_dir(name)]
 
 
 def run_script(

@@ -145,9 +145,8 @@ def _canonical(value: object) -> object:
             return value
         case Progress():
             return None
-        case Path() if value.is_relative_to(
-            cache.root()
-        ):  # An entry's name stands for its content.
+        # An entry's name stands for its content.
+        case Path() if value.is_relative_to(cache.root()):
             return str(value.relative_to(cache.root()))
         case Mapping():
             return [(_canonical(name), _canonical(item)) for name, item in value.items()]

@@ -28,9 +28,9 @@ def of(kernel: Kernel, root: Path) -> Path | None:
 def _packed(entry: Path, folder: Path, modules: list[str], root: Path, init: str) -> None:
     from virtme.cpiowriter import CpioWriter  # type: ignore[import-untyped]
 
+    files = {Path(name).name: gate.Directory(folder).read(name) for name in modules}
     busybox = entry / "root/usr/bin/busybox"
     process.run(["unsquashfs", "-d", entry / "root", root, "usr/bin/busybox"])
-    files = {Path(name).name: gate.Directory(folder).read(name) for name in modules}
     files[busybox.name] = busybox.read_bytes()
     gate.delete(entry / "root")
     with (entry / "initramfs").open("wb") as file:

@@ -176,13 +176,19 @@ def record(guest, script, options, *, on_output, **_):
     return guest.stream(options["command"], on_output, on_output)
 
 
+@steps.cached("images")
+def _own_system(entry):
+    for name in ("usr", "lib", "lib64"):
+        (entry / name).symlink_to(f"/{name}")
+
+
 def install(monkeypatch):
     monkeypatch.setattr(machine, "command", qemu_command)
     monkeypatch.setattr(guest, "Connection", LocalConnection)
     monkeypatch.setattr(flush, "Connection", LocalConnection)
     monkeypatch.setattr(Watchdog, "now", clock)
     monkeypatch.setattr(rootfs, "image", root_image)
-    monkeypatch.setattr(Sysroot, "fetch", lambda arch, *_: Sysroot(arch, Path("/")))
+    monkeypatch.setattr(Sysroot, "fetch", lambda arch, *_: Sysroot(arch, _own_system()))
     monkeypatch.setattr(recording, "record", record)
     monkeypatch.setattr(doctor, "to_boot", lambda arch: [])
     monkeypatch.setattr(payload, "write", lambda *_: None)

@@ -8,7 +8,7 @@ import threading
 import pytest
 import watchfiles
 
-from patchbed import cache, discovery
+from patchbed import cache, discovery, gate
 from patchbed.kbuild import selection, symbols
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
@@ -329,7 +329,7 @@ def test_a_selftests_error_names_the_users_file(box, linux, tmp_path):
     shop = SelftestBuilder(kernel, Builder(tmp_path / "log"))
 
     with pytest.raises(BuildFailed) as failure:
-        shop.make_for_host(tmp_path / "scratch", "tools/bpf")
+        shop.make_for_host(gate.Directory(tmp_path / "scratch"), "tools/bpf")
 
     [(_, error)] = progs.culprits(failure.value, None)
     assert error.startswith(f"{file}:1:")

@@ -136,7 +136,9 @@ def test_every_name_that_the_code_uses_in_build_is_listed():
 
 
 def test_every_name_that_the_code_uses_in_the_cache_is_listed():
-    used = set(re.findall(r'(?:root\(\) / |cache\.entry\(\s*)"([\w.-]+)"', SOURCE))
+    used = set(
+        re.findall(r'(?:root\(\) / |(?:cache\.entry|cached|Step)\([\w, ]*)"([\w.-]+)"', SOURCE)
+    )
 
     assert "kernels" in used
     assert used - set(clean.CACHE_NAMES) == set()

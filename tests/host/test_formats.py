@@ -25,6 +25,14 @@ def users_files(root):
     return {str(n): (root / n).read_bytes() for n in names if not {"build", ".git"} & {*n.parts}}
 
 
+def teach_modules(tarball, folder):
+    """The archive's toy kernel offers CONFIG_MODULES without the two goals that go with it."""
+    shutil.unpack_archive(tarball, folder)
+    [makefile] = folder.glob("*/Makefile")
+    makefile.write_text(f"{makefile.read_text()}\nmodules modules_install: ;\n")
+    subprocess.run(["tar", "-caf", tarball, "-C", folder, makefile.parent.name], check=True)
+
+
 @pytest.fixture
 def old(box, tmp_path, monkeypatch):
     """The box, with the old workspace and cache as if they had been made in this place."""
@@ -33,8 +41,10 @@ def old(box, tmp_path, monkeypatch):
     box.root = tmp_path / "work"
     monkeypatch.chdir(box.root)
 
-    # That release named a source by its tarball's path, size and time.
     tarball = tmp_path / "linux-source-6.12.tar.xz"
+    teach_modules(tarball, tmp_path / "unpacked")
+
+    # That release named a source by its tarball's path, size and time.
     key = cache.digest(str(tarball), tarball.stat().st_size, tarball.stat().st_mtime_ns)
     [source] = (path for path in (cache.root() / "sources").iterdir() if path.is_dir())
     moved = source.rename(source.with_name(key))

@@ -222,4 +222,5 @@ def test_a_link_among_the_selftests(box, marker, hostile, makefile, rule, name, 
 
     outcome = unharmed(box, marker, f"build --series theirs selftests {command}")
 
-    assert (outcome.status, "is not a file within its tree" in outcome.err) == (2, True)
+    assert "is not a file within its tree" in outcome.err
+    assert outcome.status == 2

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from patchbed import cache
 from patchbed.errors import BadInput
 from patchbed.guest import initramfs
 from patchbed.kbuild.kernel import Kernel
@@ -126,9 +127,9 @@ def test_commands_run_on_it_and_a_suite_says_what_it_lacks(box):
         assert "needs the kernel's source and vmlinux" in box.refuses(*task)
 
 
-def test_an_initramfs_takes_no_file_from_outside_the_modules(tmp_path):
-    (folder := tmp_path / f"root/lib/modules/{RELEASE}").mkdir(parents=True)
+def test_an_initramfs_takes_no_file_from_outside_the_modules(box, tmp_path):
+    (folder := cache.root() / f"kernels/it/root/lib/modules/{RELEASE}").mkdir(parents=True)
     (folder / "modules.dep").write_text(f"kernel/overlay.ko: {tmp_path}/secret\n")
 
     with pytest.raises(BadInput, match="secret is not a file within"):
-        initramfs.of(Kernel(tmp_path, RELEASE, "", "x86_64"), tmp_path)
+        initramfs.of(Kernel(folder.parents[3], RELEASE, "", "x86_64"), cache.root())

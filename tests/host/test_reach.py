@@ -5,6 +5,7 @@ from reviews import checks, review
 
 from patchbed.arch import ARCHES
 from patchbed.kconfig.makefiles import Makefiles
+from patchbed.trust import Trust
 
 TREE = {
     "Kbuild": "obj-y += drivers/\nobj-$(CONFIG_NET) += net/\n",
@@ -50,7 +51,7 @@ def test_makefiles_are_read_as_make_reads_them(tmp_path, file, options):
         (tmp_path / name).write_text(text)
 
     config = {"NET": "y", "OTHER": "m"}
-    makefiles = Makefiles(tmp_path, ARCHES["x86_64"], config, "ARM_ONLY".__ne__, False)
+    makefiles = Makefiles(tmp_path, ARCHES["x86_64"], config, "ARM_ONLY".__ne__, Trust())
 
     assert makefiles.options_for(file) == options
 

@@ -107,9 +107,7 @@ class SelftestBuilder:
             "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
             **ccache.EXACT,
         }
-        if (
-            not self.kernel.trust.sandboxed
-        ):  # Our Python has the modules that the tree's ynl imports.
+        if not self.kernel.trust.sandboxed:  # Our Python has the modules that ynl imports.
             shared["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         make = Make(
             "selftests",
