@@ -34,6 +34,7 @@ def vm(config: Config, workspace: Workspace, /, **flags: object) -> VmSettings:
 def load_vm(workspace: Workspace) -> VmSettings:
     """Read the workspace's settings file and the INVOKE_VM_* variables, where no task has."""
     settings_file.check(workspace.root)
+    settings_file.make_invoke_read_utf8()
     config = Config(defaults=settings.defaults(), project_location=workspace.root)
     config.load_project()
     config.load_shell_env()

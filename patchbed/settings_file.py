@@ -40,6 +40,20 @@ def check(root: Path) -> None:
     _check_variables()
 
 
+def make_invoke_read_utf8() -> None:
+    """Replace Invoke's readers, which use the locale's encoding and have no option for another."""
+    Config._load_yaml = Config._load_yml = _read_yaml  # type: ignore[method-assign]
+    Config._load_json = _read_json  # type: ignore[method-assign]
+
+
+def _read_yaml(self: Config, path: os.PathLike[str]) -> Any:
+    return yaml.safe_load(Path(path).read_bytes())  # type: ignore[no-untyped-call]
+
+
+def _read_json(self: Config, path: os.PathLike[str]) -> Any:
+    return json.loads(Path(path).read_bytes())
+
+
 def _check_variables() -> None:
     for section, known in settings.defaults().items():
         for key in (key for key, default in known.items() if isinstance(default, bool)):

@@ -25,6 +25,7 @@ def collection(root: Path) -> Collection:
     with exiting():
         discovery.require_own(workspace)
         settings_file.check(root)
+    settings_file.make_invoke_read_utf8()
     modules = map(
         importlib.import_module, (m.name for m in pkgutil.iter_modules(__path__, f"{__name__}."))
     )

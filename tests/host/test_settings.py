@@ -2,6 +2,9 @@
 
 import dataclasses
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from invoke.config import Config
@@ -70,6 +73,21 @@ def test_a_variable_that_says_no_does_not_turn_a_setting_on(box, monkeypatch):
 
     monkeypatch.setenv("INVOKE_VM_NETWORK", "0")
     assert configured.load_vm(Workspace(box.root)).network is False
+
+
+@pytest.mark.parametrize(
+    ("program", "name"),
+    [("invoke", "invoke.yaml"), ("patchbed", "invoke.yml"), ("invoke", "invoke.json")],
+)
+def test_the_file_is_utf8_in_every_locale(box, program, name):
+    box.write(name, '\N{BYTE ORDER MARK}{"build": {"base": "Zoë"}}')
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "utf-8"}
+
+    outcome = subprocess.run(
+        [sys.executable, "-m", program, "build"], env=os.environ | ascii_locale, capture_output=True
+    )
+
+    assert (outcome.returncode, "unknown base 'Zoë'" in outcome.stderr.decode()) == (2, True)
 
 
 def test_plain_pytest_gets_the_same_checks(box):
