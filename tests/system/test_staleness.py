@@ -89,15 +89,10 @@ class Lab:
 
 def test_five_steps(other_user):
     lab = Lab(other_user)
-    changes = [
-        lab.link_script,
-        lab.incbin,
-        lab.hiding_header,
-        lab.outside_file,
-        lab.kill_and_revert,
-    ]
+    changes = [lab.incbin, lab.hiding_header, lab.outside_file, lab.kill_and_revert]
     random.Random(SEED).shuffle(changes)
-    for change in changes:
+    # The link script comes first. It empties the object tree, which would hide an earlier fault.
+    for change in [lab.link_script, *changes]:
         print(change.__name__)
         change()
         lab.build()
