@@ -10,9 +10,10 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbed import cache, files, relocation
+from patchbed import cache, relocation, state
 from patchbed.workspace import OWN_FOLDER, Workspace
 
 RECORD = ".patchbed.json"
@@ -25,6 +26,14 @@ NAMES = (
     *("review", "bisect", "matrix"),
     *("vm.lock", "review.lock", "bisect.lock", "selection.json.lock"),
 )
+
+
+@dataclass(frozen=True)
+class Record:
+    """The content of RECORD."""
+
+    made: tuple[str, ...] = ()  # some of NAMES, and "." if patchbed made build/ itself
+    workspace: str = ""  # Earlier releases did not record it.
 
 
 @contextmanager
@@ -49,7 +58,7 @@ def in_use(workspace: Workspace) -> Iterator[None]:
 
 def forget_former_place(workspace: Workspace) -> None:
     """If the workspace was copied or moved, delete what would lead back to where it was."""
-    if former := (files.load(_record_of(workspace.root / "build")) or {}).get("workspace"):
+    if former := _read(_record_of(workspace.root / "build")).workspace:
         relocation.forget(workspace, Path(former))
 
 
@@ -91,7 +100,7 @@ def _sort_by_owner(folder: Path) -> tuple[list[Path], list[Path]]:
     # List first: another command writes its record before it makes its files.
     present = {path: name for name in NAMES for path in sorted(folder.glob(name))}
     present |= {folder / name: name for name in NAMES if (folder / name).is_symlink()}
-    recorded = _recorded(folder)
+    recorded = _read(folder / RECORD).made
     ours, users = [], []
     for path, name in present.items():
         if path.is_symlink():  # Always the user's. In place of a file of ours, it redirects that.
@@ -111,21 +120,20 @@ def _reserve(folder: Path, root: Path) -> None:
         for path in ours:
             path.rename(folder / OWN_FOLDER / path.name)
         (folder / RECORD).unlink(missing_ok=True)
-    is_new = "." in _recorded(folder) or not os.path.lexists(folder)
-    made = [".", *NAMES] if is_new else NAMES
-    files.save(_record_of(folder.resolve()), {"made": made, "workspace": str(root)})
+    is_new = "." in _read(folder / RECORD).made or not os.path.lexists(folder)
+    made = (".", *NAMES) if is_new else NAMES
+    state.save(_record_of(folder.resolve()), Record(made, str(root)))
 
 
 def _drop_unused_reservations(folder: Path) -> None:
     """Leave no trace of a command that made nothing."""
     record = _record_of(folder)
-    saved, place = files.load(record) or {}, record.parent
-    recorded = saved.get("made", [])
-    if made := [name for name in recorded if name != "." and any(place.glob(name))]:
-        files.save(record, saved | {"made": made})
+    saved, place = _read(record), record.parent
+    if made := tuple(name for name in saved.made if name != "." and any(place.glob(name))):
+        state.save(record, replace(saved, made=made))
         return
     record.unlink()
-    if "." in recorded or place != folder:
+    if "." in saved.made or place != folder:
         place.rmdir()  # This fails unless it is empty.
 
 
@@ -133,5 +141,5 @@ def _record_of(folder: Path) -> Path:
     return (own if (own := folder / OWN_FOLDER).is_dir() else folder) / RECORD
 
 
-def _recorded(folder: Path) -> list[str]:
-    return list((files.load(folder / RECORD) or {}).get("made", []))
+def _read(record: Path) -> Record:
+    return state.load(record, Record) or Record()

@@ -5,15 +5,25 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchbed import cache, files, gate, process
+from patchbed import cache, gate, process, state
 from patchbed.progress import Progress
 
 GIB = 1 << 30
 PUT_OFF_SECONDS = 300
 LEASES = ".leases"
-LEDGER = "sizes.json"  # In the cache's root: the last limit, and each entry's mtime and size.
+LEDGER = "sizes.json"  # in the cache's root
+
+
+@dataclass(frozen=True)
+class _Ledger:
+    """What the last trim found. Its keys are the entries' paths."""
+
+    limit: int | None = None
+    entries: dict[str, tuple[int, int]] = field(default_factory=dict)  # each one's mtime and size
+    measured: dict[str, float] = field(default_factory=dict)  # when each large one was measured
 
 
 def lease(entry: Path, token: Path) -> None:
@@ -50,9 +60,9 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     root = cache.root()
     kinds = (kind for kind in root.glob("*/") if kind.name != cache.OWN_CCACHE)
     entries = sorted(entry for kind in kinds for entry in kind.glob("*/"))
-    ledger = files.load(root / LEDGER) or {"limit": None, "entries": {}}
-    known = {Path(name): row for name, row in ledger["entries"].items()}
-    changed = cache.take_trim_request() or ledger["limit"] != limit or {*known} != {*entries}
+    ledger = state.load(root / LEDGER, _Ledger) or _Ledger()
+    known = {Path(name): row for name, row in ledger.entries.items()}
+    changed = cache.take_trim_request() or ledger.limit != limit or {*known} != {*entries}
     if not (entries and changed):
         return
 
@@ -63,7 +73,7 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     sizes = {entry: size for entry, (used, size) in known.items() if times.get(entry) == used != 0}
     # And a large one not after each edit. It stays due, for a later trim.
     now = time.time()
-    measured = {Path(name): at for name, at in ledger.get("measured", {}).items()}
+    measured = {Path(name): at for name, at in ledger.measured.items()}
     put_off = {
         entry
         for entry, at in measured.items()
@@ -85,7 +95,7 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     rows = {str(entry): (0 if entry in due else times[entry], sizes[entry]) for entry in sizes}
     large = {str(entry): at for entry, at in measured.items() if sizes.get(entry, 0) >= GIB}
     with suppress(OSError):  # On a full disk, the task's own error is the one to show.
-        files.save(root / LEDGER, {"limit": limit, "entries": rows, "measured": large})
+        state.save(root / LEDGER, _Ledger(limit, rows, large))
 
 
 def _measure(entries: list[Path]) -> dict[Path, int]:

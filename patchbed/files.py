@@ -1,11 +1,7 @@
-"""Reading and printing text from outside, and storing patchbed's state as JSON."""
+"""Reading and printing text from outside."""
 
-import dataclasses
-import json
-import os
 import re
 from pathlib import Path
-from typing import Any
 
 from patchbed.errors import BadInput
 
@@ -26,20 +22,3 @@ def read_text(path: Path) -> str:
 def printable(text: str) -> str:
     """Replace the characters that are not safe to show on a terminal or a page."""
     return UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
-
-
-def save(path: Path, state: Any) -> None:
-    """Write a dataclass or a dict as JSON, atomically."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.getpid()}")
-    values = state if isinstance(state, dict) else dataclasses.asdict(state)
-    partial.write_text(json.dumps(values, indent=2, default=str) + "\n")
-    partial.replace(path)
-
-
-def load(path: Path) -> Any:
-    """What save() wrote, as a dict. None if the file is missing or damaged."""
-    try:
-        return json.loads(path.read_text())
-    except (FileNotFoundError, ValueError):
-        return None

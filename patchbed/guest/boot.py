@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import json
 import secrets
 import struct
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbed import cache, doctor, process, steps
+from patchbed import state as stored
 from patchbed.arch import ARCHES
 from patchbed.errors import Error, HostError
 from patchbed.guest import (
@@ -164,7 +164,7 @@ def _boot_cold(
         _wake(guest)
         tried = modules.tried_at_boot(guest) if snapshot else []
         if state.accel == "kvm" or arch.tcg_has_pmu:
-            probe = json.loads(guest.run("python3 -m pbguest.pmu").stdout)
+            probe = stored.loads(guest.run("python3 -m pbguest.pmu").stdout, dict[str, bool])
     if snapshot:
         snapshot.seal(probe, kernel.path, tried)
     return _accept(guest, identity, probe)

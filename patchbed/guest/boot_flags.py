@@ -9,16 +9,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from patchbed import files
+from patchbed import state
 from patchbed.kbuild.kernel import Kernel
 from patchbed.settings import SIZE, VmSettings
 from patchbed.trust import Trust
 from patchbed.workspace import Workspace
 
 
+@dataclasses.dataclass(frozen=True)
+class _Boot:
+    """The flags, and the kernel that they were given for."""
+
+    flags: dict[str, Any]
+    arch: str
+    strangers: tuple[str, ...] = ()  # as in Trust
+
+
 def save(workspace: Workspace, flags: Mapping[str, Any], kernel: Kernel) -> None:
-    saved = {"flags": dict(flags), "arch": kernel.arch, "strangers": kernel.trust.strangers}
-    files.save(_file(workspace), saved)
+    state.save(_file(workspace), _Boot(dict(flags), kernel.arch, kernel.trust.strangers))
 
 
 def forget(workspace: Workspace) -> None:
@@ -26,18 +34,18 @@ def forget(workspace: Workspace) -> None:
 
 
 def apply(workspace: Workspace, settings: VmSettings, arch: str, trust: Trust) -> VmSettings:
-    if not (saved := files.load(_file(workspace))):
+    if not (saved := state.load(_file(workspace), _Boot)):
         return override(settings, {})
-    flags = saved["flags"]
-    if saved["arch"] != arch or not {*trust.strangers} <= {*saved.get("strangers", ())}:
+    flags = saved.flags
+    if saved.arch != arch or not {*trust.strangers} <= {*saved.strangers}:
         flags = {"network": False} if flags.get("network") is False else {}
     return override(settings, flags)
 
 
 def latest(workspace: Workspace, settings: VmSettings) -> VmSettings:
     """The settings with the flags, whichever kernel they were given for."""
-    saved = files.load(_file(workspace))
-    return override(settings, saved["flags"] if saved else {})
+    saved = state.load(_file(workspace), _Boot)
+    return override(settings, saved.flags if saved else {})
 
 
 def override(settings: VmSettings, flags: Mapping[str, Any]) -> VmSettings:

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchbed import files
+from patchbed import state
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,19 @@ class History:
     def begin(self) -> None:
         self.end()
         self.folder.mkdir()
-        files.save(self.folder / "checkpoint.json", Checkpoint())
+        state.save(self.folder / "checkpoint.json", Checkpoint())
 
     def end(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def checkpoint(self) -> Checkpoint | None:
         """None once the guest has been stopped. It outlasts a guest that ends by itself."""
-        saved = files.load(self.folder / "checkpoint.json")
-        return Checkpoint(**saved) if saved else None
+        return state.load(self.folder / "checkpoint.json", Checkpoint)
 
     def advance(self, checkpoint: Checkpoint) -> None:
         """Commands that share a guest may finish in any order, so this never goes back."""
         if (last := self.checkpoint()) and last.offset <= checkpoint.offset:
-            files.save(self.folder / "checkpoint.json", checkpoint)
+            state.save(self.folder / "checkpoint.json", checkpoint)
 
     @property
     def used(self) -> bool:

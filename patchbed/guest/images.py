@@ -6,9 +6,10 @@ Both sides change the file's times, so the host's writes are known by QEMU havin
 
 import contextlib
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import files
+from patchbed import state
 from patchbed.errors import BadInput, HostError
 from patchbed.guest import disks, monitor
 from patchbed.guest.machine import IMAGES, Machine
@@ -18,6 +19,21 @@ MONITOR_SECONDS = 10
 WRITE_SECONDS = 0.3  # QEMU counts a write only when it has ended.
 
 
+@dataclass(frozen=True)
+class _Stamp:
+    file: tuple[int, int]  # its device and inode
+    content: tuple[int, int]  # its size and ctime
+
+
+@dataclass(frozen=True)
+class _Note:
+    """How one image was when the guest last flushed it."""
+
+    path: Path
+    stamp: _Stamp
+    writes: int | None  # as QEMU had counted them
+
+
 def note(machine: Machine, settings: VmSettings) -> None:
     """Record how each writable image is now. Call this when the guest has just flushed them."""
     if not settings.disk_rw or overwritten(machine):
@@ -25,27 +41,27 @@ def note(machine: Machine, settings: VmSettings) -> None:
     with contextlib.suppress(HostError, BadInput):  # QEMU has ended, or an image is gone.
         writes = _writes(machine)  # first, so that a write in between counts as a later one
         noted = {
-            disk.name: {"path": disk.image, "stamp": stamp, "writes": writes.get(disk.name)}
+            disk.name: _Note(disk.image, stamp, writes.get(disk.name))
             for disk in disks.of(settings)
             if disk.image and disk.writable and (stamp := _stamp(disk.image))
         }
-        files.save(machine.folder / IMAGES, noted)
+        state.save(machine.folder / IMAGES, noted)
 
 
 def overwritten(machine: Machine) -> list[str]:
     """Return the disks whose images have changed since note(), though not through the guest."""
-    noted = files.load(machine.folder / IMAGES) or {}
+    noted = state.load(machine.folder / IMAGES, dict[str, _Note]) or {}
     suspects = []
     for name, then in noted.items():
-        now = _stamp(Path(then["path"]))
-        if now and now["file"] == then["stamp"]["file"] and now != then["stamp"]:
+        now = _stamp(then.path)
+        if now and now.file == then.stamp.file and now != then.stamp:
             suspects.append(name)
     try:
         for seconds in (0, WRITE_SECONDS):
             if suspects:
                 time.sleep(seconds)
                 writes = _writes(machine)
-                suspects = [name for name in suspects if writes.get(name) == noted[name]["writes"]]
+                suspects = [name for name in suspects if writes.get(name) == noted[name].writes]
     except HostError:
         return []
     return suspects
@@ -60,12 +76,12 @@ def detach_overwritten(machine: Machine) -> None:
         (machine.folder / IMAGES).unlink(missing_ok=True)
 
 
-def _stamp(image: Path) -> dict[str, list[int]] | None:
+def _stamp(image: Path) -> _Stamp | None:
     try:
         stat = image.stat()
     except OSError:
         return None
-    return {"file": [stat.st_dev, stat.st_ino], "content": [stat.st_size, stat.st_ctime_ns]}
+    return _Stamp((stat.st_dev, stat.st_ino), (stat.st_size, stat.st_ctime_ns))
 
 
 def _writes(machine: Machine) -> dict[str, int]:

@@ -13,7 +13,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbed import cache, doctor, eviction, files
+from patchbed import cache, doctor, eviction
+from patchbed import state as stored
 from patchbed.arch import ARCHES, Arch
 from patchbed.errors import HostError
 from patchbed.guest import disks, initramfs, numa, parameters, shares
@@ -112,11 +113,10 @@ class Machine:
 
     def last_state(self) -> State | None:
         """Of the running guest, or else of the one that ran last."""
-        saved = files.load(self.folder / "state.json")
-        return State(**saved) if saved else None
+        return stored.load(self.folder / "state.json", State)
 
     def save(self, state: State) -> None:
-        files.save(self.folder / "state.json", state)
+        stored.save(self.folder / "state.json", state)
 
     def start(
         self,

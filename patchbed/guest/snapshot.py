@@ -8,7 +8,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import files
+from patchbed import state
 from patchbed.errors import HostError
 from patchbed.guest import monitor
 from patchbed.guest.machine import KEYS, PAYLOAD, Machine
@@ -62,21 +62,21 @@ class Snapshot:
     def seal(self, pmu_probe: dict[str, bool] | None, kernel: Path, tried: list[str]) -> None:
         qemu = self.machine.qemu_command()
         manifest = Manifest(self._checksum(), pmu_probe, qemu, str(kernel), tried)
-        files.save(self.folder / "manifest.json", manifest)
+        state.save(self.folder / "manifest.json", manifest)
         newest_first = sorted(self.folder.parent.iterdir(), key=os.path.getmtime, reverse=True)
         for old in newest_first[KEPT:]:
             shutil.rmtree(old)
 
     def put_in_place(self) -> Manifest | None:
         """If the snapshot exists, copy its files to where QEMU and SSH will look for them."""
-        saved = files.load(self.folder / "manifest.json")
+        manifest = state.load(self.folder / "manifest.json", Manifest)
         with contextlib.suppress(FileNotFoundError):
-            if saved and self.memory.exists():
+            if manifest and self.memory.exists():
                 for name in GUEST_FILES:
                     shutil.copy(self.folder / name, self.machine.folder)
                 shutil.copy(self.folder / BOOT_LOG, self.machine.console)
                 self.folder.touch()
-                return Manifest(**saved)
+                return manifest
         return None
 
     def resume(self, manifest: Manifest, *, seconds: int) -> None:

@@ -6,10 +6,10 @@ import re
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from patchbed import files
+from patchbed import state
 from patchbed.errors import BadInput, CheckFailed, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
@@ -56,17 +56,28 @@ class State:
     editing: bool  # `edit` came after the last `export`
 
 
-# The keys under which .git/patchbed.json stores the fields of a Base.
-STORED_AS = {
-    "base": "version",
-    "source": "source",
-    "ref": "ref",
-    "folder": "folder",
-    "seen": "patches_digest",
-    "rebased": "rebased",
-    "pinned": "pinned",
-    "edition": "edition",
-}
+@dataclass(frozen=True)
+class _StoredBase:
+    """The fields of a Base after its commit, in their order, under the names that are stored."""
+
+    base: str
+    source: str
+    ref: str
+    folder: str
+    seen: str
+    rebased: bool = False
+    pinned: str = ""
+    edition: str = ""
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """A State as .git/patchbed.json has it. A new field needs a default, for older trees."""
+
+    footings: dict[str, _StoredBase]
+    exported: str
+    open: bool
+    format: int = 1
 
 
 def patches_digest(series: Series, folder: str) -> str:
@@ -94,24 +105,22 @@ class Worktree(Repo):
         return (self.git_dir / "patchbed.json").exists()
 
     def state(self) -> State:
-        if not (saved := files.load(self.git_dir / "patchbed.json")):
+        if not (saved := self._stored()):
             raise BadInput(f"{self.path} was not made by: {PROGRAM} edit --series {self.path.name}")
         bases = {}
-        for commit, values in saved["footings"].items():
-            base = Base(commit, **{STORED_AS[key]: value for key, value in values.items()})
-            source = base.source if "format" in saved else self._migrated_source(base)
+        for commit, stored in saved.footings.items():
+            base = Base(commit, *astuple(stored))
+            source = base.source if saved.format > 1 else self._migrated_source(base)
             bases[commit] = replace(base, source=source_path.loaded(source, self._workspace))
-        return State(bases, saved["exported"], saved["open"])
+        return State(bases, saved.exported, saved.open)
 
     def save(self, base: Base, *, exported: str, editing: bool) -> None:
-        bases = (self.state().bases if self.exists() else {}) | {base.commit: base}
-        stored = {
-            commit: {key: getattr(one, name) for key, name in STORED_AS.items()}
-            | {"source": source_path.stored(one.source, self._workspace)}
-            for commit, one in bases.items()
-        }
-        state = {"format": FORMAT, "footings": stored, "exported": exported, "open": editing}
-        files.save(self.git_dir / "patchbed.json", state)
+        footings = {}
+        for one in [*(self.state().bases.values() if self.exists() else ()), base]:
+            portable = replace(one, source=source_path.stored(one.source, self._workspace))
+            commit, *values = astuple(portable)
+            footings[commit] = _StoredBase(*values)
+        state.save(self.git_dir / "patchbed.json", _Stored(footings, exported, editing, FORMAT))
 
     def base(self) -> Base:
         """Return the base that HEAD descends from."""
@@ -274,12 +283,15 @@ class Worktree(Repo):
                 f"{', '.join(lost)}\nMove them elsewhere, and run the command again."
             )
 
+    def _stored(self) -> _Stored | None:
+        return state.load(self.git_dir / "patchbed.json", _Stored)
+
     def _migrated_source(self, base: Base) -> str:
         def has_this_tree(root: Path) -> bool:
             other = Worktree(Workspace(root).trees / self.path.name)
             with suppress(OSError):
-                saved = files.load(other.git_dir / "patchbed.json") or {}
-                return base.commit in saved.get("footings", {})
+                saved = other._stored()
+                return saved is not None and base.commit in saved.footings
             return False
 
         return source_path.migrated(base.source, self._workspace, has_this_tree)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from patchbed import build_folder, cache, eviction, files
+from patchbed import build_folder, cache, eviction, state
 from patchbed.workflows import clean
 from patchbed.workspace import Workspace
 
@@ -83,11 +83,11 @@ def test_a_task_that_makes_nothing_leaves_nothing(box):
 
 def test_clean_stops_the_guest(box):
     box.build()
-    files.save(box.root / "build" / build_folder.RECORD, {"made": build_folder.NAMES})
+    state.save(box.root / "build" / build_folder.RECORD, {"made": build_folder.NAMES})
     with box.write("build/vm/alive", "").open() as token:
         fcntl.flock(token, fcntl.LOCK_EX)
         guest = subprocess.Popen(["sleep", "60"], stdin=token, start_new_session=True)
-    files.save(box.root / "build/vm/state.json", {"group": guest.pid, "port": 1, "accel": "tcg"})
+    state.save(box.root / "build/vm/state.json", {"group": guest.pid, "port": 1, "accel": "tcg"})
 
     succeed(box, "clean")
 

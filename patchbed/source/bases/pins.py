@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import cache, files
+from patchbed import cache, state
 from patchbed.errors import BadInput
 from patchbed.source.bases import names
 from patchbed.source.bases.names import Name
@@ -22,7 +22,7 @@ class Pins:
     def get(self, name: Name) -> Name | None:
         for file in self.own, _shared():
             with suppress(BadInput):
-                if (pin := names.parse(str(_load(file).get(str(name))))).is_pinned:
+                if (pin := names.parse(_load(file).get(str(name), ""))).is_pinned:
                     return pin
         return None
 
@@ -37,12 +37,11 @@ def _shared() -> Path:
     return cache.root() / "downloads/names.json"
 
 
-def _load(file: Path) -> dict[str, object]:
-    saved = files.load(file)
-    return saved if isinstance(saved, dict) else {}
+def _load(file: Path) -> dict[str, str]:
+    return state.load(file, dict[str, str]) or {}
 
 
 def _set(file: Path, name: Name, pinned: str) -> None:
     if _load(file).get(str(name)) != pinned:
         with cache.locked(_shared()):
-            files.save(file, _load(file) | {str(name): pinned})
+            state.save(file, _load(file) | {str(name): pinned})

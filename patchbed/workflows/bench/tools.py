@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import files, python
+from patchbed import python, state
 from patchbed.guest.machine import Machine, State
 from patchbed.kbuild import selection
 from patchbed.kbuild.kernel import Build
@@ -53,7 +53,7 @@ class Patchbed:
     @property
     def accel(self) -> str:
         """The accelerator that the last guest used."""
-        return State(**files.load(self.machine.folder / "state.json")).accel
+        return state.read(self.machine.folder / "state.json", State).accel
 
     @property
     def kernel(self) -> Build:
