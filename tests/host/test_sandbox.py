@@ -313,7 +313,8 @@ def test_it_sees_nothing_that_an_earlier_command_left(box, tmp_path, monkeypatch
 
 
 def test_it_starts_from_the_objects_of_its_base(box):
-    running(box, "theirs", "ls $(O)/kernel >&2")
+    box.series("theirs", ["Run", ("kernel/Makefile", "", "$(shell ls $(O)/kernel >&2)\n")])
+    box.write("patches/theirs/series.toml", "imported = true")
 
     box.build("--series", "theirs")
 
