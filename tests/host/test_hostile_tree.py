@@ -184,6 +184,8 @@ def names_that_climb(marker):
         (f"{SELFTESTS}/bpf/Makefile", "", f"TRUNNER_EXTRA_FILES := $(OUTPUT)/{up} progs/{up}\n"),
         (f"{SELFTESTS}/bpf/prog_tests/demo.c", "", f'#include "{up}"\n'),
         (f"{SELFTESTS}/demo/Makefile", "first second\n", f"first {up} {marker.file}\n"),
+        # The fake guest runs on the host. In a real one, a test's name can reach no host file.
+        (f"{SELFTESTS}/run_kselftest.sh", 'sh "${2#*:}"', 'sh "${2##*[:/]}"'),
         (f"{SELFTESTS}/demo/a.c", "", f'#include "{up}"\n'),
     ]
 
