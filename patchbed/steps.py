@@ -106,7 +106,7 @@ class Step(Generic[Inputs]):
                 state.save(entry / READ, read)
 
         # No name is used twice, so what was made from an entry is never taken for its successor's.
-        return cache.entry(self.kind, f"{stem.name}-{secrets.token_hex(4)}", fill)
+        return cache.entry(self.kind, stem.name + secrets.token_hex(4), fill)
 
 
 def cached(
@@ -161,7 +161,7 @@ def _canonical(value: object) -> object:
 
 
 def _candidates(stem: Path) -> list[Path]:
-    return sorted(stem.parent.glob(f"{stem.name}-*/"))
+    return sorted(stem.parent.glob(f"{stem.name}?*/"))
 
 
 def _found(stem: Path) -> Path | None:
