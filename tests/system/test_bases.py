@@ -4,7 +4,6 @@ import dataclasses
 
 import pytest
 
-from patchbed import arch
 from patchbed.kbuild import request
 from patchbed.progress import SILENT
 from patchbed.settings import BuildSettings
@@ -33,9 +32,11 @@ def patched(base):
 @pytest.mark.parametrize(
     ("name", "profile", "option"),
     [
-        *((name, "", "DEBUG_INFO_BTF") for name in arch.ARCHES),
+        ("x86_64", "", "DEBUG_INFO_BTF"),
+        ("arm64", "", "DEBUG_INFO_BTF"),
         ("x86_64", "debug", "KASAN"),
-        ("x86_64", "selftests", "BPF_LSM"),
+        pytest.param("riscv64", "", "DEBUG_INFO_BTF", marks=pytest.mark.long),
+        pytest.param("x86_64", "selftests", "BPF_LSM", marks=pytest.mark.long),
         pytest.param("x86_64", "net", "NET_SCH_NETEM", marks=pytest.mark.long),
         pytest.param("x86_64", "mm", "ACPI_NUMA", marks=pytest.mark.long),
     ],

@@ -237,6 +237,7 @@ def test_gdb_can_stop_before_boot(user):
     assert user.status()["running"]
 
 
+@pytest.mark.long
 def test_plain_virtme_run_boots_the_kernel(user):
     status = user.status()
     # On a host without udev, virtme-ng sends a script's output to the console.

@@ -133,6 +133,7 @@ def bench(user):
     return Bench(user.root)
 
 
+@pytest.mark.long
 def test_a_body_keeps_the_btf_and_its_kernel_keeps_its_lines_after_later_edits(bench):
     assert bench.edit(OPEN, "body")
     assert "checksyscalls" not in bench.builder.log.read_text()  # make has skipped that, too.

@@ -125,7 +125,7 @@ def test_tests_that_are_left_out_are_counted_and_are_no_success(user):
     [
         pytest.param([PROVOKE.format("WARNING")], 1, "lkdtm/bugs.c:", id="warn"),
         pytest.param([PANIC], 4, "sysrq_handle_crash", id="panic"),
-        pytest.param([HANG], 4, "HARDLOCKUP", id="hang"),
+        pytest.param([HANG], 4, "HARDLOCKUP", id="hang", marks=pytest.mark.long),
         pytest.param(["--timeout", "2", "sleep 99"], 4, "did not end within 2 s", id="timeout"),
     ],
 )
