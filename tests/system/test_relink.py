@@ -184,6 +184,8 @@ def test_an_edited_module_reaches_a_restored_guest_unless_its_boot_has_loaded_it
         outcome = user.invoke(*build, "run", test, timeout=1800, **settings)
         return int(outcome.stdout), "booting" in outcome.stderr
 
-    assert [edited_to(1), edited_to(2)] == [(1, True), (2, False)]
+    # Cached kernels may come from two links, and would then share no snapshot.
+    one, two = random.SystemRandom().sample(range(1 << 30), 2)
+    assert [edited_to(one), edited_to(two)] == [(one, True), (two, False)]
     at_boot = {"append": "modules_load=kobject-example"}
-    assert [edited_to(1, **at_boot), edited_to(2, **at_boot)] == [(1, True), (2, True)]
+    assert [edited_to(one, **at_boot), edited_to(two, **at_boot)] == [(one, True), (two, True)]
