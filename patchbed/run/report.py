@@ -106,6 +106,9 @@ class Report:
     boot: Case
     tests: tuple[Case, ...] = ()
     after: Case = Case(AFTER)
+    # The chosen tests that were never begun, because of the budget, exitfirst or a lost guest.
+    not_run: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()  # the tests that the suite has, but that were not chosen
 
     @property
     def cases(self) -> tuple[Case, ...]:

@@ -1,7 +1,6 @@
 """The one runner: run(suite, kernel) -> Report."""
 
 import contextlib
-import functools
 import math
 import shutil
 import time
@@ -21,8 +20,9 @@ from patchbed.run import guest_options, junit, parallel, provenance, results
 from patchbed.run.journal import Journal
 from patchbed.run.judge import Judge
 from patchbed.run.report import Case, Outcome, Report
+from patchbed.run.session import Session
 from patchbed.run.shell import Shell
-from patchbed.run.suite import AnySuite, Choice, ExternalSuite, Prepared, Suite
+from patchbed.run.suite import Prepared, Suite
 from patchbed.settings import VmSettings
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Runner:
     exitfirst: bool = False
     on_case: Callable[[Case], object] = lambda _: None  # called as each test ends
     on_finish: Callable[["Guest"], object] = lambda _: None  # called after a guest's last test
-    budget: float = math.inf  # seconds of a Suite's tests, after which no further one is begun
+    budget: float = math.inf  # seconds of a suite's tests, after which no further one is begun
 
     def boot(self, kernel: Kernel) -> Report:
         """Judge the boot alone. A running guest is kept, unless it has had trouble."""
@@ -54,7 +54,7 @@ class Runner:
 
     def run(
         self,
-        suite: AnySuite,
+        suite: Suite,
         kernel: Kernel,
         *,
         only: Sequence[str] | None = None,
@@ -66,17 +66,69 @@ class Runner:
         With `strict`, it is an error if the user named a test that the kernel does not have.
         A `journal` records each case as it ends. The tests that it has already are not run again.
         """
-        if isinstance(suite, Suite) and strict and only is None:
+        strict = strict and only is None
+        if strict:
             suite.check(kernel)
         if self.results:
             results.clear(self.results)
         runner = replace(self, settings=suite.guest_settings(kernel, self.settings))
-        if isinstance(suite, ExternalSuite):
-            choice = Choice(only, strict and only is None)
-            return self._written(runner._run_external(suite, kernel, choice))
-        wanted = None if only is None else set(only)
-        tests = [test for test in suite.tests(kernel) if wanted is None or test in wanted]
-        return self._written(runner._run_tests(suite, kernel, tests, journal or Journal()))
+        journal = journal or Journal()
+        for case in journal.tests.values():
+            self.on_case(case)
+        session = Session(kernel, only, strict, journal, self.budget, self.exitfirst, self.on_case)
+        try:
+            suite.run_all(runner, session)
+        except _DidNotBoot:
+            session.choose(only or ())
+        return self._written(session.report(suite.name))
+
+    def run_each(self, suite: Suite, session: Session) -> None:
+        """Run a suite's tests one at a time, and share them among the guests."""
+        kernel = session.kernel
+        tests = session.choose(suite.tests(kernel))
+        judges = [self.judge(kernel, n, fresh_guest=suite.fresh_guest) for n in range(self.guests)]
+        size = max(1, min(BATCH, -(-len(tests) // self.guests)))
+        batches = deque[Sequence[str]](tests[n : n + size] for n in range(0, len(tests), size))
+
+        def work(judge: Judge, cancelled: Callable[[], bool]) -> None:
+            worker = _Worker(suite, judge)
+            with judge:
+                with contextlib.suppress(GuestLost):  # It did not boot, as judge.boot says.
+                    if judge is judges[0]:
+                        self._first_guest(judge, for_test=True)
+                    for case in worker.run(_drained(batches), session.journal):
+                        if cancelled():
+                            return
+                        session.record(case)
+                        if session.over:
+                            batches.clear()
+                            break
+                judge.finish()
+            judge.after = worker.with_lines(judge.after)
+
+        parallel.run(work, judges)
+        for judge in judges:
+            session.note(judge.boot, judge.after)
+
+    def start_guest(self, session: Session) -> Machine:
+        """Boot and judge a first guest, for a suite with a loop of its own.
+
+        If the kernel does not boot, this ends the suite's run_all().
+        """
+        with self.judge(session.kernel) as judge, contextlib.suppress(GuestLost):
+            self._first_guest(judge)
+        session.note(judge.boot)
+        if judge.boot.outcome.lost:
+            raise _DidNotBoot
+        if self.results and not judge.boot.outcome.bad:
+            # The next judge takes this guest over, and copies all of its console.
+            (self.results / results.CONSOLE).unlink(missing_ok=True)
+        return judge.machine
+
+    def appending(self, parameters: str) -> "Runner":
+        """Return this runner, with more words on its guests' kernel command line."""
+        append = f"{self.settings.append} {parameters}".strip()
+        return replace(self, settings=replace(self.settings, append=append))
 
     def judge(self, kernel: Kernel, number: int = 0, *, fresh_guest: bool = True) -> Judge:
         guest_options.require(kernel, self.settings)
@@ -117,61 +169,6 @@ class Runner:
         self.progress.say(guest.description)
         if self.results:
             provenance.write(guest, self.results)
-
-    def _run_external(self, suite: ExternalSuite, kernel: Kernel, choice: Choice) -> Report:
-        judge = self.judge(kernel)
-
-        def boot() -> Judge:
-            with judge, contextlib.suppress(GuestLost):
-                self._first_guest(judge)
-            if judge.boot.outcome.lost:
-                raise _DidNotBoot
-            if self.results and not judge.boot.outcome.bad:
-                # The suite's own judge takes this guest over, and copies all of its console.
-                (self.results / results.CONSOLE).unlink(missing_ok=True)
-            return judge
-
-        try:
-            report = suite.run_all(self, kernel, choice, boot)
-        except _DidNotBoot:
-            return Report(kernel, suite.name, judge.boot)
-        return replace(report, boot=judge.boot.merged(report.boot))
-
-    def _run_tests(
-        self, suite: Suite, kernel: Kernel, tests: Sequence[str], journal: Journal
-    ) -> Report:
-        judges = [self.judge(kernel, n, fresh_guest=suite.fresh_guest) for n in range(self.guests)]
-        size = max(1, min(BATCH, -(-len(tests) // self.guests)))
-        batches = deque(tests[start : start + size] for start in range(0, len(tests), size))
-
-        def record(case: Case) -> None:
-            journal.add(case)
-            self.on_case(case)
-
-        def work(judge: Judge, cancelled: Callable[[], bool]) -> None:
-            worker = _Worker(suite, judge)
-            with judge:
-                with contextlib.suppress(GuestLost):  # It did not boot, as judge.boot says.
-                    if judge is judges[0]:
-                        self._first_guest(judge, for_test=True)
-                    for case in worker.run(_drained(batches), journal):
-                        if cancelled():
-                            return
-                        record(case)
-                        spent = sum(one.seconds for one in list(journal.tests.values()))
-                        if spent >= self.budget or (self.exitfirst and case.outcome.bad):
-                            batches.clear()
-                            break
-                judge.finish()
-            judge.after = worker.with_lines(judge.after)
-
-        for case in journal.tests.values():
-            self.on_case(case)
-        parallel.run(work, judges)
-        boot = functools.reduce(Case.merged, (judge.boot for judge in judges))
-        after = journal.close(functools.reduce(Case.merged, (judge.after for judge in judges)))
-        done = tuple(journal.tests[test] for test in tests if test in journal.tests)
-        return Report(kernel, suite.name, boot, done, after)
 
     def _written(self, report: Report) -> Report:
         if self.results:

@@ -1,20 +1,20 @@
 """What the runner needs to know of a kind of test. docs/architecture.md shows how to add one."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from patchbed.errors import BadInput
 from patchbed.kbuild.kernel import Kernel
 from patchbed.kconfig.config_files import ConfigFile
-from patchbed.run.report import Case, Report
+from patchbed.run.report import Case
 from patchbed.run.shell import Shell
 from patchbed.settings import VmSettings
 
 if TYPE_CHECKING:
-    from patchbed.run.judge import Judge
     from patchbed.run.runner import Runner
+    from patchbed.run.session import Session
 
 
 @dataclass(frozen=True)
@@ -24,28 +24,15 @@ class Prepared:
     modules: Mapping[Path, Path] = field(default_factory=dict)  # each .ko, and its source's folder
 
 
-@dataclass(frozen=True)
-class Choice:
-    only: Sequence[str] | None = None  # the names of the tests to run, if not all
-    strict: bool = True  # whether it is an error if the user named a test that the kernel lacks
-
-
-class Needs:
-    """What a suite asks of the kernel and the guest that it runs in."""
-
-    config: Sequence[ConfigFile] = ()  # Where the kernel lacks these options, another is built.
-
-    def guest_settings(self, kernel: Kernel, settings: VmSettings) -> VmSettings:
-        return settings
-
-
-class Suite(Needs, ABC):
+class Suite:
     """Names its tests, prepares their files, and runs one of them in a guest.
 
     It knows nothing of booting, the kernel log or exit statuses. One suite serves many kernels.
+    Most suites define only `name`, tests() and run().
     """
 
     name: str
+    config: Sequence[ConfigFile] = ()  # Where the kernel lacks these options, another is built.
     fresh_guest = True  # If not, it runs in the guest that earlier commands have left.
 
     @property
@@ -53,9 +40,13 @@ class Suite(Needs, ABC):
         """Plain values that tell this choice of tests from another, for resuming a run."""
         return self.name
 
-    @abstractmethod
     def tests(self, kernel: Kernel) -> Sequence[str]:
-        """The names of the chosen tests, as far as this kernel has them."""
+        """Return the names of the chosen tests, as far as they are known before a boot."""
+        return []
+
+    def guest_settings(self, kernel: Kernel, settings: VmSettings) -> VmSettings:
+        """Return the settings with what the tests need of the guest, such as packages."""
+        return settings
 
     def check(self, kernel: Kernel) -> None:
         """Raise BadInput if the user named a test that this kernel does not have."""
@@ -68,21 +59,10 @@ class Suite(Needs, ABC):
         """Seconds after which the test counts as hung, or None if it may run for ever."""
         return settings.run_timeout
 
-    @abstractmethod
     def run(self, test: str, shell: Shell) -> Case:
-        """Run one test, and say what it made of itself. The judge adds what the kernel said."""
+        """Run one test, and return its own result. The judge adds what the kernel said."""
+        raise BadInput(f"the suite {self.name} has tests, but no method run()")
 
-
-class ExternalSuite(Needs, ABC):
-    """A suite whose framework has a loop of its own, such as pytest's, and calls the Judge."""
-
-    name: str
-
-    @abstractmethod
-    def run_all(
-        self, runner: "Runner", kernel: Kernel, choice: Choice, boot: "Callable[[], Judge]"
-    ) -> Report:
-        """Call `boot` once, before any test. It judges a first guest, or raises if it is lost."""
-
-
-AnySuite = Suite | ExternalSuite
+    def run_all(self, runner: "Runner", session: "Session") -> None:
+        """Hand the tests to the runner. Override it if their framework has a loop of its own."""
+        runner.run_each(self, session)

@@ -77,7 +77,7 @@ def bisect(
     from patchbed import suites
     from patchbed.kbuild import request
     from patchbed.run.runner import Runner
-    from patchbed.run.suite import AnySuite
+    from patchbed.run.suite import Suite
     from patchbed.suites.command import Command
     from patchbed.suites.guest_tests.suite import GuestTests
     from patchbed.suites.kunit.suite import KUnit
@@ -111,7 +111,7 @@ def bisect(
             history, target = plan.for_series(place, wanted, first, progress)
         builder = request.builder_for(place, wanted, progress)
 
-        judged_by: AnySuite
+        judged_by: Suite
         if selftest:
             judged_by = Selftests(builder, target.arch, collection, names.parse(selftest))
         elif kunit:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from patchbed.kbuild.builder import Builder
     from patchbed.run.report import Case, Report
     from patchbed.run.runner import Runner
-    from patchbed.run.suite import AnySuite, Prepared
+    from patchbed.run.suite import Prepared, Suite
     from patchbed.run.verdict import Verdict
 
 ALLOW_REPORT = "accept the kernel reports that match this regular expression; may be repeated"
@@ -72,7 +72,7 @@ def builder_for(c: Context, progress: Progress | None = None) -> "Builder":
     return request.builder_for(workspace(c), build_settings(c), progress or ShownProgress())
 
 
-def kernel_for(c: Context, suite: "AnySuite", selected: Kernel) -> Kernel:
+def kernel_for(c: Context, suite: "Suite", selected: Kernel) -> Kernel:
     """The selected kernel, or another of its tree if that lacks options which the suite needs."""
     if not (suite.config and isinstance(selected, Build)):
         return selected

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from patchbed.run.journal import Journal
     from patchbed.run.report import Report
     from patchbed.run.runner import Runner
-    from patchbed.run.suite import AnySuite
+    from patchbed.run.suite import Suite
 
 SUITE = "run this suite in place of the guest tests, such as smoke"
 
@@ -139,7 +139,7 @@ def matrix(
 
 def run_suite(
     c: Context,
-    suite: "AnySuite",
+    suite: "Suite",
     kernel: Kernel,
     runner: "Runner",
     *,

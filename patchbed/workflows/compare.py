@@ -9,29 +9,28 @@ from patchbed.run import comparison
 from patchbed.run.comparison import Change, Comparison
 from patchbed.run.report import AFTER, BOOT, Case, Outcome, Report
 from patchbed.run.runner import Runner
-from patchbed.run.suite import AnySuite, Suite
+from patchbed.run.suite import Suite
 from patchbed.source import apply
 
 RERUNS = 2  # on each kernel, before a difference is believed
 DIFFERENCES = Change.BROKEN, Change.NEW_FAILING, Change.FIXED
 
 
-def with_base(runner: Runner, suite: AnySuite, kernel: Build, builder: Builder) -> Comparison:
+def with_base(runner: Runner, suite: Suite, kernel: Build, builder: Builder) -> Comparison:
     """Compare a build with its tree before any series, which is built now if need be."""
     if not kernel.series:
         raise BadInput(f"there is nothing to compare: the kernel is {kernel}")
-    if isinstance(suite, Suite):
-        suite.check(kernel)  # before the minutes that the base may take
+    suite.check(kernel)  # before the minutes that the base may take
     base = builder.build(kernel.target.lenient(), apply.without_series(kernel.require_tree()))
     return run(runner, suite, base, kernel)
 
 
-def run(runner: Runner, suite: AnySuite, base: Kernel, patched: Kernel) -> Comparison:
+def run(runner: Runner, suite: Suite, base: Kernel, patched: Kernel) -> Comparison:
     """The patched kernel's first run has the runner's results, and the others have subfolders."""
     return _against(runner, suite, base, runner.run(suite, patched), None)
 
 
-def what_did_not_pass(runner: Runner, suite: AnySuite, base: Kernel, after: Report) -> Comparison:
+def what_did_not_pass(runner: Runner, suite: Suite, base: Kernel, after: Report) -> Comparison:
     """The base may run only those tests. The others then count as new."""
     doubtful = {leaf.name for leaf in after.leaves if leaf.outcome is not Outcome.PASSED}
     if not doubtful:
@@ -42,7 +41,7 @@ def what_did_not_pass(runner: Runner, suite: AnySuite, base: Kernel, after: Repo
 
 
 def _against(
-    runner: Runner, suite: AnySuite, base: Kernel, after: Report, only: list[str] | None
+    runner: Runner, suite: Suite, base: Kernel, after: Report, only: list[str] | None
 ) -> Comparison:
     patched, unbootable = after.kernel, after.boot.outcome.lost
     # Not strict: the base may lack a test that the user named.

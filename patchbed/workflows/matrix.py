@@ -11,7 +11,7 @@ from patchbed.kbuild import request
 from patchbed.run import verdict
 from patchbed.run.report import Report
 from patchbed.run.runner import Runner
-from patchbed.run.suite import AnySuite
+from patchbed.run.suite import Suite
 from patchbed.run.verdict import Verdict
 from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace
@@ -32,7 +32,7 @@ def run(
     workspace: Workspace,
     wanted: BuildSettings,
     runner: Runner,
-    suite: AnySuite,
+    suite: Suite,
     bases: Sequence[str] = (),
     arches: Sequence[str] = (),
 ) -> Iterator[Cell]:

@@ -8,7 +8,7 @@ from patchbed.kbuild.kernel import Kernel
 from patchbed.run import verdict
 from patchbed.run.report import Report
 from patchbed.run.runner import Runner
-from patchbed.run.suite import AnySuite
+from patchbed.run.suite import Suite
 from patchbed.run.verdict import Verdict
 
 
@@ -28,7 +28,7 @@ class Repeated:
         return Verdict(next(lost, first.status), summary)
 
 
-def repeated(runner: Runner, suite: AnySuite, kernel: Kernel, times: int) -> Repeated:
+def repeated(runner: Runner, suite: Suite, kernel: Kernel, times: int) -> Repeated:
     """The results folder keeps the first failure. Later ones get run-N/ in it."""
     failures: dict[int, Verdict] = {}
     for number in range(1, times + 1):

@@ -22,6 +22,8 @@ class Job:
     state: Path
     results: Path | None
     only: list[str] | None = None  # node ids
+    done: list[str] = field(default_factory=list)  # those that a resumed run has already
+    budget: float | None = None  # seconds of tests, after which a process begins no further one
 
     @classmethod
     def of_workspace(cls, workspace: Workspace) -> "Job":
@@ -39,6 +41,8 @@ class Findings:
     boot: Case = field(default_factory=lambda: Case(BOOT))
     tests: dict[str, Case] = field(default_factory=dict)  # by node id
     after: Case = field(default_factory=lambda: Case(AFTER))
+    collected: list[str] = field(default_factory=list)  # the node ids of the user's choice
+    not_for_kernel: list[str] = field(default_factory=list)  # those that a mark leaves out
     left_out: dict[str, int] = field(default_factory=dict)  # how many tests, by the reason
     no_pmu: str = ""  # why tests that need one were skipped
     uncollected: list[str] = field(default_factory=list)  # files that pytest could not load
@@ -48,5 +52,6 @@ class Findings:
     def add(self, other: "Findings") -> None:
         self.boot, self.after = self.boot.merged(other.boot), self.after.merged(other.after)
         self.left_out |= other.left_out  # Every worker collects all the tests.
+        self.collected, self.not_for_kernel = other.collected, other.not_for_kernel
         self.no_pmu = self.no_pmu or other.no_pmu
         self.error_status = self.error_status or other.error_status

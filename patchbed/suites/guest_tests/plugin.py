@@ -98,6 +98,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if chosen := config.getoption("--series"):
         _deselect(config, items, lambda item: chosen not in marks.named(item, "series"))
+    findings = Recorder.of(config).findings
+    findings.collected = [item.nodeid for item in items]
     if not (guest_tests := list(filter(_uses_guest, items))):
         return
     try:
@@ -108,13 +110,22 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             for item in guest_tests
         }
     except BadInput as error:
-        Recorder.of(config).findings.error_status = error.status
+        findings.error_status = error.status
         raise pytest.UsageError(str(error)) from None
-    Recorder.of(config).findings.left_out = dict(Counter(filter(None, reasons.values())))
+    findings.left_out = dict(Counter(filter(None, reasons.values())))
+    findings.not_for_kernel = [item.nodeid for item, reason in reasons.items() if reason]
     _deselect(config, items, reasons.get)
-    if job.only is not None:
-        only = set(job.only)
-        _deselect(config, items, lambda item: item.nodeid not in only)
+    wanted = {*(findings.collected if job.only is None else job.only)} - {*job.done}
+    _deselect(config, items, lambda item: item.nodeid not in wanted)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item) -> bool | None:
+    """Begin no test once the runner's budget is spent."""
+    guests, tests = item.config.stash.get(SESSION, None), Recorder.of(item.config).findings.tests
+    if not guests or guests.job.budget is None or not tests:
+        return None
+    return sum(test.seconds for test in tests.values()) >= guests.job.budget or None
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)

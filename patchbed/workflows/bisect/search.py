@@ -10,7 +10,7 @@ from patchbed.kbuild.targets import Target
 from patchbed.run import verdict
 from patchbed.run.report import Outcome, Report
 from patchbed.run.runner import Runner
-from patchbed.run.suite import AnySuite
+from patchbed.run.suite import Suite
 from patchbed.source import bisection
 from patchbed.source.bisection import Mark
 from patchbed.workflows.bisect.history import History
@@ -45,7 +45,7 @@ def run(
     builder: Builder,
     target: Target,
     runner: Runner,
-    suite: AnySuite,
+    suite: Suite,
     *,
     skip_unbootable: bool = False,
 ) -> Found:

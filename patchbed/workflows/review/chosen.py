@@ -10,7 +10,7 @@ from patchbed.kbuild.kernel import Build
 from patchbed.kconfig.config_files import ConfigFile
 from patchbed.run.comparison import Change, Comparison, Row
 from patchbed.run.report import BOOT, Case, Outcome, Report
-from patchbed.run.suite import AnySuite
+from patchbed.run.suite import Suite
 from patchbed.workflows.review.model import Check, Culprit, Finding, Status, TestRow
 from patchbed.workflows.review.proof import DOUBTFUL, Meaning
 
@@ -35,7 +35,7 @@ class Chosen(ABC):
         """Which tests these are."""
 
     @abstractmethod
-    def suite(self, builder: Builder, kernel: Build) -> AnySuite | Check:
+    def suite(self, builder: Builder, kernel: Build) -> Suite | Check:
         """Or else a check that says why there is none."""
 
     @abstractmethod

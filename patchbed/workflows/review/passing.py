@@ -6,24 +6,24 @@ from patchbed.kbuild.kernel import Build
 from patchbed.run import comparison
 from patchbed.run.report import Case, Outcome, Report
 from patchbed.run.runner import Runner
-from patchbed.run.suite import AnySuite, Suite
+from patchbed.run.suite import Suite
 
 
 @dataclass(frozen=True)
 class Passing:
-    suite: AnySuite
+    suite: Suite
     report: Report
     only: list[str] | None = None  # None: all that the suite has
 
     @classmethod
-    def of(cls, suite: AnySuite, report: Report) -> "Passing | None":
+    def of(cls, suite: Suite, report: Report) -> "Passing | None":
         """Without the tests that were not run, and those that upset the kernel on the base too."""
         sound = [
             test.name
             for test in report.tests
             if not test.outcome.trouble and any(c.outcome is Outcome.PASSED for c in test.leaves)
         ]
-        every = not isinstance(suite, Suite) and not report.worst.outcome.trouble
+        every = len(sound) == len(report.tests) and not report.not_run
         return cls(suite, report, None if every else sound) if sound else None
 
     def failure_on(self, runner: Runner, kernel: Build) -> Case | None:

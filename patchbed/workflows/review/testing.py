@@ -14,7 +14,7 @@ from patchbed.kbuild.targets import Target
 from patchbed.run import comparison
 from patchbed.run.report import BOOT, Case, Report
 from patchbed.run.runner import Runner
-from patchbed.run.suite import AnySuite, Suite
+from patchbed.run.suite import Suite
 from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.workflows import compare
 from patchbed.workflows.review import booting, chosen, coverage, diagnostics, mutation, proof
@@ -118,7 +118,7 @@ class GuestChecks:
         return Check(tests.check, Status.FAILED, reason, findings, Culprit.SERIES)
 
     def _prove(
-        self, check: Check, tests: Chosen, suite: AnySuite, after: Report, runner: Runner
+        self, check: Check, tests: Chosen, suite: Suite, after: Report, runner: Runner
     ) -> Check:
         """Run the series' own tests without its other changes."""
         assert self.base and isinstance(after.kernel, Build)
