@@ -35,6 +35,7 @@ INTERRUPTED = re.compile(
     rf"{PROGRAM_COUNTER.pattern}| el1h_64_irq\+|\[<\w+>\] (?:do_irq|\w+_exception)\+"
 )
 FUNCTION = re.compile(r"\b([A-Za-z_]\w*)[\w.]*\+0x")
+PLACE = re.compile(r"(?<![\w./+-])([\w./+-]+\.(?:[chS]|rs)):(\d{1,9})\b")
 MESSENGER = re.compile(rf"_*(?:{'|'.join(MESSENGERS)})")
 
 KUNIT_INDENT = 4
@@ -84,6 +85,12 @@ class KernelReport:
         return bool(KUNIT_RESULT.match(self.headline))
 
     @property
+    def place(self) -> tuple[str, int] | None:
+        """The file and line that its headline names."""
+        found = PLACE.search(self.headline)
+        return (found[1], int(found[2])) if found else None
+
+    @property
     def signature(self) -> str:
         """What stays the same when the same trouble comes again, in another boot or build."""
         messages = self.text.split("\n")
@@ -101,6 +108,12 @@ class KernelReport:
 def scan(log: str) -> list[KernelReport]:
     """Every report in a log, in order. None holds the lines of another, or our markers."""
     return [report for _, report in _located_reports(log)]
+
+
+def named_code(text: str) -> tuple[set[str], set[str]]:
+    """Return the source files and the functions in some reports, without the unwinder's guesses."""
+    sure = "\n".join(line for line in text.split("\n") if " ? " not in line)
+    return {file for file, _ in PLACE.findall(sure)}, set(FUNCTION.findall(sure))
 
 
 def has_start_of_report(log: str) -> bool:

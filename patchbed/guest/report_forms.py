@@ -10,6 +10,7 @@ these when memory is short, or the hypervisor is slow or quirky: "page allocatio
 "unchecked MSR access error", "NMI received for unknown reason".
 """
 
+import re
 from dataclasses import KW_ONLY, dataclass
 
 
@@ -271,6 +272,17 @@ NOTICES = (
     r"WARNING: 'bootconfig' found",  # init/main.c
     r"WARNING: workqueue cpumask: ",  # kernel/workqueue.c
     r"WARNING: (?:timekeeping: |(?:Over|Under)flow in clocksource)",  # kernel/time/timekeeping.c
+)
+
+# The signatures of reports that a sound kernel gives when its host is slow.
+OF_A_SLOW_HOST = re.compile(
+    r"(?:soft|hard|workqueue) lockup|RCU stall|hung (?:task|writeback)|transmit timeout"
+    r"|other \| taint L"
+)
+# Those that prove no damage to memory or locking. One that comes once may be the base's own race.
+MAY_BE_CHANCE = re.compile(
+    rf"{OF_A_SLOW_HOST.pattern}|out of memory|unhandled interrupt"
+    r"|WARN \|(?! \S*(?:lib/(?:list_debug|refcount|debugobjects|string_helpers)\.c|lockdep\.c))"
 )
 
 # Functions that find or print trouble on behalf of a caller, who is the one at fault.

@@ -56,4 +56,7 @@ def _row(row: Row) -> dict[str, Any]:
         "before": row.before and str(row.before.outcome),
         "after": row.after and str(row.after.outcome),
         "reason": row.reason,
+        "test": row.test,
+        "counts": row.counts,
+        "blames_series": row.blames_series,
     }

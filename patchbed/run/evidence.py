@@ -9,7 +9,7 @@ from patchbed.guest.loss import Loss
 from patchbed.guest.machine import Machine
 from patchbed.kbuild import symbols
 from patchbed.kbuild.kernel import Kernel
-from patchbed.run.report import Case, Outcome
+from patchbed.run.report import Case, Outcome, Site
 from patchbed.settings import report_pattern
 from patchbed.workspace import PROGRAM
 
@@ -36,6 +36,7 @@ def of_reports(
         trouble=symbols.annotate(text, kernel) if kernel else text,
         signatures=tuple(dict.fromkeys(report.signature for report in others)),
         allowed=allowed,
+        sites=tuple(dict.fromkeys(Site(r.signature, *r.place) for r in others if r.place)),
     )
 
 
@@ -48,6 +49,7 @@ def of_loss(name: str, loss: Loss, patterns: Sequence[str]) -> Case:
         trouble=str(loss),
         signatures=reports.signatures,
         allowed=reports.allowed,
+        sites=reports.sites,
     )
 
 

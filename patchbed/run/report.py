@@ -42,6 +42,15 @@ class Outcome(enum.IntEnum):
 
 
 @dataclass(frozen=True)
+class Site:
+    """The line of the source that a kernel report came from. Its signature leaves the line out."""
+
+    signature: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
 class Case:
     """One outcome and its evidence. A suite fills in the first fields, and the judge the rest."""
 
@@ -62,6 +71,8 @@ class Case:
     signatures: tuple[str, ...] = ()  # of those reports, which tell one kind from another
     failed_too: bool = False  # Beside the kernel's trouble, the test itself failed.
     allowed: tuple[str, ...] = ()  # the headlines of the reports that --allow-report accepted
+    sites: tuple[Site, ...] = ()  # of those reports that name a line
+    stable_names: bool = False  # Its subtests are named alike, whatever their results are.
 
     @property
     def failed_itself(self) -> bool:
@@ -84,7 +95,8 @@ class Case:
     def merged(self, later: "Case") -> "Case":
         """This case with more evidence. The worse outcome wins, and gives the reason."""
         worse = later if later.outcome > self.outcome else self
-        repeated = later.signatures and {*later.signatures} <= {*self.signatures}
+        repeated = bool(later.signatures) and {*later.signatures} <= {*self.signatures}
+        repeated = repeated and {*later.sites} <= {*self.sites}
         more_trouble = "" if repeated and worse is self else later.trouble
         return replace(
             self,
@@ -94,6 +106,7 @@ class Case:
             seconds=self.seconds + later.seconds,
             trouble="\n\n".join(filter(None, [self.trouble, more_trouble])),
             signatures=tuple(dict.fromkeys(self.signatures + later.signatures)),
+            sites=tuple(dict.fromkeys(self.sites + later.sites)),
             failed_too=worse.outcome.trouble and (self.failed_itself or later.failed_itself),
             allowed=tuple(dict.fromkeys(self.allowed + later.allowed)),
         )

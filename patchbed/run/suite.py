@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbed.errors import BadInput
-from patchbed.kbuild.kernel import Kernel
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kconfig.config_files import ConfigFile
 from patchbed.run.report import Case
 from patchbed.run.shell import Shell
 from patchbed.settings import VmSettings
 
 if TYPE_CHECKING:
+    from patchbed.kbuild.builder import Builder
     from patchbed.run.runner import Runner
     from patchbed.run.session import Session
 
@@ -22,6 +23,12 @@ class Prepared:
     files: Mapping[str, Path] = field(default_factory=dict)  # by their names in the guest
     errors: Mapping[str, str] = field(default_factory=dict)  # of each test that does not compile
     modules: Mapping[Path, Path] = field(default_factory=dict)  # each .ko, and its source's folder
+
+
+@dataclass(frozen=True)
+class OldTests:
+    kernel: Build  # It has the series' code, and the base's copy of the tests.
+    edited: Sequence[str] | None = None  # the tests that the series changes. None: it may be any.
 
 
 class Suite:
@@ -62,6 +69,10 @@ class Suite:
     def run(self, test: str, shell: Shell) -> Case:
         """Run one test, and return its own result. The judge adds what the kernel said."""
         raise BadInput(f"the suite {self.name} has tests, but no method run()")
+
+    def old_tests(self, builder: "Builder", base: Build, patched: Build) -> OldTests | None:
+        """If the tests are in the kernel's tree and the series changes them, undo that change."""
+        return None
 
     def run_all(self, runner: "Runner", session: "Session") -> None:
         """Hand the tests to the runner. Override it if their framework has a loop of its own."""

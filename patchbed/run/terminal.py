@@ -1,6 +1,6 @@
 """A report and a comparison as text for a terminal."""
 
-from patchbed.run.comparison import Change, Comparison
+from patchbed.run.comparison import Change, Comparison, Row
 from patchbed.run.report import Case
 
 LOG_LINES = 12  # of a test that failed. junit.xml has them all.
@@ -29,7 +29,12 @@ def allowed(headline: str) -> str:
 
 def changes(comparison: Comparison) -> list[str]:
     rows = (row for row in comparison.rows if row.change != Change.SAME)
-    return [f"{row.change:20}  {_with_reason(row.name, row.reason)}" for row in rows]
+    return [f"{row.change:20}  {_with_reason(row.name, row.reason)}{_note(row)}" for row in rows]
+
+
+def _note(row: Row) -> str:
+    note = "the base's copy still passes" if row.excused else row.counts
+    return f" ({note})" if note else ""
 
 
 def _with_reason(name: str, reason: str) -> str:

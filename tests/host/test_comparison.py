@@ -47,6 +47,10 @@ def runs(outcomes):
         ("crashed", "failed", Change.FAILING),
         ("passed", "skipped", Change.NOW_SKIPPED),
         ("passed", "", Change.NOW_SKIPPED),
+        ("failed", "skipped", Change.SAME),
+        ("passed " * 6, "failed failed passed failed failed failed", Change.BROKEN),
+        ("passed failed" + " passed" * 4, "failed " * 6, Change.BROKEN),
+        ("passed " * 6, "failed passed " * 3, Change.FLAKY),
         ("passed", "passed", Change.SAME),
         ("", "passed", Change.NEW),
         ("", "unbuilt unbuilt", Change.NEW_FAILING),
@@ -179,7 +183,8 @@ def test_a_test_that_the_series_removes_is_listed(bed):
         "build", "--series", "mine", "selftests", "--collection", "demo", "--compare"
     )
 
-    assert outcome.out.split() == ["no", "longer", "run", "second"]
+    assert outcome.status == 0
+    assert outcome.out == "no longer run         second (the base's copy still passes)\n"
 
 
 def test_review_blames_the_base_for_its_own_report_in_a_test(bed):

@@ -84,7 +84,7 @@ def _suite(parts: Sequence[Section], kernel: Build, allow: Sequence[str]) -> Cas
 
     printed = "".join(f"{line}\n" for part in parts for line in part.lines)
     reports = [report for report in kernel_log.scan(printed) if not report.is_kunit_result]
-    case = replace(own, subtests=subtests).with_distinct_subtests()
+    case = replace(own, subtests=subtests, stable_names=True).with_distinct_subtests()
     return case.merged(evidence.of_reports(name, reports, allow, kernel))
 
 

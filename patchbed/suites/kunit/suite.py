@@ -14,6 +14,7 @@ from pathlib import Path
 from patchbed.errors import BadInput, unknown
 from patchbed.guest import kernel_log
 from patchbed.guest.console import Console
+from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kconfig import config_files, fragments
 from patchbed.kconfig.config_files import ConfigFile
@@ -22,7 +23,7 @@ from patchbed.run import at_boot
 from patchbed.run.report import AFTER, Case, Outcome
 from patchbed.run.runner import Runner
 from patchbed.run.session import Session
-from patchbed.run.suite import Suite
+from patchbed.run.suite import OldTests, Suite
 from patchbed.settings import VmSettings
 from patchbed.suites.kunit import console, sharing
 
@@ -30,6 +31,8 @@ DEFAULT = ConfigFile("tools/testing/kunit/configs/default.config")
 # The fault test oopses on purpose. A .kunitconfig comes later, and may ask for it.
 FRAMEWORK = ConfigFile("KUnit", "CONFIG_KUNIT=y\nCONFIG_KUNIT_FAULT_TEST=n\n")
 LIST = "kunit.action=list"
+TEST_FILE = re.compile(r"(?:test|kunit).*\.[ch]$")
+BUILD_FILE = re.compile(r"(?:^|/)(?:Makefile|Kbuild|Kconfig[^/]*)$")
 GLOB = re.compile(r"[\w*?\[\]!.:+-]{1,200}", re.ASCII)
 
 
@@ -53,6 +56,23 @@ class KUnit(Suite):
         if fragments.values(build.dot_config).get("KUNIT") != "y":
             raise BadInput(f"kunit needs CONFIG_KUNIT=y, which {kernel} does not have")
         return replace(settings, append=f"{settings.append} kunit.enable=1".lstrip())
+
+    def old_tests(self, builder: Builder, base: Build, patched: Build) -> OldTests | None:
+        """KUnit's tests are part of the kernel, so this builds another."""
+        tree, old = patched.require_tree(), base.tree.id
+        changed = tree.repo.changed_files(old, tree.id)
+        paths = [
+            path
+            for path in filter(TEST_FILE.search, changed)
+            if re.search(r"KUNIT_CASE|kunit_test_\w*suite", tree.repo.read(old, path))
+        ]
+        if not paths:
+            return None
+        if len(tree.repo.entries(tree.id, paths)) < len(paths):  # A deleted test needs its rule.
+            rules = filter(BUILD_FILE.search, changed)
+            paths += [path for path in rules if re.search("KUNIT|TEST", tree.repo.read(old, path))]
+        mixed = replace(tree, id=tree.repo.with_files_of(tree.id, old, paths))
+        return OldTests(builder.build(patched.target.lenient(), mixed))
 
     def run_all(self, runner: Runner, session: Session) -> None:
         kernel = Build.of(session.kernel, needed_by="kunit")

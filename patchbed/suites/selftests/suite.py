@@ -12,7 +12,7 @@ from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kconfig.config_files import ConfigFile
 from patchbed.run.report import Case, Outcome
 from patchbed.run.shell import Shell
-from patchbed.run.suite import Prepared, Suite
+from patchbed.run.suite import OldTests, Prepared, Suite
 from patchbed.settings import VmSettings
 from patchbed.suites.selftests import names, options
 from patchbed.suites.selftests.bpf import Bpf
@@ -87,6 +87,15 @@ class Selftests(Suite):
         """The collection's tests that any of these files of the tree goes into."""
         exists = self.name in _collections(kernel)
         return self._in_tree(kernel).collection.made_of(files) if exists else []
+
+    def old_tests(self, builder: Builder, base: Build, patched: Build) -> OldTests | None:
+        """The kernel stays the same, and so does the trust in it."""
+        tree = patched.require_tree()
+        changed = tree.repo.changed_files(base.tree.id, tree.id)
+        if not (paths := [path for path in changed if path.startswith("tools/testing/")]):
+            return None
+        mixed = replace(tree, id=tree.repo.with_files_of(tree.id, base.tree.id, paths))
+        return OldTests(replace(patched, tree=mixed), self.made_of(base, paths))
 
     def guest_settings(self, kernel: Kernel, settings: VmSettings) -> VmSettings:
         more = self._in_tree(kernel).collection.packages if self.tests(kernel) else ()

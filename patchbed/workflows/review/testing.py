@@ -84,7 +84,7 @@ class GuestChecks:
             return
 
         try:
-            compared = compare.what_did_not_pass(runner, suite, base, after)
+            compared = compare.against(runner, suite, base, after)
         except BuildFailed:
             reason = f"{after}, and the base's {tests.label} does not build to be compared"
             self._not_run(tests.check, reason, Culprit.BASE)
