@@ -26,7 +26,7 @@ STORED_FILES = (
 # All that patchbed or Invoke reads or writes at the top of a workspace.
 WORKSPACE_NAMES = (
     *("invoke.yaml", "invoke.yml", "invoke.json", "invoke.py", "tasks.py", "tasks"),
-    *("build", "kernel-config", "patches", "tests", "trees"),
+    *("build", "checks", "kernel-config", "patches", "suites", "tests", "trees"),
 )
 
 

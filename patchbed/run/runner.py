@@ -222,7 +222,8 @@ class _Worker:
         except Error as error:
             case, refusal = Case(test, Outcome.FAILED, log=f"{error}\n"), error
 
-        case = replace(case, seconds=time.monotonic() - started).merged(judge.check(test))
+        case = replace(case, name=test, seconds=time.monotonic() - started)
+        case = case.merged(judge.check(test))
         if refusal and not case.outcome.trouble:  # Trouble in the kernel is the bigger news.
             raise refusal
         if case.outcome.trouble:

@@ -1,4 +1,4 @@
-"""A few seconds' check that a kernel can do the basics. Also the suite to copy for a new one."""
+"""A few seconds' check that a kernel can do the basics."""
 
 from patchbed.kbuild.kernel import Kernel
 from patchbed.run.report import Case, Outcome

@@ -8,7 +8,7 @@ from json import dumps
 
 from invoke.context import Context
 
-from patchbed import cache, doctor
+from patchbed import cache, doctor, json_output
 from patchbed.arch import find
 from patchbed.errors import unknown
 from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
@@ -59,7 +59,7 @@ def bench(
                     stack.enter_context(cache.locked(track.folder, progress))
                     stack.callback(track.stop)
                 measured += getattr(Scenarios(track, times), name)()
-            report = {
+            report = json_output.head(all(row.met for row in measured), None) | {
                 "host": _host() | {"accel": track and track.patchbed.accel},
                 "rows": [
                     dataclasses.asdict(r) | {"value": r.value, "met": r.met} for r in measured

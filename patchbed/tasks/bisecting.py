@@ -1,14 +1,15 @@
 """The task that finds what broke a test."""
 
 import dataclasses
-import shutil
 from json import dumps
 
 from invoke.context import Context
 
-from patchbed import cache
+from patchbed import json_output
+from patchbed.arch import Arch
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
+from patchbed.settings import VmSettings
 from patchbed.tasks.base import (
     build_settings,
     existing,
@@ -22,6 +23,7 @@ from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, user_code, with_flags
 from patchbed.tasks.selftesting import KUNITCONFIG
+from patchbed.workspace import Workspace
 
 
 @task(
@@ -31,7 +33,7 @@ from patchbed.tasks.selftesting import KUNITCONFIG
     collection="the collection of --selftest (default: bpf)",
     kunit="judge by KUnit tests, named as for `kunit --only`",
     kunitconfig=KUNITCONFIG,
-    suite="judge by this suite, such as smoke",
+    suite="judge by this suite, such as smoke or one of suites/",
     cmd="judge by a command in the guest: status 0 is good, 125 cannot tell, any other is bad",
     series="the series whose patches to search. With --good: series to apply to each commit",
     good_patch="the number of a patch that is good (default: the series' base)",
@@ -75,15 +77,15 @@ def bisect(
 ) -> None:
     """Find the first patch of a series, or the first commit of a range, that breaks a test."""
     from patchbed import suites
-    from patchbed.kbuild import request
-    from patchbed.run.runner import Runner
+    from patchbed.kbuild.builder import Builder
     from patchbed.run.suite import Suite
     from patchbed.suites.command import Command
     from patchbed.suites.guest_tests.suite import GuestTests
     from patchbed.suites.kunit.suite import KUnit
     from patchbed.suites.selftests import names
     from patchbed.suites.selftests.suite import Selftests
-    from patchbed.workflows.bisect import plan, search
+    from patchbed.workflows.bisect import search
+    from patchbed.workflows.bisect.job import Job
 
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     flags |= given(refresh=refresh)
@@ -101,40 +103,40 @@ def bisect(
             "or --source PATH --good REF [--bad REF]"
         )
 
-    place = dataclasses.replace(workspace(c), state="build/bisect")
-    folder = workspace(c).results / "bisect"
-    first = whole_number("--good-patch", good_patch) if good_patch else 0
-    with ShownProgress() as progress, cache.locked(place.build, progress):
-        if good:
-            history, target = plan.for_range(place, wanted, good, bad or "HEAD", progress)
-        else:
-            history, target = plan.for_series(place, wanted, first, progress)
-        builder = request.builder_for(place, wanted, progress)
-
-        judged_by: Suite
+    def judged_by(place: Workspace, builder: Builder, arch: Arch) -> Suite:
         if selftest:
-            judged_by = Selftests(builder, target.arch, collection, names.parse(selftest))
-        elif kunit:
-            judged_by = KUnit(kunit, kunitconfig or ())
-        elif cmd:
-            judged_by = Command(cmd, copy=paths, skip_status=search.CANNOT_TELL, fresh_guest=True)
-            if compile or module:
-                judged_by.build = user_code(builder, compile, module)
-        else:
-            judged_by = suites.find(suite) if suite else GuestTests(place, ["-k", k], quiet=True)
-        vm = plan.guest_settings(workspace(c), vm_settings(c), history, target)
-        runner = Runner(
-            place.build, with_flags(vm, allow_report=allow_report), folder, exitfirst=True
-        )
-        shutil.rmtree(folder, ignore_errors=True)
-        found = search.run(
-            history, builder, target, runner, judged_by, skip_unbootable=skip_unbootable
-        )
+            return Selftests(builder, arch, collection, names.parse(selftest))
+        if kunit:
+            return KUnit(kunit, kunitconfig or ())
+        if not cmd:
+            return suites.find(suite, place) if suite else GuestTests(place, ["-k", k], quiet=True)
+        command = Command(cmd, copy=paths, skip_status=search.CANNOT_TELL, fresh_guest=True)
+        if compile or module:
+            command.build = user_code(builder, compile, module)
+        return command
 
-    say(f"results: {folder}")
+    job = Job(
+        workspace(c),
+        wanted,
+        vm_settings(c),
+        judged_by,
+        good=good,
+        bad=bad or "HEAD",
+        good_patch=whole_number("--good-patch", good_patch) if good_patch else 0,
+        skip_unbootable=skip_unbootable,
+        allow_report=tuple(with_flags(VmSettings(), allow_report=allow_report).allow_report),
+    )
+    with ShownProgress() as progress:
+        found = job.run(progress)
+
+    say(f"results: {job.results}")
     if json:
-        print(dumps(dataclasses.asdict(found), indent=2), flush=True)
+        values = json_output.head(found.verdict.ok, found.image) | {
+            "suspects": list(map(dataclasses.asdict, found.suspects)),
+            "steps": list(map(dataclasses.asdict, found.steps)),
+        }
+        print(dumps(values, indent=2), flush=True)
     else:
         print(*(printable(str(commit)) for commit in found.suspects), sep="\n", flush=True)
-    if len(found.suspects) > 1:
-        raise CheckFailed("the first bad commit is one of these. The others could not be tried")
+    if not found.verdict.ok:
+        raise CheckFailed(found.verdict.summary)

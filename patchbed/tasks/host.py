@@ -5,7 +5,7 @@ from json import dumps
 
 from invoke.context import Context
 
-from patchbed import arch, sandbox
+from patchbed import arch, json_output, sandbox
 from patchbed.errors import HostError
 from patchbed.guest import host
 from patchbed.guest.machine import Machine
@@ -80,7 +80,10 @@ def status(c: Context, json: bool = False) -> None:
         "pmu_probe": state and state.pmu_probe,
     }
     if json:
-        print(dumps(values, indent=2), flush=True)
+        print(
+            dumps(json_output.head(None, kernel.image if kernel else None) | values, indent=2),
+            flush=True,
+        )
     else:
         table([(name, _plain(value)) for name, value in values.items() if value is not None])
         if not kernel:

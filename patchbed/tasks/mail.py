@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from invoke.context import Context
 
+from patchbed import json_output
 from patchbed.tasks.base import task, workspace
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.workspace import PROGRAM
@@ -75,7 +76,7 @@ def _as_json(series: "MailedSeries", name: str) -> str:
             for patch in series.patches
         ],
     }
-    return dumps(values, indent=2)
+    return dumps(json_output.head(None, None) | values, indent=2)
 
 
 def _as_text(series: "MailedSeries") -> str:

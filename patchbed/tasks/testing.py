@@ -1,6 +1,7 @@
 """The tasks that run a suite and give a verdict."""
 
 import dataclasses
+import functools
 import shlex
 import sys
 from typing import TYPE_CHECKING, Any
@@ -8,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from patchbed import process, python
+from patchbed import json_output, process, python
 from patchbed.arch import find as find_arch
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.files import printable
 from patchbed.guest.machine import Machine
 from patchbed.kbuild import selection
-from patchbed.kbuild.kernel import Build, Kernel
+from patchbed.kbuild.kernel import Kernel
 from patchbed.tasks import running
 from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.building import select
@@ -23,11 +24,10 @@ from patchbed.tasks.running import ALLOW_REPORT, COMPARE, JSON, LEAKS, REPEAT
 
 if TYPE_CHECKING:
     from patchbed.run.journal import Journal
-    from patchbed.run.report import Report
     from patchbed.run.runner import Runner
     from patchbed.run.suite import Suite
 
-SUITE = "run this suite in place of the guest tests, such as smoke"
+SUITE = "run this suite in place of the guest tests, such as smoke or one of suites/"
 
 
 @task(
@@ -68,7 +68,8 @@ def test(
         raise BadInput("--repeat replaces the guest that --exitfirst leaves up. Give one of them.")
     if exitfirst and compare:
         raise BadInput("--compare needs all the tests to run, so leave out --exitfirst")
-    chosen = suites.find(suite) if suite else GuestTests(workspace(c), arguments, json or compare)
+    place = workspace(c)
+    chosen = suites.find(suite, place) if suite else GuestTests(place, arguments, json or compare)
     kernel, runner = _selected(c, allow_report=allow_report, leaks=leaks)
     runner = dataclasses.replace(runner, guests=runner.settings.guests, exitfirst=exitfirst)
     run_suite(c, chosen, kernel, runner, compare=compare, repeat=repeat, json=json)
@@ -149,31 +150,21 @@ def run_suite(
     journal: "Journal | None" = None,
 ) -> None:
     """Run it, show the report, and exit with its verdict."""
-    from patchbed.run import as_json, terminal, verdict
+    from patchbed.run import as_json, terminal
+    from patchbed.workflows import testing
 
     if compare and repeat:
         raise BadInput("--compare reruns what differs by itself. Leave out --repeat or --compare.")
-    if compare and runner.settings.bpftool:
-        raise BadInput("--compare would give the base the series' bpftool. Run boot --no-bpftool")
-    times = whole_number("--repeat", repeat) if repeat else 1
+    times = whole_number("--repeat", repeat) if repeat else None
     kernel = running.kernel_for(c, suite, kernel)
-    comparison, result, more = None, None, {}
     if not (compare or json):
         runner = dataclasses.replace(runner, on_case=running.show_case)
-    if compare:
-        from patchbed.workflows.compare import with_base
-
-        build = Build.of(kernel, needed_by="--compare")
-        comparison = with_base(runner, suite, build, running.builder_for(c))
-        report, result = comparison.after, verdict.of_comparison(comparison)
-    elif repeat:
-        from patchbed.workflows.repeat import repeated
-
-        runs = repeated(runner, suite, kernel, times)
-        report, result = runs.report, runs.verdict
-        more = {"runs": runs.runs, "failed_runs": list(runs.failures)}
-    else:
-        report = runner.run(suite, kernel, journal=journal)
+    builder = functools.partial(running.builder_for, c)
+    tested = testing.run(
+        runner, suite, kernel, builder, with_base=compare, times=times, journal=journal
+    )
+    report, comparison = tested.report, tested.comparison
+    more = json_output.head(tested.verdict.ok, kernel.image) | tested.repeats
 
     if json:
         sys.stdout.writelines(as_json.pieces(report, comparison, **more))
@@ -182,9 +173,9 @@ def run_suite(
         for line in terminal.changes(comparison):
             print(printable(line), flush=True)
     running.show_kernel_side(report)
-    if isinstance(kernel, Build):
-        _suggest_options(report, kernel)
-    running.conclude(result or verdict.of(report), runner.results)
+    for line in testing.advice(report):
+        say(line)
+    running.conclude(tested.verdict, runner.results)
 
 
 def _selected(c: Context, **flags: Any) -> "tuple[Kernel, Runner]":
@@ -195,21 +186,6 @@ def _selected(c: Context, **flags: Any) -> "tuple[Kernel, Runner]":
     kernel = selection.selected(place)
     vm = running.guest_settings(c, kernel, **flags)
     return kernel, running.runner_for(c, vm, place.results)
-
-
-def _suggest_options(report: "Report", kernel: Build) -> None:
-    from patchbed.run import provenance
-    from patchbed.run.report import Outcome
-
-    wanted = [test for test in report.tests if test.options]
-    for test in wanted:
-        say(f"{test.name} may need {' '.join(test.options)}")
-    if options := dict.fromkeys(option for test in wanted for option in test.options):
-        flags = (word for option in options for word in ("--config", option))
-        say(f"to build with them: {provenance.command(kernel, *flags)}")
-    failed = any(test.outcome in (Outcome.UNBUILT, Outcome.FAILED) for test in report.tests)
-    if failed and report.suite == "bpf" and not kernel.config.profile:
-        say(f"for all that BPF CI has: {provenance.command(kernel, '--profile', 'selftests')}")
 
 
 def _pytest(c: Context, folder: str, *options: str) -> None:

@@ -30,6 +30,7 @@ def watch(c: Context, k: str = "", suite: str = "", do: str = "") -> None:
     place, tasks = workspace(c), settings.words("--do", do)
     request = selection.last_request(place)
     folders = [place.patches, place.trees, place.guest_tests, place.root / "kernel-config"]
+    folders.append(place.root / "suites")
     folders = [*filter(Path.is_dir, [*folders, GUEST_TOOLS, *request.folders])]
     named = (Path(value) for flag, value in itertools.pairwise(tasks) if flag in FILE_FLAGS)
     folders += filter(Path.exists, named)

@@ -1,5 +1,6 @@
 """The search, on the fake tree, whose "kernel" is a program that exits with its answer."""
 
+import json
 import subprocess
 
 import pytest
@@ -36,11 +37,11 @@ class Answer(Suite):
         return Case(test) if answer == 1 else Case(test, Outcome.FAILED, f"answers {answer}")
 
 
-def run(box, span):
+def run(box, span, suite=None):
     builder = request.builder_for(Workspace(box.root), BuildSettings(), SILENT)
     target = request.target_for(Workspace(box.root), BuildSettings(), [])
     runner = Runner(box.root / "build", VmSettings(accel="tcg", snapshots=False))
-    return search.run(span, builder, target, runner, Answer())
+    return search.run(span, builder, target, runner, suite or Answer())
 
 
 def of_series(box, kinds, good_patch=0):
@@ -82,6 +83,45 @@ def test_it_finds_the_patch_or_all_that_it_could_be(box, kinds, suspects):
 def test_both_ends_must_behave_as_claimed(box, kinds, good_patch, complaint):
     with pytest.raises(CheckFailed, match=complaint):
         run(box, of_series(box, kinds, good_patch))
+
+
+class Racy(Answer):
+    """Some runs, by their numbers, give the wrong result."""
+
+    def __init__(self, wrong):
+        self.wrong, self.runs = wrong, 0
+
+    def run(self, test, shell):
+        self.runs += 1
+        case = super().run(test, shell)
+        if self.runs not in self.wrong:
+            return case
+        return Case(test) if case.outcome.bad else Case(test, Outcome.FAILED, "by chance")
+
+
+@pytest.mark.parametrize(
+    ("kinds", "suspect", "status"),
+    [("regress idle idle idle", "1/4 regress", 0), ("idle idle idle regress", "2/4 idle", 1)],
+)
+def test_one_wrong_result_gives_no_wrong_answer(box, kinds, suspect, status):
+    found = run(box, of_series(box, kinds), Racy(wrong={3}))
+
+    assert (str(found.suspects[0]), found.verdict.status) == (suspect, status)
+
+
+def test_a_commit_at_which_the_case_skips_is_not_good(bed):
+    script = "tools/testing/selftests/demo/second"
+    bed.replace(bed.linux / script, "true", "echo ok 1 basics; echo ok 2 it")
+    bed.release("6.12")
+    skip = "2 it '# SKIP'"
+    changes = [("echo ok 2", "echo not ok 2"), ("2 it", skip), ("basics", "basic"), (skip, "2 it")]
+    bed.series("mine", *(["Change", (script, *change)] for change in changes))
+
+    words = "bisect --series mine --collection demo --selftest second --json"
+    found = json.loads(bed.invoke(*words.split()).out)
+
+    assert [commit["name"] for commit in found["suspects"]] == ["1/4"]
+    assert (found["format"], found["verdict"], found["kernel"][-7:]) == (1, "passed", "bzImage")
 
 
 @pytest.mark.parametrize("shallow", [False, True])

@@ -121,13 +121,15 @@ def test_review_boots_a_series_that_has_no_test(box):
     assert (outcome.status, json.loads(outcome.out)["verdict"]) == (1, "failed")
 
 
-@pytest.mark.parametrize("kind", ["warn", "panic"])
-def test_bisect_can_step_over_trouble_at_boot(bed, kind):
+@pytest.mark.parametrize(
+    ("kind", "suspects"), [("warn", "2/2 Swap\n"), ("panic", "1/2 Add a bug\n2/2 Swap\n")]
+)
+def test_bisect_does_not_follow_other_trouble_at_boot(bed, kind, suspects):
     subject, (file, _, line) = bed.bug(f"boot:{kind}")
     bed.series("mine", (subject, (file, "", line)), ("Swap", (file, f"boot:{kind}", "during:oops")))
     command = "bisect", "--series", "mine", "--cmd", "workload"
 
-    assert bed.invoke(*command).out == "1/2 Add a bug\n"
+    assert bed.invoke(*command).out == suspects
     skipping = bed.invoke(*command, "--skip-unbootable")
     assert (skipping.status, skipping.out) == (1, "1/2 Add a bug\n2/2 Swap\n")
 

@@ -1,6 +1,8 @@
 """What the runner does for every kind of suite alike."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import fake_guest
 import pytest
@@ -66,3 +68,36 @@ def test_the_budget_names_what_it_left_and_the_journal_goes_on_from_there(run):
     assert (short.not_run, short.left_out) == ((third,), (second,))
     assert (str(resumed), resumed.not_run) == ("3 passed", ())
     assert resumed.tests[0] is short.tests[0]
+
+
+EXAMPLE = (Path(__file__).parents[2] / "docs/example/suites/clocks.py").read_text()
+
+
+def test_the_example_suite_runs_from_the_workspace(box):
+    box.write("suites/clocks.py", EXAMPLE)
+    status = box.build()
+
+    outcome = box.invoke("test", "--suite", "Clocks", "--json")
+
+    report = json.loads(outcome.out)
+    assert (outcome.status, report["counts"]["passed"]) == (0, 2)
+    assert (report["format"], report["verdict"], report["kernel"]) == (
+        1,
+        "passed",
+        status["kernel"],
+    )
+    assert (status["format"], status["verdict"]) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"clocks"', '"smoke"', "two suites are named 'smoke'"),
+        ('"clocks"', '"other"', "unknown suite 'clocks'. Known: kunit, other, smoke"),
+        ("SUITE = Clocks()", "", "must set SUITE"),
+    ],
+)
+def test_a_wrong_suite_file_is_refused(box, old, new, cause):
+    box.write("suites/clocks.py", EXAMPLE.replace(old, new))
+
+    assert cause in box.refuses("test", "--suite", "clocks")

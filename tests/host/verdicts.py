@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from patchbed import suites
-
 TESTS = """
 import pytest
 
@@ -36,10 +34,8 @@ echo "$result 1 selftests: ${2%:*}: ${2#*:}"
 
 
 @pytest.fixture
-def bed(box, monkeypatch):
-    monkeypatch.setattr(
-        suites, "__path__", [*suites.__path__, str(Path(__file__).with_name("suites"))]
-    )
+def bed(box):
+    box.write("suites/trivial.py", (Path(__file__).parent / "suites/trivial.py").read_text())
     for name, text in KSELFTEST.items():
         box.replace(path := box.linux / "tools/testing/selftests" / name, "", text)
         path.chmod(0o755)

@@ -1,18 +1,26 @@
 """Trying the commits that `git bisect` picks: build each, run a suite, and read the report."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from patchbed import cache
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
 from patchbed.run import verdict
+from patchbed.run.comparison import Comparison
 from patchbed.run.report import Outcome, Report
 from patchbed.run.runner import Runner
 from patchbed.run.suite import Suite
+from patchbed.run.tally import SOME_RUNS
+from patchbed.run.verdict import Verdict
 from patchbed.source import bisection
 from patchbed.source.bisection import Mark
+from patchbed.workflows import compare
+from patchbed.workflows.bisect.failure import Failure, described
 from patchbed.workflows.bisect.history import History
 
 CANNOT_TELL = 125  # a command's status, as for `git bisect run`
@@ -38,6 +46,8 @@ class Step:
 class Found:
     suspects: list[Commit]  # oldest first. Several, if those before the last could not be tried.
     steps: list[Step]
+    verdict: Verdict
+    image: Path  # of the last suspect's kernel
 
 
 def run(
@@ -49,52 +59,136 @@ def run(
     *,
     skip_unbootable: bool = False,
 ) -> Found:
-    steps: list[Step] = []
-    target = target.with_files(suite.config)
+    """Find the commit with which the bad end's failure begins, and check that answer again."""
+    with bisection.start(history.git_dir, history.good, history.bad) as whole:
+        target = target.with_files(suite.config)
+        return _Search(
+            history, builder, target, runner, suite, skip_unbootable, whole.subject
+        ).run()
 
-    with bisection.start(history.git_dir, history.good, history.bad) as search:
 
-        def describe(commit: str) -> Commit:
-            return Commit(history.names.get(commit, commit[:12]), search.subject(commit))
+@dataclass
+class _Search:
+    history: History
+    builder: Builder
+    target: Target
+    runner: Runner
+    suite: Suite
+    skip_unbootable: bool
+    subject: Callable[[str], str]
+    steps: list[Step] = field(default_factory=list)
 
-        @cache.scope()
-        def attempt(commit: str) -> Step:
-            described = describe(commit)
-            builder.progress.say(f"trying {described}")
-            trial = runner.labelled(described.name.replace("/", "-of-"))
-            try:
-                report = trial.run(suite, builder.build(target, history.tree_at(commit)))
-            except (BuildFailed, BadInput) as error:
-                if commit in (history.good, history.bad):
-                    raise
-                mark, reason = Mark.SKIP, _why_not_tried(error)
-            else:
-                mark, reason = mark_of(report, skip_unbootable=skip_unbootable)
-                if trial.results:
-                    log = "".join(test.log for test in report.tests)
-                    (trial.results / "output.log").write_text(log, encoding="utf-8")
-            finally:
+    def run(self) -> Found:
+        failure, bad = self._check_ends(), self.history.bad
+        while True:
+            suspects, good = self._narrow(failure, bad)
+            names = list(map(self._describe, suspects))
+            self.builder.progress.say(f"checking {names[-1]} against {self._describe(good)}")
+            with cache.scope():
+                kernel = self._build(suspects[-1])
+                compared = self._compare(failure, good, suspects[-1], kernel)
+            if compared and failure.begins_in(compared):
+                return Found(names, self.steps, _verdict(names), kernel.image)
+            if not compared or good == self.history.good or not failure.precedes(compared):
+                why = (
+                    f"cannot tell: the failure comes and goes, and {names[-1]} is not clearly worse"
+                )
+                return Found(names, self.steps, Verdict(CheckFailed.status, why), kernel.image)
+            self._note(bad := good, Mark.BAD, "it fails too, and had passed only by chance")
+
+    @cache.scope()
+    def _check_ends(self) -> Failure:
+        """Raise CheckFailed unless both ends behave as the user claims."""
+        first, last = self.history.good, self.history.bad
+
+        def refuse(commit: str, claim: Mark, report: Report) -> CheckFailed:
+            return CheckFailed(
+                f"{self._describe(commit)} should be {claim}, but {_summary(report)}"
+            )
+
+        bad = self._try(last)
+        if bad.worst.outcome <= Outcome.UNBUILT or self._steps_over(bad):
+            raise refuse(last, Mark.BAD, bad)
+        self._note(last, Mark.BAD, _summary(bad))
+        good = self._try(first)
+        failure = Failure.between(good, bad)
+        ran = any(leaf.outcome not in (Outcome.SKIPPED, Outcome.UNBUILT) for leaf in good.tests)
+        if not (failure.rows and ran) or self._steps_over(good):
+            raise refuse(first, Mark.GOOD, good)
+        self._note(first, *failure.mark(good))
+        return failure
+
+    def _narrow(self, failure: Failure, bad: str) -> tuple[list[str], str]:
+        """Return the suspects up to `bad`, and the last commit that was found good."""
+        good = self.history.good
+        with bisection.start(self.history.git_dir, good, bad) as search:
+            while commit := search.next_commit():
+                mark, reason = self._mark(failure, commit)
+                self._note(commit, mark, reason)
+                search.mark(commit, mark)
+                good = commit if mark is Mark.GOOD else good
+            return search.suspects(), good
+
+    @cache.scope()
+    def _mark(self, failure: Failure, commit: str) -> tuple[Mark, str]:
+        try:
+            report = self._try(commit)
+        except (BuildFailed, BadInput) as error:
+            return Mark.SKIP, _why_not_tried(error)
+        return (Mark.SKIP, _summary(report)) if self._steps_over(report) else failure.mark(report)
+
+    def _compare(self, failure: Failure, good: str, bad: str, kernel: Build) -> Comparison | None:
+        """Run both commits until the counts tell. Return None if the failure does not come back."""
+        runner = self.runner.labelled(f"{self._label(bad)}-again")
+        try:
+            for _ in range(SOME_RUNS):
+                report = runner.run(self.suite, kernel)
+                if failure.mark(report)[0] is Mark.BAD:
+                    return compare.against(runner, self.suite, self._build(good), report)
                 runner.stop()
-            builder.progress.say(f"{mark}: {reason}")
-            steps.append(Step(described, mark, reason))
-            return steps[-1]
+            return None
+        finally:
+            runner.stop()
 
-        for end, claim in (history.bad, Mark.BAD), (history.good, Mark.GOOD):
-            if (step := attempt(end)).mark != claim:
-                raise CheckFailed(f"{step.commit} should be {claim}, but {step.reason}")
-        while commit := search.next_commit():
-            search.mark(commit, attempt(commit).mark)
-        return Found(list(map(describe, search.suspects())), steps)
+    def _try(self, commit: str) -> Report:
+        self.builder.progress.say(f"trying {self._describe(commit)}")
+        runner = self.runner.labelled(self._label(commit))
+        try:
+            report = runner.run(self.suite, self._build(commit))
+        finally:
+            runner.stop()
+        if runner.results:
+            log = "".join(test.log for test in report.tests)
+            (runner.results / "output.log").write_text(log, encoding="utf-8")
+        return report
+
+    def _build(self, commit: str) -> Build:
+        return self.builder.build(self.target, self.history.tree_at(commit))
+
+    def _steps_over(self, report: Report) -> bool:
+        return self.skip_unbootable and report.boot.outcome.bad
+
+    def _note(self, commit: str, mark: Mark, reason: str) -> None:
+        self.builder.progress.say(f"{mark}: {reason}")
+        self.steps.append(Step(self._describe(commit), mark, reason))
+
+    def _describe(self, commit: str) -> Commit:
+        return Commit(self.history.names.get(commit, commit[:12]), self.subject(commit))
+
+    def _label(self, commit: str) -> str:
+        return self._describe(commit).name.replace("/", "-of-")
 
 
-def mark_of(report: Report, *, skip_unbootable: bool) -> tuple[Mark, str]:
-    """What a report means to git, and why."""
-    if report.boot.outcome.bad:
-        return Mark.SKIP if skip_unbootable else Mark.BAD, f"at boot, {report.boot.reason}"
-    worst, result = report.worst, verdict.of(report)
-    if worst.outcome > Outcome.UNBUILT:
-        return Mark.BAD, worst.reason if worst.exit_status else f"{worst.name}: {worst.reason}"
-    return Mark.GOOD if result.ok else Mark.SKIP, result.summary
+def _summary(report: Report) -> str:
+    worst = report.worst
+    return described(worst) if worst.outcome > Outcome.UNBUILT else verdict.of(report).summary
+
+
+def _verdict(suspects: list[Commit]) -> Verdict:
+    if len(suspects) == 1:
+        return Verdict(0, f"the first bad commit is {suspects[0]}")
+    why = "the first bad commit is one of these. The others could not be tried"
+    return Verdict(CheckFailed.status, why)
 
 
 def _why_not_tried(error: BuildFailed | BadInput) -> str:

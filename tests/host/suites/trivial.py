@@ -1,7 +1,6 @@
-"""A suite in one file, which the tests drop among patchbed's own."""
+"""A suite in one file, which the tests put into a workspace."""
 
-from patchbed.run.report import Case, Outcome
-from patchbed.run.suite import Suite
+from patchbed import Case, Outcome, Suite
 
 
 class Trivial(Suite):
