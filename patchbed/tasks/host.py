@@ -80,10 +80,8 @@ def status(c: Context, json: bool = False) -> None:
         "pmu_probe": state and state.pmu_probe,
     }
     if json:
-        print(
-            dumps(json_output.head(None, kernel.image if kernel else None) | values, indent=2),
-            flush=True,
-        )
+        head = json_output.head(None, kernel.image if kernel else None)
+        print(dumps(head | values, indent=2), flush=True)
     else:
         table([(name, _plain(value)) for name, value in values.items() if value is not None])
         if not kernel:

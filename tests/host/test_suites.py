@@ -8,10 +8,11 @@ import fake_guest
 import pytest
 from verdicts import build_with
 
-from patchbed.kbuild import selection
+from patchbed.kbuild import request, selection
+from patchbed.progress import SILENT
 from patchbed.run.journal import Journal
 from patchbed.run.runner import Runner
-from patchbed.settings import VmSettings
+from patchbed.settings import BuildSettings, VmSettings
 from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.suites.kunit.suite import KUnit
 from patchbed.suites.smoke import Smoke
@@ -70,6 +71,21 @@ def test_the_budget_names_what_it_left_and_the_journal_goes_on_from_there(run):
     assert resumed.tests[0] is short.tests[0]
 
 
+def test_the_bases_kunit_tests_are_built_with_the_series_code(box):
+    box.release_with({"kernel/a_test.c": "KUNIT_CASE(a)\n"})
+    changes = ("kernel/a_test.c", "KUNIT_CASE(a)", ""), ("kernel/answer.h", "1", "2")
+    box.series("mine", ["Silence", *changes])
+    place, kernels = Workspace(box.root), []
+    for series in ("none", "mine"):
+        box.build("--series", series)
+        kernels.append(selection.selected(place))
+
+    old = KUnit().old_tests(request.builder_for(place, BuildSettings(), SILENT), *kernels)
+
+    tree = old.kernel.tree
+    assert tree.repo.changed_files(kernels[0].tree.id, tree.id) == ["kernel/answer.h"]
+
+
 EXAMPLE = (Path(__file__).parents[2] / "docs/example/suites/clocks.py").read_text()
 
 
@@ -81,11 +97,8 @@ def test_the_example_suite_runs_from_the_workspace(box):
 
     report = json.loads(outcome.out)
     assert (outcome.status, report["counts"]["passed"]) == (0, 2)
-    assert (report["format"], report["verdict"], report["kernel"]) == (
-        1,
-        "passed",
-        status["kernel"],
-    )
+    assert (report["format"], report["verdict"]) == (1, "passed")
+    assert report["kernel"] == status["kernel"]
     assert (status["format"], status["verdict"]) == (1, None)
 
 

@@ -62,9 +62,8 @@ def run(
     """Find the commit with which the bad end's failure begins, and check that answer again."""
     with bisection.start(history.git_dir, history.good, history.bad) as whole:
         target = target.with_files(suite.config)
-        return _Search(
-            history, builder, target, runner, suite, skip_unbootable, whole.subject
-        ).run()
+        search = _Search(history, builder, target, runner, suite, skip_unbootable, whole.subject)
+        return search.run()
 
 
 @dataclass
@@ -90,9 +89,7 @@ class _Search:
             if compared and failure.begins_in(compared):
                 return Found(names, self.steps, _verdict(names), kernel.image)
             if not compared or good == self.history.good or not failure.precedes(compared):
-                why = (
-                    f"cannot tell: the failure comes and goes, and {names[-1]} is not clearly worse"
-                )
+                why = f"the failure comes and goes, so it is not certain that {names[-1]} brings it"
                 return Found(names, self.steps, Verdict(CheckFailed.status, why), kernel.image)
             self._note(bad := good, Mark.BAD, "it fails too, and had passed only by chance")
 
