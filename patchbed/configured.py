@@ -31,14 +31,25 @@ def vm(config: Config, workspace: Workspace, /, **flags: object) -> VmSettings:
     return settings.parse(VmSettings, _section(config, "vm", workspace) | flags)
 
 
-def load_vm(workspace: Workspace) -> VmSettings:
-    """Read the workspace's settings file and the INVOKE_VM_* variables, where no task has."""
+def defaults(workspace: Workspace) -> dict[str, Any]:
+    values = settings.defaults()
+    if workspace.checkout:
+        values["build"]["base"] = ""  # So that build() can tell if the user has set one.
+    return values
+
+
+def load(workspace: Workspace) -> Config:
+    """Read the workspace's settings file and the INVOKE_* variables, where no task has."""
     settings_file.check(workspace.root)
     settings_file.make_invoke_read_utf8()
-    config = Config(defaults=settings.defaults(), project_location=workspace.root)
+    config = Config(defaults=defaults(workspace), project_location=workspace.root)
     config.load_project()
     config.load_shell_env()
-    return vm(config, workspace)
+    return config
+
+
+def load_vm(workspace: Workspace) -> VmSettings:
+    return vm(load(workspace), workspace)
 
 
 def _path(top: Path, text: str) -> str:
@@ -74,11 +85,11 @@ ANCHORS: dict[str, Callable[[Path, str], str]] = {
 
 
 def _section(config: Config, name: str, workspace: Workspace) -> dict[str, Any]:
-    values, defaults = dict(config[name]), settings.defaults()[name]
-    for key in ANCHORS.keys() & values.keys() & defaults.keys():
+    values, usual = dict(config[name]), settings.defaults()[name]
+    for key in ANCHORS.keys() & values.keys() & usual.keys():
         if values[key] == os.environ.get(settings.variable(name, key)):
             continue
-        value, anchor = settings.checked(key, values[key], defaults[key]), ANCHORS[key]
+        value, anchor = settings.checked(key, values[key], usual[key]), ANCHORS[key]
         if isinstance(value, list):
             values[key] = [anchor(workspace.top, item) for item in value]
         else:

@@ -107,9 +107,20 @@ def run(
     return os.fsdecode(bytes(stdout))
 
 
-def attempt(command: Command, *, limits: Limits = TOOL) -> tuple[int, str]:
+def attempt(
+    command: Command,
+    *,
+    stdin: bytes = b"",
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    limits: Limits = TOOL,
+) -> tuple[int, str]:
     """Run a tool that may well fail. Return its status and all that it printed."""
-    with _in_group(command, env=environment(), **ONE_PIPE) as child:
+    env = environment() if env is None else env
+    with (
+        _as_file(stdin) as given,
+        _in_group(command, cwd=cwd, env=env, **ONE_PIPE | {"stdin": given}) as child,
+    ):
         printed = b"".join(data for _, data in _output(command, child, limits))
     return child.returncode, os.fsdecode(printed)
 

@@ -79,11 +79,25 @@ def run_script(
 
     In the sandbox, it can read `cwd` and `read`, and can write nowhere.
     """
-    if trust.sandboxed:
-        command, env = wrap(command, cwd=cwd, read=read), environment()
-    else:  # Without a home directory, such files as ~/.checkpatch.conf have no say.
-        env = environment() | {"HOME": "/nonexistent"}
+    command, env = _as_script(command, cwd, trust, read)
     return process.run(command, stdin=stdin, cwd=cwd, env=env, limits=process.SCRIPT)
+
+
+def attempt(
+    command: process.Command, *, cwd: Path, trust: Trust, stdin: str = "", read: Iterable[Path] = ()
+) -> tuple[int, str]:
+    """Like run_script(), for one that may well fail. Return its status and all that it printed."""
+    (command, env), given = _as_script(command, cwd, trust, read), os.fsencode(stdin)
+    return process.attempt(command, stdin=given, cwd=cwd, env=env, limits=process.SCRIPT)
+
+
+def _as_script(
+    command: process.Command, cwd: Path, trust: Trust, read: Iterable[Path]
+) -> tuple[process.Command, dict[str, str]]:
+    if trust.sandboxed:
+        return wrap(command, cwd=cwd, read=read), environment()
+    # Without a home directory, such files as ~/.checkpatch.conf have no say.
+    return command, environment() | {"HOME": "/nonexistent"}
 
 
 def why_not() -> str | None:

@@ -17,7 +17,9 @@ def plain(value: object) -> Any:
 
 def typed(data: object, kind: type[Value]) -> Value:
     """Undo plain(). Raise ValueError if the data does not fit the type."""
-    return msgspec.convert(data, kind, dec_hook=lambda path_type, text: path_type(text))
+    return msgspec.convert(
+        data, kind, str_keys=True, dec_hook=lambda path_type, text: path_type(text)
+    )
 
 
 def dumps(value: object, *, indent: int | None = None) -> str:

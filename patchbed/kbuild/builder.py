@@ -1,7 +1,7 @@
 """Building a tree for a target."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,11 +24,8 @@ from patchbed.kconfig.layers import Layers
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import BuildSettings
 from patchbed.source.tree import Tree
-from patchbed.steps import Unkeyed
 
 NOTES_SHOWN = 30
-
-Inspector = Callable[[Kbuild], object]
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,7 @@ class Builder:
     remote: RemoteCompilers = LOCAL_ONLY
     debian: Archive = dataclasses.field(default_factory=Archive)  # for what the host lacks
     fresh: bool = False  # Reuse no kernel, object, link or BTF, and replace those that are cached.
+    only_configures: bool = False  # It has object trees of its own, which need no seed.
 
     cache_key = None
 
@@ -52,24 +50,10 @@ class Builder:
     def quiet(self) -> "Builder":
         return dataclasses.replace(self, progress=SILENT)
 
-    def build(
-        self,
-        target: Target,
-        tree: Tree,
-        *,
-        profiled: Sequence[str] = (),
-        on_compiled: Inspector | None = None,
-    ) -> Build:
-        """Build a kernel, or find it in the cache. gcov instruments the `profiled` objects.
-
-        `on_compiled` gets the object tree of a new kernel, once make has visited every directory.
-        """
-        pahole = tree_tools.pahole(tree, self.debian, self.progress)
-        versions = target.toolchain.versions() | {pahole.name: pahole.version()}
-        if Layers.of(target.config, tree, target.arch).wants_rust and process.which("rustc"):
-            # rustup's rustc is the same file for every version. Kconfig judges one that fails.
-            versions["rustc"] = process.attempt(["rustc", "--version"])[1].partition("\n")[0]
-        inputs = self, target, tree, pahole, versions, profiled, Unkeyed(on_compiled)
+    def build(self, target: Target, tree: Tree, *, profiled: Sequence[str] = ()) -> Build:
+        """Build a kernel, or find it in the cache. gcov instruments the `profiled` objects."""
+        pahole, versions = self._tools(target, tree)
+        inputs = self, target, tree, pahole, versions, profiled
         if not self.fresh and (path := _kernel.find(*inputs)):
             self._show_notes(gate.Directory(path))
         else:
@@ -85,6 +69,9 @@ class Builder:
             config=target.config,
             tools=tuple(versions.items()),
         )
+
+    def has_built(self, target: Target, tree: Tree) -> bool:
+        return bool(_kernel.find(self, target, tree, *self._tools(target, tree), ()))
 
     def values(self, target: Target, tree: Tree) -> dict[str, str]:
         """Return what Kconfig makes of the target's config."""
@@ -124,6 +111,15 @@ class Builder:
             self.progress.say(f"compiler warnings: {warnings} (log: {self.log})")
         return lines
 
+    def _tools(self, target: Target, tree: Tree) -> tuple[Tool, dict[str, str]]:
+        """Return the tree's pahole, and the version of each tool."""
+        pahole = tree_tools.pahole(tree, self.debian, self.progress)
+        versions = target.toolchain.versions() | {pahole.name: pahole.version()}
+        if Layers.of(target.config, tree, target.arch).wants_rust and process.which("rustc"):
+            # rustup's rustc is the same file for every version. Kconfig judges one that fails.
+            versions["rustc"] = process.attempt(["rustc", "--version"])[1].partition("\n")[0]
+        return pahole, versions
+
     @contextmanager
     def _opened(
         self, target: Target, tree: Tree, shown: Collection[str] = ()
@@ -131,6 +127,8 @@ class Builder:
         """Like configured(), for a caller that holds the lock."""
         if tree.trust.sandboxed:
             sandbox.require()
+        if self.only_configures:
+            target = dataclasses.replace(target, variant="config")
         layers = Layers.of(target.config, tree, target.arch)
         pahole = tree_tools.pahole(tree, self.debian, self.progress)
         identity = steps.key(pahole, pahole.version())
@@ -166,7 +164,7 @@ class Builder:
     def _start(self, objects: ObjectTree, target: Target, tree: Tree) -> None:
         """Empty an object tree. A stranger's series then gets the objects of the tree under it."""
         objects.start_empty()
-        if self.fresh or not tree.seed:
+        if self.fresh or self.only_configures or not tree.seed:
             return
         seed = None
         with (
@@ -208,20 +206,16 @@ def _kernel(
     pahole: Tool,
     versions: dict[str, str],
     profiled: Sequence[str],
-    inspector: Unkeyed[Inspector | None],
 ) -> None:
     """`pahole` and the tools' `versions` are here only to be part of the key."""
-    variables, inspect = _profiling(profiled), inspector.value
+    variables = _profiling(profiled)
     with tree.repo.locked(builder.progress), builder._opened(target, tree) as (kbuild, objects):
         builder._show_notes(kbuild.files)
         builder.progress.say(f"compiling (log: {builder.log})")
-        plan = descent.Plan(kbuild, tree, variables, None if inspect else objects.last_descent)
+        plan = descent.Plan(kbuild, tree, variables, objects.last_descent)
         lines = builder.compile(kbuild, *variables, skipped=plan.skipped)
         results.collect(kbuild, entry, profiled)
-        if inspect:
-            inspect(kbuild)
-        else:
-            objects.record.descent = plan.finished(lines)
+        objects.record.descent = plan.finished(lines)
 
 
 @steps.cached("checks")

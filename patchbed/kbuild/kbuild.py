@@ -4,11 +4,11 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed import gate, process
-from patchbed.kbuild.make import Make
+from patchbed.kbuild.make import BuildFailed, Make
 from patchbed.kbuild.tree_tools import Tool
 from patchbed.kconfig import fragments
 from patchbed.progress import SILENT, Progress
@@ -58,8 +58,11 @@ class Kbuild:
         """Return the value of each option in a config file of the object tree."""
         return fragments.values_in(self.files.text(name))
 
+    def with_environment(self, more: Mapping[str, str]) -> "Kbuild":
+        return replace(self, env={**self.env, **more})
+
     def listed(self, objects: Sequence[str], *, as_module: bool = False) -> list[str]:
-        """Those of the objects that a full build would compile.
+        """Return those of the objects that a full build would compile.
 
         kbuild compiles any that it is asked for, and one that the config leaves out may well fail.
         """
@@ -69,7 +72,14 @@ class Kbuild:
         tell = f"$(if $(filter $(abspath $@),$(abspath {lists})),$(info listed: $@))"
         variables = (f"{name}={tell}" for name in PER_OBJECT_FLAGS)
         dry = "--dry-run", "-k", "MAKE=make --old-file=prepare"
-        output = "\n".join(self.make(*dry, *variables, *objects, check=False))
+        try:
+            lines = self.make(*dry, *variables, *objects)
+        except BuildFailed as failure:
+            lines = failure.lines
+            complaints = [line for line in lines if "*** " in line and "*** [" not in line]
+            if not complaints or not all("No rule to make target" in one for one in complaints):
+                raise
+        output = "\n".join(lines)
         listed = {self.objects / name for name in re.findall(r"(?m)^listed: (\S+)$", output)}
         return [name for name in objects if self.objects / name in listed]
 

@@ -48,8 +48,12 @@ class Kconfig:
         self.entries: dict[str, list[Entry]] = {}
         # For each option, those that select it, and on what condition.
         self.selectors: dict[str, list[Conditional]] = defaultdict(list)
-        files = gate.Directory(source, inner_links=True)
-        for entry in list(_entries(files, "Kconfig", arch, [], set())):
+        self.files: set[str] = set()  # all that Kconfig reads for this architecture
+        directory = gate.Directory(source, inner_links=True)
+        for entry in list(_entries(directory, "Kconfig", arch, [], set())):
+            if entry.kind == "file":
+                self.files.add(entry.name)
+                continue
             self.entries.setdefault(entry.name, []).append(entry)
             for name, condition in entry.selects:
                 self.selectors[name].append((entry.name, condition))
@@ -77,13 +81,13 @@ class Kconfig:
 def _entries(
     source: gate.Directory, file: str, arch: Arch, blocks: list[Entry], reading: Set[str]
 ) -> Iterator[Entry]:
-    """The options of a Kconfig file and of those that it sources, but none outside the tree.
+    """Yield a Kconfig file and its options, and so for each file of the tree that it sources.
 
     `blocks` holds the open menus and ifs, and `reading` the files that led to this one.
     """
     if file in reading or not source.is_file(file):
         return
-    entry = Entry("none", "", file, [])
+    yield (entry := Entry("file", file, file, []))
     for number, keyword, rest in _statements(source.text(file)):
         if keyword in ("config", "menuconfig"):
             yield (entry := Entry("config", rest, f"{file}:{number}", list(blocks)))

@@ -85,13 +85,22 @@ def labelled(tree: Tree, patched: str, stack: Sequence[Series]) -> Tree:
 
 
 def contains(tree: Tree, series: Series, progress: Progress) -> bool:
-    """Whether the series has been applied to it already, and so could be reverted."""
-    repo = tree.repo
-    with repo.locked(progress), contextlib.suppress(CommandFailed):
-        repo.git("read-tree", tree.id, index="scratch")
-        patches = [one for file in series.files(tree.base) for one in patch.read(repo, file)]
+    """Tell whether a series has been applied to a tree already."""
+    with contextlib.suppress(CommandFailed):
+        with tree.repo.locked(progress):
+            patches = [
+                one for file in series.files(tree.base) for one in patch.read(tree.repo, file)
+            ]
+        return reverts(tree, patches, progress)
+    return False
+
+
+def reverts(tree: Tree, patches: Sequence[patch.Patch], progress: Progress) -> bool:
+    """Tell whether some patches could be taken out of a tree."""
+    with tree.repo.locked(progress), contextlib.suppress(CommandFailed):
+        tree.repo.git("read-tree", tree.id, index="scratch")
         for one in reversed(patches):
-            repo.git("apply", "--cached", "--reverse", stdin=one.diff, index="scratch")
+            tree.repo.git("apply", "--cached", "--reverse", stdin=one.diff, index="scratch")
         return True
     return False
 

@@ -1,8 +1,6 @@
 """A series as git commits. The same patches on the same tree always give the same ids."""
 
-import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import process
@@ -71,17 +69,3 @@ def range_diff(repo: Repo, base: str, old: str, new: str) -> str:
     options = "--no-color", "--creation-factor=999"
     # The .mailmap in the checkout may be that of any tree.
     return repo.git("-c", "log.mailmap=false", "range-diff", *options, base, old, new)
-
-
-@dataclass(frozen=True)
-class BlamedLine:
-    line: int
-    commit: str  # the one that wrote it
-    original_file: str  # where that commit has it
-    original_line: int
-
-
-def blame(repo: Repo, commit: str, file: str) -> list[BlamedLine]:
-    report = repo.git("blame", "--line-porcelain", commit, "--", file)
-    rows = re.findall(r"(?ms)^([0-9a-f]{40}) (\d+) (\d+).*?^filename ([^\n]*)", report)
-    return [BlamedLine(int(line), author, name, int(old)) for author, old, line, name in rows]

@@ -18,6 +18,11 @@ MOST_COMMITS = 500  # in a range
 OLD_BLOB = re.compile(
     rb"^diff --git a/(\S+) .*\n(?:(?!diff )[a-z].*\n)*?index ([0-9a-f]{7,})\.\.", re.M
 )
+BACKPORT_NOTES = (
+    "^commit {}[0-9a-f]* upstream",
+    r"^\[ ?upstream commit {}",
+    r"^\(cherry picked from commit {}",
+)
 # Whatever the user's own format.* and diff.* say.
 PLAIN_PATCHES = (
     *("--no-cover-letter", "--no-signature", "--no-signoff", "--no-attach", "--no-notes"),
@@ -47,6 +52,14 @@ class History:
         with contextlib.suppress(CommandFailed):
             options = "--no-patch", "--no-show-signature", "--format=%s", "--end-of-options"
             return ask(self.clone, "show", *options, f"{commit}^{{commit}}").strip()
+        return None
+
+    def subject_of_backport(self, upstream: str) -> str | None:
+        """Return the subject of the commit by which a stable tree carries one of mainline's."""
+        said = "|".join(form.format(upstream) for form in BACKPORT_NOTES)
+        options = "-1", "--no-show-signature", "--format=%s", "-E", "-i", f"--grep={said}"
+        with contextlib.suppress(CommandFailed):
+            return ask(self.clone, "log", *options, "--end-of-options", self.tip).strip() or None
         return None
 
     def has_ancestor(self, commit: str) -> bool:

@@ -5,7 +5,7 @@ import pkgutil
 
 from patchbed import plugins
 from patchbed.errors import BadInput, unknown
-from patchbed.run.suite import Suite
+from patchbed.runs.suite import Suite
 from patchbed.workspace import Workspace
 
 OWN = "suites"  # the directory of the workspace

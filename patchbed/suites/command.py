@@ -6,10 +6,10 @@ from pathlib import Path
 
 from patchbed.errors import GuestLost
 from patchbed.kbuild.kernel import Kernel
-from patchbed.run import long_log, results
-from patchbed.run.report import Case, Outcome
-from patchbed.run.shell import Shell
-from patchbed.run.suite import Prepared, Suite
+from patchbed.runs import long_log, results
+from patchbed.runs.report import Case, Outcome
+from patchbed.runs.shell import Shell
+from patchbed.runs.suite import Prepared, Suite
 
 TEST = "the command"
 

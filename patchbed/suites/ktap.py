@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from patchbed.run.report import Outcome
+from patchbed.runs.report import Outcome
 
 MAX_LINES = 200_000  # that are not diagnostics
 MAX_DEPTH = 64  # in columns

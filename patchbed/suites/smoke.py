@@ -1,9 +1,9 @@
 """A few seconds' check that a kernel can do the basics."""
 
 from patchbed.kbuild.kernel import Kernel
-from patchbed.run.report import Case, Outcome
-from patchbed.run.shell import Shell
-from patchbed.run.suite import Suite
+from patchbed.runs.report import Case, Outcome
+from patchbed.runs.shell import Shell
+from patchbed.runs.suite import Suite
 
 COMMANDS = {
     "pipes": "seq 1000 | sort -n | tail -n 1 | grep -x 1000",

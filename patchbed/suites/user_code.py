@@ -16,7 +16,7 @@ from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kconfig import fragments
-from patchbed.run.suite import Prepared
+from patchbed.runs.suite import Prepared
 from patchbed.suites.selftests import objects
 from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.workspace import is_kernel_tree

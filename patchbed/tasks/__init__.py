@@ -11,7 +11,7 @@ from pathlib import Path
 
 from invoke.collection import Collection
 
-from patchbed import discovery, settings, settings_file
+from patchbed import configured, discovery, settings_file
 from patchbed.tasks.base import Task, end_quietly_on_closed_pipe, exiting
 from patchbed.workspace import PROGRAM, PROGRAM_VARIABLE, Workspace
 
@@ -30,8 +30,6 @@ def collection(root: Path) -> Collection:
         importlib.import_module, (m.name for m in pkgutil.iter_modules(__path__, f"{__name__}."))
     )
     namespace = Collection(*(v for m in modules for v in vars(m).values() if isinstance(v, Task)))
-    defaults = settings.defaults()
-    if workspace.checkout:
-        defaults["build"]["base"] = ""  # So that build_settings() can tell if the user has set one.
+    defaults = configured.defaults(workspace)
     namespace.configure({**defaults, settings_file.OWN_KEY: {"workspace": str(workspace.root)}})
     return namespace

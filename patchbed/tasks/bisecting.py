@@ -78,7 +78,7 @@ def bisect(
     """Find the first patch of a series, or the first commit of a range, that breaks a test."""
     from patchbed import suites
     from patchbed.kbuild.builder import Builder
-    from patchbed.run.suite import Suite
+    from patchbed.runs.suite import Suite
     from patchbed.suites.command import Command
     from patchbed.suites.guest_tests.suite import GuestTests
     from patchbed.suites.kunit.suite import KUnit

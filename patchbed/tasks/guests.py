@@ -225,7 +225,7 @@ def _mib(text: str) -> int:
 
 
 def _mention_unused_cpus(kernel: Kernel, cpus: int) -> None:
-    from patchbed.run import provenance
+    from patchbed.runs import provenance
 
     if not isinstance(kernel, Build):
         return

@@ -1,23 +1,29 @@
 """The task that reviews a series."""
 
-import contextlib
-import dataclasses
-import shutil
+from typing import TYPE_CHECKING
 
 from invoke.context import Context
 
-from patchbed import cache
-from patchbed.arch import ARCHES
-from patchbed.arch import find as find_arch
 from patchbed.errors import BadInput, CheckFailed
-from patchbed.tasks.base import build_settings, given, task, vm_settings, whole_number, workspace
+from patchbed.tasks.base import (
+    build_settings,
+    existing,
+    given,
+    task,
+    vm_settings,
+    whole_number,
+    workspace,
+)
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.tasks.running import ALLOW_REPORT, with_flags
+from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, with_flags
+
+if TYPE_CHECKING:
+    from patchbed.reviews.output.review import Review
 
 
 @task(
-    repeatable=["config", "make", "allow_report"],
+    repeatable=["config", "make", "allow_report", "checks", "skip", "suite", *COMMAND_FLAGS],
     series="a series under patches/. With --mail or --msgid: the one that it is a version of",
     mail="mail, a pull request or a diff, as for import",
     msgid="a message id or lore URL, as for import",
@@ -25,8 +31,15 @@ from patchbed.tasks.running import ALLOW_REPORT, with_flags
     base_commit="review on the commit of --source that the series is for (default), or on --ref",
     mutate="plant faults in the added lines, and list those that no test notices",
     budget="seconds for each collection's nearest tests, and for --mutate (default: 600)",
+    deadline="seconds for the whole review (default: it grows with the plan)",
+    plan="print what would be built and run, and why, and do none of it",
+    checks="run only these checks, with commas between their names",
+    skip="leave out these checks, with commas between their names",
+    suite="also run this suite, with the series and without it; may be repeated",
+    cmd="a reproducer, which must fail in the guest without the series and pass with it",
     allow_report=ALLOW_REPORT,
     json="print review.json in place of the summary",
+    **COMMAND_FLAGS,
     **TREE_FLAGS,
     **KERNEL_FLAGS,
 )
@@ -50,46 +63,56 @@ def review(
     allow_report: list[str] | None = None,
     json: bool = False,
     range: str = "",
+    deadline: str = "",
+    plan: bool = False,
+    checks: list[str] | None = None,
+    skip: list[str] | None = None,
+    suite: list[str] | None = None,
+    cmd: str = "",
+    compile: list[str] | None = None,
+    module: list[str] | None = None,
+    copy: list[str] | None = None,
 ) -> None:
     """Check each patch of a series, and whether its tests prove anything."""
-    from patchbed.kbuild import request, series_base
-    from patchbed.run.runner import Runner
-    from patchbed.source.repo import user_identity
-    from patchbed.workflows.review import report, run, subject
+    from patchbed.reviews.output import report
+    from patchbed.workflows import review as workflow
 
-    if range and (series or mail or msgid or base or ref):
+    if range and (base or ref):
         raise BadInput("--range names both the series and its base, so give no other")
+    request = workflow.Request(
+        series=series,
+        mail=mail,
+        msgid=msgid,
+        range=range,
+        base_commit=base_commit,
+        any_arch=not arch,
+        checks=checks or (),
+        skip=skip or (),
+        suite=suite or (),
+        cmd=cmd,
+        compile=existing(compile),
+        module=existing(module),
+        copy=existing(copy),
+        mutate=mutate,
+        budget=whole_number("--budget", budget),
+        deadline=whole_number("--deadline", deadline) if deadline else 0,
+    )
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
-    flags |= given(refresh=refresh)
-    wanted, seconds = build_settings(c, **flags), whole_number("--budget", budget)
-    vm = with_flags(vm_settings(c), allow_report=allow_report)
-    place = dataclasses.replace(workspace(c), state="build/review")
-    folder = workspace(c).results / "review"
+    wanted = build_settings(c, **flags, **given(refresh=refresh))
+    vm, page = (
+        with_flags(vm_settings(c), allow_report=allow_report),
+        workflow.results_folder(workspace(c)) / report.PAGE,
+    )
 
-    with ShownProgress() as progress, cache.locked(place.build, progress):
-        if range:
-            one, start = subject.of_range(place, wanted, range)
-            wanted = dataclasses.replace(wanted, ref=start)
-        else:
-            one = subject.find(place, progress, name=series, mail=mail, msgid=msgid)
-        own_base = base_commit and not range
-        below = series_base.find(place, one, wanted, progress, declared=own_base, guess=own_base)
-        targets = [request.target_for(place, wanted, below.stack, below.tree.base)]
-        for name in (name for name in ARCHES if not arch and name != find_arch(wanted.arch).name):
-            with contextlib.suppress(BadInput):  # The user's config is for one architecture.
-                other = dataclasses.replace(wanted, arch=name)
-                targets.append(request.target_for(place, other, below.stack, below.tree.base))
-        builder = request.builder_for(place, wanted, progress)
-        shutil.rmtree(folder, ignore_errors=True)  # Whatever comes, it is stale.
-        runner = Runner(place.build, vm, folder, progress)
-        result = run.review(below, builder, targets, runner, place, budget=seconds, mutate=mutate)
-        report.write(
-            result, folder, reviewer=user_identity(), local=[place.root], source=below.source
-        )
+    def show(review: "Review") -> None:
+        print(report.as_json(review) if json else report.summary(review), end="", flush=True)
 
-    print(report.as_json(result) if json else report.summary(result), end="", flush=True)
+    with ShownProgress() as progress:
+        if plan:
+            preview = workflow.preview(workspace(c), request, wanted, progress)
+            print(preview.as_json() if json else preview, end="")
+            return
+        result = workflow.run(workspace(c), request, wanted, vm, progress, on_report=show)
     if not result.ok:
-        raise CheckFailed(
-            f"the review's verdict is: {result.verdict}. Report: {folder / 'index.html'}"
-        )
-    say(f"report: {folder / 'index.html'}")
+        raise CheckFailed(f"the review's verdict is: {result.verdict}. Report: {page}")
+    say(f"report: {page}")

@@ -19,10 +19,10 @@ from patchbed.tasks.output import ShownProgress, say
 
 if TYPE_CHECKING:
     from patchbed.kbuild.builder import Builder
-    from patchbed.run.report import Case, Report
-    from patchbed.run.runner import Runner
-    from patchbed.run.suite import Prepared, Suite
-    from patchbed.run.verdict import Verdict
+    from patchbed.runs.report import Case, Report
+    from patchbed.runs.runner import Runner
+    from patchbed.runs.suite import Prepared, Suite
+    from patchbed.runs.verdict import Verdict
 
 ALLOW_REPORT = "accept the kernel reports that match this regular expression; may be repeated"
 COMPARE = "also run them without the series, and say what it changed"
@@ -61,7 +61,7 @@ def with_flags(vm: VmSettings, **flags: Any) -> VmSettings:
 
 
 def runner_for(c: Context, vm: VmSettings, results: Path | None = None, **options: Any) -> "Runner":
-    from patchbed.run.runner import Runner
+    from patchbed.runs.runner import Runner
 
     return Runner(workspace(c).build, vm, results, ShownProgress(), **options)
 
@@ -92,13 +92,13 @@ def user_code(
 
 
 def show_case(case: "Case") -> None:
-    from patchbed.run import terminal
+    from patchbed.runs import terminal
 
     print(printable(terminal.case(case)), flush=True)
 
 
 def fail_with(case: "Case") -> None:
-    from patchbed.run import terminal, verdict
+    from patchbed.runs import terminal, verdict
 
     say(terminal.trouble(case))
     conclude(verdict.of_case(case))
@@ -106,7 +106,7 @@ def fail_with(case: "Case") -> None:
 
 def show_kernel_side(report: "Report", *, tests_too: bool = False) -> None:
     """The reports that were allowed, and the trouble that no test has shown as its own."""
-    from patchbed.run import terminal
+    from patchbed.runs import terminal
 
     for case in report.cases if tests_too else (report.boot, report.after):
         if case.outcome.trouble:
@@ -124,7 +124,7 @@ def conclude(result: "Verdict", results: Path | None = None) -> None:
 
 def conclude_quietly(report: "Report") -> None:
     """For a user's own command: pass its status on, and print only the kernel's trouble."""
-    from patchbed.run import verdict
+    from patchbed.runs import verdict
 
     show_kernel_side(report, tests_too=True)
     result = verdict.of(report)

@@ -23,9 +23,9 @@ from patchbed.tasks.output import say, table
 from patchbed.tasks.running import ALLOW_REPORT, COMPARE, JSON, LEAKS, REPEAT
 
 if TYPE_CHECKING:
-    from patchbed.run.journal import Journal
-    from patchbed.run.runner import Runner
-    from patchbed.run.suite import Suite
+    from patchbed.runs.journal import Journal
+    from patchbed.runs.runner import Runner
+    from patchbed.runs.suite import Suite
 
 SUITE = "run this suite in place of the guest tests, such as smoke or one of suites/"
 
@@ -150,7 +150,7 @@ def run_suite(
     journal: "Journal | None" = None,
 ) -> None:
     """Run it, show the report, and exit with its verdict."""
-    from patchbed.run import as_json, terminal
+    from patchbed.runs import as_json, terminal
     from patchbed.workflows import testing
 
     if compare and repeat:
@@ -179,7 +179,7 @@ def run_suite(
 
 
 def _selected(c: Context, **flags: Any) -> "tuple[Kernel, Runner]":
-    from patchbed.run import results
+    from patchbed.runs import results
 
     place = workspace(c)
     results.clear(place.results)  # They are stale even if there is no kernel to test.

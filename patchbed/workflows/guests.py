@@ -4,8 +4,8 @@ from patchbed.guest import boot_flags
 from patchbed.guest.machine import Machine
 from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import Progress
-from patchbed.run import evidence
-from patchbed.run.report import Case
+from patchbed.runs import evidence
+from patchbed.runs.report import Case
 from patchbed.settings import VmSettings
 from patchbed.workspace import Workspace
 

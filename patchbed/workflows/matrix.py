@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from patchbed.errors import Error
 from patchbed.guest import boot_flags
 from patchbed.kbuild import request
-from patchbed.run import verdict
-from patchbed.run.report import Report
-from patchbed.run.runner import Runner
-from patchbed.run.suite import Suite
-from patchbed.run.verdict import Verdict
+from patchbed.runs import verdict
+from patchbed.runs.report import Report
+from patchbed.runs.runner import Runner
+from patchbed.runs.suite import Suite
+from patchbed.runs.verdict import Verdict
 from patchbed.settings import BuildSettings
 from patchbed.workspace import Workspace
 

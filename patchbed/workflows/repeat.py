@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from patchbed.errors import GuestLost
 from patchbed.kbuild.kernel import Kernel
-from patchbed.run import verdict
-from patchbed.run.report import Report
-from patchbed.run.runner import Runner
-from patchbed.run.suite import Suite
-from patchbed.run.verdict import Verdict
+from patchbed.runs import verdict
+from patchbed.runs.report import Report
+from patchbed.runs.runner import Runner
+from patchbed.runs.suite import Suite
+from patchbed.runs.verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build, Kernel
-from patchbed.run import provenance, verdict
-from patchbed.run.comparison import Comparison
-from patchbed.run.journal import Journal
-from patchbed.run.report import Outcome, Report
-from patchbed.run.runner import Runner
-from patchbed.run.suite import Suite
-from patchbed.run.verdict import Verdict
-from patchbed.workflows import compare, repeat
+from patchbed.runs import compare, provenance, verdict
+from patchbed.runs.comparison import Comparison
+from patchbed.runs.journal import Journal
+from patchbed.runs.report import Outcome, Report
+from patchbed.runs.runner import Runner
+from patchbed.runs.suite import Suite
+from patchbed.runs.verdict import Verdict
+from patchbed.workflows import repeat
 
 
 @dataclass(frozen=True)

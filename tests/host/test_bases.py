@@ -12,7 +12,7 @@ from patchbed import cache
 from patchbed.errors import BadInput
 from patchbed.kbuild import request, selection
 from patchbed.progress import SILENT, Progress
-from patchbed.run import provenance
+from patchbed.runs import provenance
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.bases import archive, kernel_org, names
 from patchbed.tasks import output

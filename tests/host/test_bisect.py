@@ -8,9 +8,9 @@ import pytest
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.kbuild import request, series_base
 from patchbed.progress import SILENT
-from patchbed.run.report import Case, Outcome
-from patchbed.run.runner import Runner
-from patchbed.run.suite import Suite
+from patchbed.runs.report import Case, Outcome
+from patchbed.runs.runner import Runner
+from patchbed.runs.suite import Suite
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source import series
 from patchbed.source.bisection import Mark

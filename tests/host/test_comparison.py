@@ -6,9 +6,9 @@ import fake_guest
 import pytest
 from verdicts import build_with
 
-from patchbed.run import comparison
-from patchbed.run.comparison import Change
-from patchbed.run.report import BOOT, Case, Outcome, Report
+from patchbed.runs import comparison
+from patchbed.runs.comparison import Change
+from patchbed.runs.report import BOOT, Case, Outcome, Report
 from patchbed.workflows.review import booting, coverage
 
 

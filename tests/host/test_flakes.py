@@ -8,14 +8,14 @@ import pytest
 
 from patchbed.guest import kernel_log
 from patchbed.kbuild import selection
-from patchbed.run import comparison, evidence
-from patchbed.run.comparison import Change
-from patchbed.run.report import BOOT, Case, Outcome, Report
-from patchbed.run.runner import Runner
-from patchbed.run.suite import Suite
+from patchbed.runs import comparison, evidence
+from patchbed.runs.comparison import Change
+from patchbed.runs.report import BOOT, Case, Outcome, Report
+from patchbed.runs.runner import Runner
+from patchbed.runs.suite import Suite
 from patchbed.settings import VmSettings
 from patchbed.suites.selftests import kselftest_output
-from patchbed.workflows import compare
+from patchbed.runs import compare
 from patchbed.workspace import Workspace
 
 PASS, FAIL = Case("t"), Case("t", Outcome.FAILED, "it fails")

@@ -10,8 +10,8 @@ import pytest
 
 from patchbed.errors import BadInput
 from patchbed.guest import archive, console
-from patchbed.run import as_json, long_log
-from patchbed.run.report import Case, Report
+from patchbed.runs import as_json, long_log
+from patchbed.runs.report import Case, Report
 
 
 def test_json_has_all_of_a_long_output_and_junit_says_where_it_is(box):

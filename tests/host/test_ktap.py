@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbed.run.report import Outcome
+from patchbed.runs.report import Outcome
 from patchbed.suites import ktap
 from patchbed.suites.selftests import kselftest_output
 from patchbed.suites.selftests.kselftest_output import UPSTREAM

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "patchbed"
-STAGES = ["source", "kconfig", "kbuild", "guest", "run", "suites", "workflows", "tasks"]
+STAGES = ["source", "kconfig", "kbuild", "guest", "runs", "suites", "reviews", "workflows", "tasks"]
 
 
 def imported(file):

@@ -5,7 +5,7 @@ from reviews import checks, having, reply, review
 
 from patchbed.kbuild import request
 from patchbed.progress import SILENT
-from patchbed.run.report import BOOT, Case, Outcome, Report
+from patchbed.runs.report import BOOT, Case, Outcome, Report
 from patchbed.settings import BuildSettings
 from patchbed.source import apply, series
 from patchbed.workflows.review import chosen, kunit, maintainers, nearest_selftests

@@ -8,8 +8,8 @@ import pytest
 
 from patchbed import process
 from patchbed.errors import BadInput
-from patchbed.run import parallel
-from patchbed.run.report import Outcome
+from patchbed.runs import parallel
+from patchbed.runs.report import Outcome
 from patchbed.suites.selftests import bpf, names, transcript
 from patchbed.suites.selftests.needs import FOLDER, Sources
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from verdicts import build_with
 
-from patchbed.run.report import Case, Outcome
+from patchbed.runs.report import Case, Outcome
 from patchbed.suites.selftests import packages
 
 DEMO = "selftests", "--collection", "demo"

@@ -10,8 +10,8 @@ from verdicts import build_with
 
 from patchbed.kbuild import request, selection
 from patchbed.progress import SILENT
-from patchbed.run.journal import Journal
-from patchbed.run.runner import Runner
+from patchbed.runs.journal import Journal
+from patchbed.runs.runner import Runner
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.suites.kunit.suite import KUnit

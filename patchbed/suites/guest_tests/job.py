@@ -7,7 +7,7 @@ from patchbed import configured
 from patchbed.guest import boot_flags
 from patchbed.kbuild import selection
 from patchbed.kbuild.kernel import Build
-from patchbed.run.report import AFTER, BOOT, Case
+from patchbed.runs.report import AFTER, BOOT, Case
 from patchbed.settings import VmSettings
 from patchbed.workspace import Workspace
 

@@ -12,7 +12,7 @@ import pytest
 from patchbed import build_folder, cache, discovery, state
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.kbuild.bpf import compile_object
-from patchbed.run import provenance
+from patchbed.runs import provenance
 from patchbed.source import series
 from patchbed.suites.guest_tests import marks
 from patchbed.suites.guest_tests.job import BOOTING, JOB, Job

@@ -8,8 +8,8 @@ from typing import Any, Self
 import pytest
 
 from patchbed import state
-from patchbed.run import terminal
-from patchbed.run.report import Case, Outcome
+from patchbed.runs import terminal
+from patchbed.runs.report import Case, Outcome
 from patchbed.suites.guest_tests.job import FINDINGS, Findings
 
 JUDGED = "patchbed_case"  # on a guest test's report: what the judge found in that phase

@@ -8,9 +8,9 @@ import pytest
 from patchbed.errors import GuestLost
 from patchbed.guest.guest import Guest
 from patchbed.guest.remote import Agent
-from patchbed.run import provenance
-from patchbed.run.judge import Judge
-from patchbed.run.report import Case
+from patchbed.runs import provenance
+from patchbed.runs.judge import Judge
+from patchbed.runs.report import Case
 from patchbed.suites.guest_tests import marks
 from patchbed.suites.guest_tests.job import Job
 

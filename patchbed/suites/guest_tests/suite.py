@@ -12,10 +12,10 @@ from pathlib import Path
 from patchbed import cache, process, python, state
 from patchbed.errors import BadInput, CheckFailed, HostError
 from patchbed.kbuild.kernel import Build, Kernel
-from patchbed.run.results import PYTEST_LOG
-from patchbed.run.runner import Runner
-from patchbed.run.session import Session
-from patchbed.run.suite import Suite
+from patchbed.runs.results import PYTEST_LOG
+from patchbed.runs.runner import Runner
+from patchbed.runs.session import Session
+from patchbed.runs.suite import Suite
 from patchbed.settings import VmSettings
 from patchbed.suites.guest_tests.job import BOOTING, FINDINGS, JOB, Findings, Job
 from patchbed.workspace import Workspace

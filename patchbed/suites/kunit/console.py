@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from patchbed.guest import kernel_log
 from patchbed.kbuild.kernel import Build
-from patchbed.run import evidence
-from patchbed.run.report import Case, Outcome
+from patchbed.runs import evidence
+from patchbed.runs.report import Case, Outcome
 from patchbed.suites import ktap
 from patchbed.suites.selftests.transcript import overall
 

@@ -19,11 +19,11 @@ from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kconfig import config_files, fragments
 from patchbed.kconfig.config_files import ConfigFile
 from patchbed.kconfig.layers import Layers
-from patchbed.run import at_boot
-from patchbed.run.report import AFTER, Case, Outcome
-from patchbed.run.runner import Runner
-from patchbed.run.session import Session
-from patchbed.run.suite import OldTests, Suite
+from patchbed.runs import at_boot
+from patchbed.runs.report import AFTER, Case, Outcome
+from patchbed.runs.runner import Runner
+from patchbed.runs.session import Session
+from patchbed.runs.suite import OldTests, Suite
 from patchbed.settings import VmSettings
 from patchbed.suites.kunit import console, sharing
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed.kbuild.kernel import Kernel
-from patchbed.run.report import Case
-from patchbed.run.shell import Shell
-from patchbed.run.suite import Suite
+from patchbed.runs.report import Case
+from patchbed.runs.shell import Shell
+from patchbed.runs.suite import Suite
 from patchbed.settings import VmSettings
 from patchbed.suites import command
 from patchbed.suites.script import recording

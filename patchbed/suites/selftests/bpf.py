@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from patchbed.kbuild.make import BuildFailed
-from patchbed.run.report import Case, Outcome
-from patchbed.run.shell import Shell
-from patchbed.run.suite import Prepared
+from patchbed.runs.report import Case, Outcome
+from patchbed.runs.shell import Shell
+from patchbed.runs.suite import Prepared
 from patchbed.settings import VmSettings
 from patchbed.suites.selftests import objects, progs, transcript
 from patchbed.suites.selftests.builder import SelftestBuilder

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
-from patchbed.run.report import Case
-from patchbed.run.shell import Shell
-from patchbed.run.suite import Prepared
+from patchbed.runs.report import Case
+from patchbed.runs.shell import Shell
+from patchbed.runs.suite import Prepared
 from patchbed.settings import VmSettings
 from patchbed.source.tree import Tree
 from patchbed.suites.selftests.builder import SELFTESTS

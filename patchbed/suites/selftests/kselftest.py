@@ -9,9 +9,9 @@ from pathlib import Path
 from patchbed import steps
 from patchbed.errors import BadInput
 from patchbed.gate import Directory
-from patchbed.run.report import Case, Outcome
-from patchbed.run.shell import Shell
-from patchbed.run.suite import Prepared
+from patchbed.runs.report import Case, Outcome
+from patchbed.runs.shell import Shell
+from patchbed.runs.suite import Prepared
 from patchbed.settings import VmSettings
 from patchbed.suites.selftests import kselftest_output, objects, packages, treefiles
 from patchbed.suites.selftests.builder import SELFTESTS, SHARED, SelftestBuilder

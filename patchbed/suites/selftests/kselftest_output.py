@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from patchbed.run.report import Case, Outcome
+from patchbed.runs.report import Case, Outcome
 from patchbed.suites import ktap
 from patchbed.suites.selftests import packages, transcript
 

@@ -4,7 +4,7 @@ import re
 
 from patchbed.kconfig import fragments, solving
 from patchbed.kconfig.parsing import Kconfig
-from patchbed.run.report import Case
+from patchbed.runs.report import Case
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
 
 NAMED = re.compile(r"\bCONFIG_(\w+)")

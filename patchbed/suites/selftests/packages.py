@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from patchbed.run.report import Case, Outcome
+from patchbed.runs.report import Case, Outcome
 
 # Beyond what every guest has. Its own awk, grep and the like are busybox's, which lack many flags.
 PROGRAMS = {

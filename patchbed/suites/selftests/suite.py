@@ -10,9 +10,9 @@ from patchbed.errors import unknown
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kconfig.config_files import ConfigFile
-from patchbed.run.report import Case, Outcome
-from patchbed.run.shell import Shell
-from patchbed.run.suite import OldTests, Prepared, Suite
+from patchbed.runs.report import Case, Outcome
+from patchbed.runs.shell import Shell
+from patchbed.runs.suite import OldTests, Prepared, Suite
 from patchbed.settings import VmSettings
 from patchbed.suites.selftests import names, options
 from patchbed.suites.selftests.bpf import Bpf

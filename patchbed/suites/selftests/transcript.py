@@ -2,7 +2,7 @@
 
 import re
 
-from patchbed.run.report import Case, Outcome
+from patchbed.runs.report import Case, Outcome
 
 OUTCOMES = {"OK": Outcome.PASSED, "SKIP": Outcome.SKIPPED, "FAIL": Outcome.FAILED}
 EXPLANATIONS = {

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from patchbed.progress import SILENT
+from patchbed.reviews.output import report
+from patchbed.reviews.output.review import CheckRow, PatchReview, Review
+from patchbed.reviews.results import Finding, Status
 from patchbed.source.mail import reader, store
 from patchbed.workflows.bench import edits
 from patchbed.workflows.bench.rows import Row
-from patchbed.workflows.review import report
-from patchbed.workflows.review.model import Check, Finding, PatchReview, Review, Status
 from pbguest.records import HEADER, RECORD_SAMPLE, Decoder, Field
 
 FACTOR = 10
@@ -51,11 +52,11 @@ def _report(patches: int, folder: Path) -> Work:
     def patch(number: int) -> PatchReview:
         file, lines = f"{number}.c", range(1, LINES + 1)
         findings = tuple(Finding("no test runs this", file, line) for line in lines[::10])
-        checks = [Check("coverage", Status.WARNED, "", findings)]
+        checks = [CheckRow("coverage", Status.WARNED, "", findings)]
         coverage = {file: dict.fromkeys(lines, 1)}
         return PatchReview(number, f"Add {file}", "", "", _diff(file), checks, coverage)
 
-    review = Review("growth", 1, "", "", "", "", [patch(n + 1) for n in range(patches)])
+    review = Review("warned", "growth", 1, "", "", "", "", [patch(n + 1) for n in range(patches)])
     return functools.partial(report.write, review, folder, reviewer="")
 
 

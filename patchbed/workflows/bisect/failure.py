@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from patchbed.run import comparison
-from patchbed.run.comparison import Comparison, Row
-from patchbed.run.matching import without_numbers
-from patchbed.run.report import AFTER, BOOT, Case, Outcome, Report
-from patchbed.run.symptoms import FAILURE, HANG, NO_PASS, UNBUILT, Symptom
+from patchbed.runs import comparison
+from patchbed.runs.comparison import Comparison, Row
+from patchbed.runs.matching import without_numbers
+from patchbed.runs.report import AFTER, BOOT, Case, Outcome, Report
+from patchbed.runs.symptoms import FAILURE, HANG, NO_PASS, UNBUILT, Symptom
 from patchbed.source.bisection import Mark
 
 

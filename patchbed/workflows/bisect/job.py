@@ -12,8 +12,8 @@ from patchbed.guest import boot_flags
 from patchbed.kbuild import request
 from patchbed.kbuild.builder import Builder
 from patchbed.progress import Progress
-from patchbed.run.runner import Runner
-from patchbed.run.suite import Suite
+from patchbed.runs.runner import Runner
+from patchbed.runs.suite import Suite
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.workflows.bisect import plan, search
 from patchbed.workspace import Workspace

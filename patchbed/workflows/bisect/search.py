@@ -10,16 +10,15 @@ from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
-from patchbed.run import verdict
-from patchbed.run.comparison import Comparison
-from patchbed.run.report import Outcome, Report
-from patchbed.run.runner import Runner
-from patchbed.run.suite import Suite
-from patchbed.run.tally import SOME_RUNS
-from patchbed.run.verdict import Verdict
+from patchbed.runs import compare, verdict
+from patchbed.runs.comparison import Comparison
+from patchbed.runs.report import Outcome, Report
+from patchbed.runs.runner import Runner
+from patchbed.runs.suite import Suite
+from patchbed.runs.tally import SOME_RUNS
+from patchbed.runs.verdict import Verdict
 from patchbed.source import bisection
 from patchbed.source.bisection import Mark
-from patchbed.workflows import compare
 from patchbed.workflows.bisect.failure import Failure, described
 from patchbed.workflows.bisect.history import History
 

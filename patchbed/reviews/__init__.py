@@ -1,0 +1,1 @@
+"""Reviewing a series: a plan, the checks that it asks for, and a verdict from their results."""

@@ -1,0 +1,74 @@
+"""What a check is, and how checks are found. docs/api.md shows how to add one."""
+
+import enum
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from patchbed import plugins
+from patchbed.errors import BadInput
+from patchbed.reviews import checks
+from patchbed.reviews.patches import Patch, Submission
+from patchbed.reviews.results import Result
+from patchbed.workspace import Workspace
+
+if TYPE_CHECKING:
+    from patchbed.reviews.context import Context
+    from patchbed.reviews.plan import Plan
+
+Subject = TypeVar("Subject", Patch, Submission)
+
+
+class Scope(enum.StrEnum):
+    PATCH = "patch"  # It runs once for each patch, and its subject is that Patch.
+    SERIES = "series"  # It runs once, and its subject is the Submission.
+
+
+class Stage(enum.IntEnum):
+    """Checks run in this order, so that the cheap ones report first."""
+
+    APPLY = enum.auto()
+    TEXT = enum.auto()  # It reads the patch or its files.
+    BASE = enum.auto()
+    BUILD = enum.auto()
+    LINT = enum.auto()  # It judges what the build has shown.
+    VARIANTS = enum.auto()  # It compiles for another target.
+    BOOT = enum.auto()
+    TESTS = enum.auto()
+    GUEST_TESTS = enum.auto()
+    COVERAGE = enum.auto()
+    MUTATION = enum.auto()
+
+
+class Check(ABC, Generic[Subject]):
+    name: str
+    scope = Scope.PATCH
+    stage = Stage.TEXT
+    rank = 0  # Within a stage, the lowest runs first.
+    tools: Sequence[str] = ()  # It is not run unless these programs are there, and work.
+
+    def why(self, subject: Subject, plan: "Plan") -> str | None:
+        """Say why the plan must have this check, or return None if it does not apply."""
+        return f"it runs for every {self.scope}"
+
+    @abstractmethod
+    def run(self, subject: Subject, context: "Context") -> Result | Iterable[Result]:
+        """Return at least one result for the subject. An exception makes that "not run"."""
+
+
+AnyCheck = Check[Patch] | Check[Submission]
+
+
+def available(workspace: Workspace) -> dict[str, AnyCheck]:
+    """Return the shipped checks and the workspace's own, by name, in the order that they run in."""
+    names = (one.name for one in pkgutil.iter_modules(checks.__path__, f"{checks.__name__}."))
+    found = [importlib.import_module(name).CHECK for name in names]
+    for own in plugins.load(workspace.root / "checks", "CHECK", Check):  # type: ignore[type-abstract]
+        if own.name.casefold() in {"read", *(one.name.casefold() for one in found)}:
+            raise BadInput(f"there are two checks named {own.name!r}. Rename yours.")
+        if own.scope not in list(Scope):
+            raise BadInput(f"the scope of the check {own.name!r} must be 'patch' or 'series'")
+        found.append(own)
+    return {one.name: one for one in sorted(found, key=lambda one: (one.stage, one.rank))}

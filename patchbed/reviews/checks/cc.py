@@ -1,0 +1,47 @@
+"""Which maintainers a mailed patch did not go to, by the base's get_maintainer.pl."""
+
+import os
+from email.utils import parseaddr
+
+from patchbed import sandbox
+from patchbed.reviews.check import Check
+from patchbed.reviews.context import Context
+from patchbed.reviews.patches import Patch
+from patchbed.reviews.people import among, author_of
+from patchbed.reviews.plan import Plan
+from patchbed.reviews.results import Finding, Result, counted
+from patchbed.source import commits
+from patchbed.source.envelope import Person
+from patchbed.suites.selftests import treefiles
+
+SCRIPT = "scripts/get_maintainer.pl"
+READS = SCRIPT, "MAINTAINERS", ".mailmap", ".get_maintainer.ignore"
+ONLY_MAINTAINERS = "--no-git-fallback", "--no-fixes", "--no-l", "--no-r", "--no-rolestats"
+
+
+class Cc(Check[Patch]):
+    name = "Cc"
+    rank = 3
+    tools = ("perl",)
+
+    def why(self, patch: Patch, plan: Plan) -> str | None:
+        base, was_sent = plan.submission.base, patch.envelope and patch.envelope.recipients
+        return "it was sent by mail" if was_sent and base.repo.entries(base.id, [SCRIPT]) else None
+
+    def run(self, patch: Patch, context: Context) -> Result:
+        assert patch.envelope
+        base = context.submission.base
+        printed = sandbox.run_script(
+            ["perl", SCRIPT, "--no-tree", *ONLY_MAINTAINERS],
+            cwd=treefiles.export(base, READS),
+            trust=patch.after.trust,
+            stdin=os.fsencode(commits.as_mail(base.repo, patch.commit)),
+        )
+        reached = [author_of(patch), patch.envelope.sender, *patch.envelope.recipients]
+        maintainers = (Person(*parseaddr(line)) for line in printed.splitlines() if "@" in line)
+        if absent := [Finding(str(one)) for one in maintainers if not among(one, reached)]:
+            return Result.warned(f"it leaves out {counted(len(absent), 'maintainer')}", absent)
+        return Result.passed("it went to every maintainer")
+
+
+CHECK = Cc()

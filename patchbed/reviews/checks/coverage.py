@@ -1,0 +1,94 @@
+"""Which of a series' lines its passing tests have run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from patchbed.reviews.check import Check, Scope, Stage
+from patchbed.reviews.context import Context
+from patchbed.reviews.patches import Patch, Submission
+from patchbed.reviews.plan import Plan
+from patchbed.reviews.results import Finding, Result
+from patchbed.reviews.testing import gcov, touched
+from patchbed.reviews.testing.gcov import Coverage
+
+
+class CoverageCheck(Check[Submission]):
+    name = "coverage"
+    scope = Scope.SERIES
+    stage = Stage.COVERAGE
+
+    def why(self, submission: Submission, plan: Plan) -> str | None:
+        return "it changes C files" if submission.whole.kernel_files(".c", ".h") else None
+
+    def run(self, submission: Submission, context: Context) -> Iterator[Result]:
+        if context.tests_failed() or not (context.passing() and context.plan.changing_code):
+            yield Result.moot("no passing test has code to run")
+            return
+        try:
+            coverage = context.coverage()
+        except gcov.NotMeasurable as why:
+            yield Result.warned(str(why))
+            return
+        except gcov.FailsInstrumented as why:
+            yield Result.failed(str(why), [Finding(why.case.trouble)] if why.case.trouble else [])
+            return
+
+        untested = []
+        for patch in (
+            one for one in submission.patches if one.number in context.plan.changing_code
+        ):
+            result = _judge(submission, patch, coverage)
+            untested += (
+                [] if result.ran_code else [Finding(f"patch {patch.number}: {patch.subject}")]
+            )
+            yield replace(result, patch=patch.number)
+        if untested:
+            yield Result.warned(
+                "in some patches, no test was seen to run the changed code", untested
+            )
+        else:
+            yield Result.moot("a test has run each patch")
+
+
+def _judge(submission: Submission, patch: Patch, coverage: Coverage) -> Result:
+    added = list(gcov.added_lines(submission, patch))
+    code = {line: coverage.total[line.final] for line in added if line.final in coverage.total}
+    counts: dict[str, dict[int, int]] = {}
+    for line, count in code.items():
+        counts.setdefault(line.file, {})[line.number] = count
+
+    measured = {file for file, _ in coverage.total}
+    unseen = {at.file for at in added if at.file.endswith(".c") and at.final[0] not in measured}
+    findings = [Finding("no test runs this", at.file, at.number) for at in code if not code[at]]
+    reason = f"{len(code) - len(findings)} of {len(code)} added lines of code ran"
+    findings += [Finding("this file was not measured", file) for file in sorted(unseen)]
+    ran = any(coverage.run_by_tests(line.final) for line in added)
+
+    if not code:  # What is gone cannot run, so the functions that had it must.
+        functions = dict(_functions_with_losses(submission, patch, coverage))
+        ran = bool(functions) and all(functions.values())
+        findings += [found for found, has_run in functions.items() if not has_run]
+        reason = f"it adds no measured code, and {sum(functions.values())} of the {len(functions)} "
+        reason += "functions that lose lines ran"
+        if not (functions or findings):
+            return Result.moot("none of its lines is code in a measured file")
+    result = Result.warned(reason, findings) if findings else Result.passed(reason)
+    return replace(result, coverage=counts, ran_code=ran)
+
+
+def _functions_with_losses(
+    submission: Submission, patch: Patch, coverage: Coverage
+) -> Iterator[tuple[Finding, bool]]:
+    """Yield a finding for each function from which the patch removes lines, and whether it ran."""
+    for change in patch.changes:
+        if change.path not in patch.kernel_files(".c", ".h") or patch.only_comments(change):
+            continue
+        losses = [hunk.new.start for hunk in change.hunks if hunk.old]
+        for name, lines in touched.function_lines(patch.read(change.path)):
+            if any(line in lines for line in losses):
+                places = filter(None, (submission.follow(patch, change.path, n) for n in lines))
+                finding = Finding(f"no test runs {name}()", change.path, lines.start)
+                yield finding, any(map(coverage.run_by_tests, places))
+
+
+CHECK = CoverageCheck()

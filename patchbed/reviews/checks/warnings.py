@@ -1,0 +1,29 @@
+"""Whether the plain build gives a new warning, in any file. That stops one with CONFIG_WERROR."""
+
+from patchbed.reviews import kinds
+from patchbed.reviews.check import Check, Stage
+from patchbed.reviews.context import Context
+from patchbed.reviews.patches import Patch
+from patchbed.reviews.plan import Plan
+from patchbed.reviews.results import Result, counted
+
+
+class Warnings(Check[Patch]):
+    name = "warnings"
+    stage = Stage.LINT
+
+    def why(self, patch: Patch, plan: Plan) -> str | None:
+        built = any("build" in kinds.readers(patch, file) for file in patch.files)
+        return "it changes what the build reads" if built else None
+
+    def run(self, patch: Patch, context: Context) -> Result:
+        evidence = context.compiled(patch)
+        if evidence.warnings:
+            return Result.failed(counted(len(evidence.warnings), "new warning"), evidence.warnings)
+        if evidence.uncompared:
+            reason = "warnings in old code, which this config did not compile before the patch"
+            return Result.warned(reason, evidence.uncompared)
+        return Result.passed("no new warning in any file")
+
+
+CHECK = Warnings()

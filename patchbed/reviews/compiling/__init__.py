@@ -1,0 +1,1 @@
+"""What the compilers make of each patch, for the checks that judge it."""

@@ -1,0 +1,78 @@
+"""The warnings that a patch brings, from `make W=1` and from sparse."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from patchbed.errors import HostError
+from patchbed.kbuild import cmd_files
+from patchbed.kbuild.kbuild import Kbuild
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.tree_tools import Tool
+from patchbed.reviews.compiling import users
+
+W1, SPARSE = "W=1", "sparse"
+# sparse runs second, and with W=1 too: nothing is compiled again, so all the output is its own.
+VARIABLES = {W1: ["W=1"], SPARSE: ["W=1", "C=2"]}
+
+
+@dataclass(frozen=True)
+class Output:
+    """What one make printed."""
+
+    lines: list[str]
+    error: str = ""  # why it failed, if it did
+
+    @classmethod
+    def of(cls, failure: BuildFailed) -> "Output":
+        return cls(failure.lines, failure.error or "make failed, and printed nothing")
+
+    @property
+    def ran_sparse(self) -> bool:
+        return any(line.startswith("  CHECK ") for line in self.lines)
+
+
+def sparse_version(sparse: Tool) -> str:
+    """Return nothing if sparse is missing, or does not start."""
+    try:
+        return sparse.version()
+    except HostError:
+        return ""
+
+
+def choose_objects(
+    kbuild: Kbuild, files: Sequence[str], *, prefer: Collection[str] | None = None
+) -> dict[str, str]:
+    """Return the objects through which to check the files, each with its source.
+
+    A header is checked as a part of one file that includes it. After a build, give `prefer`: then
+    only the objects of that build count.
+    """
+    chosen: dict[str, str] = {}
+    for file in sorted(files, key=lambda name: name.endswith(".h")):
+        using = [
+            user
+            for user in users.of(kbuild, file)
+            if user.is_kernel_object and user.source.endswith(".c")
+            if user.fresh or prefer is None
+        ]
+        using.sort(key=lambda u: (u.source != file, u.name not in (prefer or ()), not u.fresh))
+        if using and (using[0].source == file or not any(u.name in chosen for u in using)):
+            chosen[using[0].name] = using[0].source
+    return chosen
+
+
+def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[str, Output]:
+    if not objects:
+        return {}
+    cmd_files.remove(kbuild.files, *objects)
+    names = [W1, SPARSE] if sparse else [W1]
+    if sparse:
+        kbuild = replace(kbuild, tools=(*kbuild.tools, sparse))
+    return {name: make(kbuild, *VARIABLES[name], *objects) for name in names}
+
+
+def make(kbuild: Kbuild, *arguments: str) -> Output:
+    try:
+        return Output(kbuild.make("-k", *arguments))
+    except BuildFailed as failure:
+        return Output.of(failure)

@@ -1,0 +1,65 @@
+"""The kinds of file that a patch can change, and which check would find a syntax error in each."""
+
+import re
+from dataclasses import dataclass
+
+from patchbed.reviews.patches import Patch
+from patchbed.source.hunks import FileChange
+from patchbed.suites.selftests.collection import collection_of
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    pattern: str  # for the whole path
+    readers: tuple[str, ...] = ()  # the checks that can read it
+    interpreters: str = ""  # A file with no suffix is of this kind if its #! line has one of these.
+
+    def matches(self, file: str) -> bool:
+        return bool(re.fullmatch(self.pattern, file, re.DOTALL))
+
+
+CODE = Kind("C or assembly", r"(?!Documentation/).*\.(c|h|S|cc|cpp)", ("build",))
+MAKEFILE = Kind("Makefile", r"(.*/)?(Makefile|Kbuild)(\.(?!rst$)[\w-]+)?|.*\.mk", ("build",))
+KCONFIG = Kind("Kconfig", r"(?!Documentation/).*\bKconfig(\.[\w-]+)?", ("build",))
+SHELL = Kind("shell script", r".*\.sh", ("shellcheck",), "sh|bash|dash")
+KINDS = (
+    CODE,
+    MAKEFILE,
+    KCONFIG,
+    SHELL,
+    Kind("Rust", r".*\.rs", ("build",)),
+    Kind("device tree", r".*\.dts[io]?", ("build",)),
+    Kind("device tree binding", r"Documentation/devicetree/bindings/.*\.yaml"),
+    Kind("Python script", r".*\.py", (), r"python[\d.]*"),
+    Kind("Perl script", r".*\.p[lm]", (), "perl"),
+    Kind("script", r".*\.(awk|bc|sed|tc|cocci)", (), r"\w+"),
+)
+
+
+def of(patch: Patch, file: str) -> Kind | None:
+    """Return the kind of a file as a patch leaves it. Plain text and the like have none."""
+    if kind := next((kind for kind in KINDS if kind.matches(file)), None):
+        return kind
+    line = "" if "." in file.rpartition("/")[2] else patch.read(file).partition("\n")[0]
+    scripts = (kind for kind in KINDS if kind.interpreters and line.startswith("#!"))
+    return next((k for k in scripts if re.search(rf"[/ ]({k.interpreters})\b", line)), None)
+
+
+def readers(patch: Patch, file: str) -> tuple[str, ...]:
+    """Return the checks that may read a file. No kernel build goes into a selftest's directory."""
+    own = kind.readers if (kind := of(patch, file)) else ()
+    if collection_of(patch.after, file):
+        return (*(name for name in own if name != "build"), "selftests")
+    return own
+
+
+def is_copy(patch: Patch, change: FileChange) -> bool:
+    """Tell whether a file under tools/ gets the same lines as the kernel's own of that name."""
+
+    def added(one: FileChange) -> list[str]:
+        lines = patch.read(one.path).split("\n")
+        return [lines[number - 1] for number in one.added]
+
+    originals = (one for one in patch.changes if f"tools/{one.path}" == change.path)
+    return any(added(one) == added(change) for one in originals)

@@ -1,0 +1,1 @@
+"""A review as text, a page, a reply and JSON."""

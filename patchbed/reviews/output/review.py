@@ -1,0 +1,176 @@
+"""A review as its reports show it. review.json is this, field for field."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from patchbed.kbuild.series_base import SeriesBase
+from patchbed.reviews.plan import Plan
+from patchbed.reviews.results import SERIES, Culprit, Finding, Result, Status, TestRow, worst
+from patchbed.reviews.verdict import Verdict
+
+SHOWN: list[Status] = [status for status in Status if status is not Status.MOOT]
+
+
+@dataclass(frozen=True)
+class CheckRow:
+    """All the results of one check, for one patch or for the series."""
+
+    name: str
+    status: Status
+    reason: str
+    findings: tuple[Finding, ...] = ()
+    at_fault: Culprit | None = None
+    advice: str = ""
+    target: str = ""
+    blocked_by: str = ""  # That patch has the finding, and this row has none.
+
+    @classmethod
+    def of(cls, results: Sequence[Result]) -> "CheckRow":
+        first, remarkable = worst(results), [one for one in results if one.status != Status.PASSED]
+        return cls(
+            first.check,
+            first.status,
+            ". ".join(dict.fromkeys(result.reason for result in results)),
+            tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
+            first.at_fault,
+            " ".join(dict.fromkeys(result.advice for result in results if result.advice)),
+            first.target,
+            first.blocked_by if all(result.blocked_by for result in remarkable) else "",
+        )
+
+
+@dataclass(frozen=True)
+class PatchReview:
+    """One patch and its checks. A check that does not apply to the patch is left out."""
+
+    number: int
+    subject: str
+    author: str
+    message: str
+    diff: str
+    checks: list[CheckRow]
+    coverage: dict[str, dict[int, int]]  # file, added line, runs
+
+
+@dataclass(frozen=True)
+class BaseTree:
+    """What the series was applied to, in terms that mean the same on any machine."""
+
+    version: str  # from its Makefile, such as 6.12.0-rc3
+    commit: str = ""  # A tarball or a plain folder has none.
+    series: tuple[str, ...] = ()  # those that the reviewed series stacks on
+    declared_commit: str = ""  # the base-commit that the series names
+
+    @classmethod
+    def of(cls, base: SeriesBase) -> "BaseTree":
+        tree = base.tree
+        makefile = tree.repo.read(tree.id, "Makefile")
+        sublevel = re.search(r"(?m)^SUBLEVEL *= *(\d+)", makefile)
+        candidate = re.search(r"(?m)^EXTRAVERSION *= *(-rc\d+)", makefile)
+        version = tree.base + (f".{sublevel[1]}" if sublevel else "")
+        version += candidate[1] if candidate else ""
+        return cls(version, tree.commit, tree.series, base.declared_commit)
+
+    def __str__(self) -> str:
+        text = f"Linux {self.version}"
+        text += f" (commit {self.commit[:12]})" if self.commit else ""
+        text += f", with {' and '.join(self.series)}" if self.series else ""
+        if self.declared_commit and not self.commit.startswith(self.declared_commit):
+            text += f", and not on its base-commit {self.declared_commit[:12]}"
+        return text
+
+
+@dataclass(frozen=True)
+class Review:
+    verdict: str  # passed, warned, incomplete or failed
+    series: str
+    version: int
+    subject: str
+    message_id: str
+    base: str  # the tree, in words that may name a local path
+    remark: str
+    patches: list[PatchReview]
+    checks: list[CheckRow] = field(default_factory=list)  # of the series as a whole
+    kernel: str | None = None  # the image of the series' kernel, if it was booted
+    tests: list[TestRow] = field(default_factory=list)
+    tested_on: str = ""
+    range_diff: str = ""
+    previous_version: int | None = None
+    tests_ran_added_code: bool = False  # in every patch that changes any
+    tested: bool = False  # A Tested-by would be true.
+    base_tree: BaseTree | None = None
+    skipped: list[str] = field(default_factory=list)  # the checks that the user left out
+    unchecked: list[str] = field(default_factory=list)  # changed files with no syntax to check
+
+    @classmethod
+    def of(cls, plan: Plan, verdict: Verdict) -> "Review":
+        submission, results = plan.submission, verdict.results
+        series, rows = submission.series, _rows(results)
+        kernel = next((result.kernel for result in results if result.kernel), {})
+        range_diff = "".join(result.range_diff for result in results)
+        coverage = {result.patch: result.coverage for result in results if result.coverage}
+        return cls(
+            verdict=verdict.word,
+            kernel=kernel.get("image"),
+            series=series.name,
+            version=series.version,
+            subject=submission.subject,
+            message_id=series.message_id,
+            base=submission.base_name,
+            remark=submission.below.remark,
+            patches=[
+                PatchReview(
+                    *(patch.number, patch.subject, patch.author, patch.message, patch.diff),
+                    rows[patch.number],
+                    {file: dict(runs) for file, runs in coverage.get(patch.number, {}).items()},
+                )
+                for patch in submission.patches
+            ],
+            checks=rows[SERIES],
+            tests=[test for result in results for test in result.tests],
+            tested_on=kernel.get("name", "") if any(r.tests or r.passing for r in results) else "",
+            range_diff=range_diff,
+            previous_version=series.previous.version if range_diff and series.previous else None,
+            tests_ran_added_code=verdict.code_was_run,
+            tested=verdict.tested,
+            base_tree=BaseTree.of(submission.below),
+            skipped=list(plan.skipped),
+            unchecked=list(plan.unchecked),
+        )
+
+    @property
+    def ok(self) -> bool:
+        """Whether the command exits with 0."""
+        return self.verdict in ("passed", "warned")
+
+    @property
+    def counts(self) -> str:
+        """Such as "1 failed, 3 blocked, 9 passed"."""
+        words = [c.status if not c.blocked_by else "blocked" for _, c in self.all_checks()]
+        order = *SHOWN[:2], "blocked", *SHOWN[2:]
+        return ", ".join(f"{words.count(word)} {word}" for word in order if word in words)
+
+    def all_checks(self) -> Iterator[tuple[str, CheckRow]]:
+        """Yield each check, after its patch (such as "2/5") or the word "series"."""
+        for patch in self.patches:
+            for check in patch.checks:
+                yield f"{patch.number}/{len(self.patches)}", check
+        for check in self.checks:
+            yield "series", check
+
+    def to_look_at(self) -> list[tuple[str, CheckRow]]:
+        """Return all that did not pass for a reason of its own, the worst first."""
+        found = (pair for pair in self.all_checks() if not pair[1].blocked_by)
+        remarkable = (pair for pair in found if pair[1].status is not Status.PASSED)
+        return sorted(remarkable, key=lambda pair: SHOWN.index(pair[1].status))
+
+
+def _rows(results: Sequence[Result]) -> dict[int | None, list[CheckRow]]:
+    grouped, rows = defaultdict(list), defaultdict[int | None, list[CheckRow]](list)
+    for result in (result for result in results if result.status in SHOWN):
+        grouped[result.patch, result.check].append(result)
+    for (patch, _), own in grouped.items():
+        rows[patch].append(CheckRow.of(own))
+    return rows

@@ -1,0 +1,191 @@
+"""What is reviewed: a series as it was submitted, and each of its patches with its trees."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from patchbed.errors import BadInput
+from patchbed.kbuild.series_base import SeriesBase
+from patchbed.kconfig.conditionals import without_comments
+from patchbed.kconfig.reach import PLAIN_PATH
+from patchbed.progress import Progress
+from patchbed.source import apply, commits, hunks
+from patchbed.source import patch as patch_files
+from patchbed.source.envelope import Envelope
+from patchbed.source.history import History
+from patchbed.source.hunks import FileChange
+from patchbed.source.patch import Conflict
+from patchbed.source.series import Series
+from patchbed.source.tree import Tree
+
+# These are not built into a kernel, whatever its config.
+NOT_THE_KERNEL = ("Documentation/", "samples/", "scripts/", "tools/")
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    number: int
+    total: int
+    subject: str
+    author: str
+    message: str
+    diff: str
+    before: Tree
+    after: Tree  # If the patch has not applied, this is the same as `before`.
+    commit: str = ""  # Only one that has applied has one.
+    envelope: Envelope | None = None  # Only one that came by mail has one.
+
+    @property
+    def label(self) -> str:
+        return f"{self.number}/{self.total}"
+
+    @property
+    def cache_key(self) -> object:
+        """The change counts, and not its message."""
+        return self.before.id, self.after
+
+    @functools.cached_property
+    def changes(self) -> list[FileChange]:
+        return hunks.between(self.after.repo, self.before.id, self.after.id)
+
+    @property
+    def files(self) -> list[str]:
+        """The files that it adds or changes."""
+        return [change.path for change in self.changes if change.path]
+
+    def kernel_files(self, *suffixes: str) -> list[str]:
+        """Return those of its files that are source for the kernel."""
+        return in_kernel(self.files, *suffixes)
+
+    def only_comments(self, change: FileChange) -> bool:
+        """Tell whether the compiler sees no difference in a file of C or assembly."""
+        if change.path != change.old_path or not change.path.endswith((".c", ".h", ".S")):
+            return False
+        texts = self.before.repo.read(self.before.id, change.path), self.read(change.path)
+        old, new = ([line.strip() for line in without_comments(text).split("\n")] for text in texts)
+        return [*filter(None, old)] == [*filter(None, new)]
+
+    def read(self, file: str) -> str:
+        """Return a file as the patch leaves it, or nothing if there is none."""
+        return self.after.repo.read(self.after.id, file)
+
+
+@dataclass(frozen=True, eq=False)
+class Submission:
+    """The whole series."""
+
+    below: SeriesBase
+    subject: str
+    patches: Sequence[Patch]
+    conflict: Conflict | None = None  # of the first patch that does not apply
+    has_that_patch: bool = False  # The conflict comes from the tree having it already.
+    history: History | None = field(default=None)  # of the base, if that is a clone
+
+    @property
+    def series(self) -> Series:
+        return self.below.stack[-1]
+
+    @property
+    def base(self) -> Tree:
+        return self.patches[0].before
+
+    @property
+    def base_name(self) -> str:
+        """The base in words, which may name a local path."""
+        tree = self.below.tree
+        return ", with ".join(filter(None, [tree.origin, " and ".join(tree.series)]))
+
+    @property
+    def applied(self) -> list[Patch]:
+        return [patch for patch in self.patches if patch.commit]
+
+    @functools.cached_property
+    def whole(self) -> Patch:
+        """All that has applied, as if it were one patch."""
+        return replace(self.patches[-1], before=self.base)
+
+    def follow(self, patch: Patch, file: str, line: int) -> tuple[str, int] | None:
+        """Return where a line of a patch's tree is after the last patch, if it is still there."""
+        for later in self.patches[patch.number :]:
+            if change := next((one for one in later.changes if one.old_path == file), None):
+                if not (change.path and (line := change.moved(line))):
+                    return None
+                file = change.path
+        return file, line
+
+
+def in_kernel(files: Sequence[str], *suffixes: str) -> list[str]:
+    """Pick the kernel's own files with some suffixes, if make can be asked for them."""
+    names = (name for name in files if name.endswith(suffixes) and PLAIN_PATH.fullmatch(name))
+    return [name for name in names if not name.startswith(NOT_THE_KERNEL)]
+
+
+def submitted(below: SeriesBase, progress: Progress) -> Submission:
+    """Apply a series as far as it goes. Raise BadInput if the tree has all of it already."""
+    series, base, repo = below.stack[-1], below.tree, below.tree.repo
+    made, conflict = list[str](), None
+    with repo.locked(progress):
+        mails = commits.patches(repo, series, base.base)
+        try:
+            made.extend(
+                commits.chain(repo, commits.root(repo, base.id, "base"), mails, onto=base.origin)
+            )
+        except Conflict as error:
+            conflict = error
+    if conflict and apply.contains(base, series, progress):
+        raise BadInput(f"{series.name} is already applied: {base.origin} has all of its changes")
+
+    trees = [*_trees(base, [commits.tree_of(repo, commit) for commit in made], series)]
+    last = trees[-1][1] if trees else base
+    envelopes = dict(enumerate(series.envelopes))
+    patches = [
+        Patch(
+            number=index + 1,
+            total=len(mails),
+            subject=mail.subject,
+            author=f"{mail.author} <{mail.email}>",
+            message=mail.body.decode(errors="replace").strip(),
+            diff=mail.diff.decode(errors="replace"),
+            before=last,
+            after=last,
+            envelope=envelopes.get(index),
+        )
+        for index, mail in enumerate(mails)
+    ]
+    for index, (commit, (before, after)) in enumerate(zip(made, trees, strict=True)):
+        diff = commits.diff(repo, commit)  # Only its line numbers are sure to be the tree's.
+        patches[index] = replace(
+            patches[index], before=before, after=after, commit=commit, diff=diff
+        )
+
+    cover = series.cover(base.base)
+    return Submission(
+        below,
+        patch_files.messages(repo, cover)[0].subject if cover else patches[0].subject,
+        patches,
+        conflict,
+        bool(conflict) and apply.reverts(last, [mails[len(made)]], progress),
+        History.of(below.source, below.ref),
+    )
+
+
+def _trees(base: Tree, ids: Sequence[str], series: Series) -> Iterator[tuple[Tree, Tree]]:
+    """Yield the tree before each patch and the one after it.
+
+    What is made from a stranger's series is filed under all of its patches, as any of them may have
+    run. That holds for the last tree, which `build` finds too. An earlier one is filed under the
+    trees so far. It thus serves each version that begins with the same changes, and is made where
+    no later patch has run.
+    """
+    trees = [apply.labelled(base, one, [series]) for one in ids]
+    for number, tree in enumerate(trees, start=1):
+        so_far, trust = tuple(one.id for one in trees[:number]), tree.trust
+        if trust != base.trust and number < len(trees):
+            trust = replace(trust, strangers=(*base.trust.strangers, *so_far))
+        elif trust != base.trust:
+            trust = replace(trust, aliases=so_far)
+        after = replace(tree, trust=trust)
+        yield (
+            replace(trees[number - 2], trust=trust) if number > 1 else base.as_base_of(tree),
+            after,
+        )

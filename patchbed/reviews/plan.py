@@ -1,0 +1,141 @@
+"""What a review must show, and why. A Plan is only data: making one builds nothing."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from patchbed.errors import unknown
+from patchbed.kbuild.targets import Target
+from patchbed.reviews import kinds
+from patchbed.reviews.check import AnyCheck, Scope, Stage
+from patchbed.reviews.patches import Patch, Submission, in_kernel
+from patchbed.reviews.results import SERIES
+from patchbed.reviews.testing import kunit, selftests
+from patchbed.reviews.testing.chosen import Chosen
+from patchbed.reviews.testing.touched import Touched
+
+READ = "read"  # The verdict's own check: a tool has read each changed file.
+KERNEL_CODE = ".c", ".h", ".S", ".rs", ".dts", ".dtsi", ".dtso"
+
+# Seconds that the default deadline allows for one task, on a slow host. Any other gets a minute.
+ALLOWANCES = {
+    Stage.BASE: 3600,
+    Stage.BUILD: 1800,
+    Stage.VARIANTS: 300,
+    Stage.BOOT: 900,
+    Stage.GUEST_TESTS: 1800,
+    Stage.COVERAGE: 1800,
+}
+SUITE_ALLOWANCE = 1800  # beside the budget, for building its tests and comparing them
+
+
+@dataclass(frozen=True)
+class Task:
+    check: str
+    patch: int  # or SERIES
+    why: str
+    stage: Stage
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A changed file that some tool must read."""
+
+    patch: int
+    file: str
+    kind: str
+    readers: tuple[str, ...]  # the checks that can
+
+
+@dataclass(frozen=True)
+class Plan:
+    submission: Submission
+    targets: Sequence[Target]  # one for each architecture that may be taken, the usual one first
+    budget: int  # seconds for each collection's nearest tests, and for mutation
+    mutate: bool
+    suites: Sequence[Chosen] = ()
+    own_tests: str = ""  # a digest of the user's files that any of those suites may run
+    tasks: Sequence[Task] = ()  # in the order in which they run
+    readings: Sequence[Reading] = ()
+    unchecked: Sequence[str] = ()  # changed files of kinds that have no syntax, such as plain text
+    skipped: Sequence[str] = ()  # checks that apply, and that the user left out
+    changing_code: Sequence[int] = ()  # the patches that a test must run, for a Tested-by
+
+    @property
+    def deadline(self) -> int:
+        """The default for the whole review, in seconds."""
+        per_task = sum(ALLOWANCES.get(task.stage, 60) for task in self.tasks)
+        rounds = len(self.suites) + self.mutate
+        return per_task + rounds * (SUITE_ALLOWANCE + 4 * self.budget)
+
+    def suites_of(self, check: str) -> list[Chosen]:
+        return [chosen for chosen in self.suites if chosen.check == check]
+
+
+def make(
+    outline: Plan,
+    checks: Mapping[str, AnyCheck],
+    *,
+    only: Collection[str] = (),
+    skip: Collection[str] = (),
+) -> Plan:
+    """Complete a plan that has only what the user asked for. `only` and `skip` name checks."""
+    submission, chosen = outline.submission, {*(only or [*checks, READ])} - {*skip} | {"applies"}
+    touched = Touched.by(submission.whole)
+
+    near = [*kunit.choose(touched), *selftests.choose(touched, outline.budget)]
+    plan = replace(outline, suites=() if submission.conflict else [*near, *outline.suites])
+    tasks = sorted(_tasks(plan, checks), key=lambda task: (task.stage, task.patch))
+    readings = [reading for patch in submission.applied for reading in _readings(patch)]
+    skipped = dict.fromkeys([*(task.check for task in tasks), *([READ] if readings else [])])
+    to_read = {reading.file for reading in readings}
+    return replace(
+        plan,
+        suites=[one for one in plan.suites if one.check in chosen],
+        tasks=[task for task in tasks if task.check in chosen],
+        readings=[one for one in readings if {READ, *one.readers} <= chosen],
+        unchecked=[file for file in touched.files if file not in to_read],
+        skipped=[name for name in skipped if name not in chosen],
+        changing_code=[one.number for one in submission.applied if _changes_code(one, touched)],
+    )
+
+
+def named(words: Collection[str], checks: Collection[str]) -> set[str]:
+    """Return the checks that the user named, in any letter case, and with - or _ for a space."""
+
+    def plain(name: str) -> str:
+        return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+    known, names = [*checks, READ], [n for word in words for n in word.split(",") if n.strip()]
+    by_plain_name = {plain(name): name for name in known}
+    if wrong := [name for name in names if plain(name) not in by_plain_name]:
+        raise unknown("check", wrong[0], known)
+    return {by_plain_name[plain(name)] for name in names}
+
+
+def _tasks(plan: Plan, checks: Mapping[str, AnyCheck]) -> Iterator[Task]:
+    submission = plan.submission
+    for check in checks.values():
+        subjects: Sequence[tuple[int, object]] = [(SERIES, submission)]
+        if check.scope == Scope.PATCH:
+            patches = submission.patches if check.stage is Stage.APPLY else submission.applied
+            subjects = [(patch.number, patch) for patch in patches]
+        elif submission.conflict and check.stage > Stage.BOOT:
+            continue  # The boot is blocked, which says all.
+        for number, subject in subjects:
+            if why := check.why(subject, plan):  # type: ignore[arg-type]
+                yield Task(check.name, number, why, check.stage)
+
+
+def _readings(patch: Patch) -> Iterator[Reading]:
+    for change in patch.changes:
+        if change.path and (kind := kinds.of(patch, change.path)):
+            yield Reading(patch.number, change.path, kind.name, kinds.readers(patch, change.path))
+
+
+def _changes_code(patch: Patch, touched: Touched) -> bool:
+    """Tell whether a patch changes the kernel's code, and not only its tests or comments."""
+    return any(
+        change.path not in touched.tests and not patch.only_comments(change)
+        for change in patch.changes
+        if in_kernel([change.path or change.old_path], *KERNEL_CODE)
+    )

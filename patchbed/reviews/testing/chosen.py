@@ -1,0 +1,75 @@
+"""Some tests that a plan has chosen, and how each kernel of the review gets them."""
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+
+from patchbed.arch import Arch
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kernel import Build
+from patchbed.kconfig.config_files import ConfigFile
+from patchbed.runs.report import Case, Report
+from patchbed.runs.suite import Suite
+
+
+class Meaning(enum.StrEnum):
+    """What a test's outcomes on the two kernels show."""
+
+    FAILS = "failed with the series"
+    BASE_TROUBLE = "meets the same trouble in the kernel with and without the series"
+    SKIPPED = "skipped with the series"
+    PROVES = "fails without the series, and passes with it"
+    NEEDS_SERIES = "does not build without the series, and passes with it"
+    GUARDS = "guards existing behaviour"
+    PASSES_ANYWAY = "passes without the series too, so proves nothing of it"
+    FALSE_GUARD = "is marked as a guard, but fails without the series"
+    UNCOMPARED = "did not run without the series, so proves nothing of it"
+
+
+DOUBTFUL = Meaning.PASSES_ANYWAY, Meaning.FALSE_GUARD, Meaning.UNCOMPARED
+
+
+class Chosen(ABC):
+    check: str  # the name of the check that they belong to
+    label: str  # It is unique in a plan, and names their results' directory.
+    why: str  # which tests these are, and why they were chosen
+    own = False  # The series adds or changes some of them.
+    budgeted = False
+    sources: Sequence[str] = ()  # the files that must be compiled into the kernel
+    unplanned: Sequence[str] = ()  # tests that are near too, but would not fit in the budget
+
+    def config(self, arch: Arch) -> Sequence[ConfigFile]:
+        return ()
+
+    @abstractmethod
+    def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> Suite:
+        """Return a suite that has the chosen tests of both kernels."""
+
+    def files_read(self, suite: Suite, report: Report) -> Sequence[str]:
+        """Return the series' files that building and running these tests has read."""
+        return ()
+
+    def is_edited(self, test: str) -> bool:
+        """Tell whether the series adds, changes or deletes the code of a test."""
+        return False
+
+    def own_tests(self, report: Report) -> Mapping[str, Sequence[Case]]:
+        """Return each test that the series adds or changes, with its cases."""
+        return {}
+
+    def without_change(self, builder: Builder, base: Build, patched: Build) -> Build:
+        """Return a kernel with the series' tests and no other change. It may not build."""
+        return base
+
+
+class Given(Chosen):
+    """A suite that is not part of the tree, and so is the same for every kernel."""
+
+    def __init__(self, check: str, label: str, why: str, suite: Suite) -> None:
+        self.check, self.label, self.why, self._suite = check, label, why, suite
+
+    def config(self, arch: Arch) -> Sequence[ConfigFile]:
+        return self._suite.config
+
+    def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> Suite:
+        return self._suite

@@ -1,0 +1,107 @@
+"""What each row of a comparison means for a review. docs/review.md has these rules as a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from patchbed.reviews.patches import Patch
+from patchbed.reviews.results import Culprit, Finding, Result
+from patchbed.reviews.testing import blame
+from patchbed.reviews.testing.chosen import Chosen
+from patchbed.runs.compare import OLD_COPY
+from patchbed.runs.comparison import Change, Comparison, Row
+from patchbed.runs.report import Case, Outcome
+
+
+@dataclass(frozen=True)
+class OldCopy:
+    """How the base's copy of the tests does on the series' kernel."""
+
+    rows: Sequence[Row] = ()
+    error: Finding | None = None  # if it does not build there
+
+    @property
+    def lost(self) -> list[Row]:
+        return [row for row in self.rows if row.blames_series]
+
+
+@dataclass
+class Sorted:
+    failed: list[Row] = field(default_factory=list)
+    unshown: dict[Finding, Culprit | None] = field(default_factory=dict)  # The review lacks these.
+    warnings: list[Finding] = field(default_factory=list)
+
+    def result(self, chosen: Chosen, compared: Comparison, budget: int) -> Result:
+        """Return the result for all but the failures."""
+        after = compared.after
+        reason = f"{chosen.why}: {after}"
+        if old := sum(row.change is Change.FAILING for row in compared.rows):
+            reason += f" ({old} as on the base)"
+        if chosen.unplanned:
+            reason += f"; not planned, for a budget of {budget} s: {', '.join(chosen.unplanned)}"
+        if self.unshown:
+            advice = "Raise --budget." if after.not_run and chosen.budgeted else ""
+            findings, at_fault = [*self.unshown, *self.warnings], next(iter(self.unshown.values()))
+            return Result.not_run(reason, findings, at_fault=at_fault, advice=advice)
+        if (
+            self.warnings
+            or (after.tests and not after.passed_in_guest)
+            or (chosen.own and not after.tests)
+        ):
+            return Result.warned(reason, self.warnings)
+        return Result.passed(reason)
+
+
+def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
+    found, after = Sorted(), compared.after
+    lost_in_copy = {row.test for row in old.lost} if old else set()
+    for row in compared.rows:
+        is_edited, outcome = chosen.is_edited(row.test), row.after and row.after.outcome
+        if row.change is Change.NOW_SKIPPED and old:
+            if not (old.error or row.test in lost_in_copy):
+                text = f"{row.name} is no longer run, though {OLD_COPY} of it still passes"
+                found.warnings.append(Finding(text))
+            elif not is_edited:
+                found.failed.append(row)
+        elif row.blames_series:
+            found.failed.append(row)
+        elif row.change is Change.FLAKY and (row.before or not is_edited):
+            found.warnings.append(finding(row))
+        elif outcome is Outcome.UNBUILT:
+            found.unshown[Finding(f"{row.name} does not compile, nor on the base")] = Culprit.BASE
+        elif is_edited and row.change in (Change.FLAKY, Change.FAILING):
+            found.unshown[finding(row)] = None
+        elif is_edited and row.change is Change.NEW and outcome is Outcome.SKIPPED:
+            found.unshown[Finding(f"{row.name} is new, and {_said(row.after)}")] = Culprit.HOST
+
+    if old and old.error:
+        found.unshown[Finding(f"{OLD_COPY} of the tests does not build now: {old.error}")] = None
+    if old:
+        own, failed = {row.name: row.after for row in compared.rows}, {r.name for r in found.failed}
+        for row in (row for row in old.lost if row.name not in failed):
+            text = f"{row.name} passed on the base. With the series, {OLD_COPY} {_said(row.after)}"
+            found.unshown[Finding(f"{text}, and its own copy {_said(own.get(row.name))}")] = None
+        flaky = (row for row in old.rows if row.change is Change.FLAKY)
+        found.warnings += (Finding(f"{OLD_COPY} of {finding(row).text}") for row in flaky)
+    for test in after.not_run:
+        found.unshown[Finding(f"{test} was planned, and did not run")] = Culprit.HOST
+    if after.boot.outcome.lost and not found.failed:
+        found.unshown[Finding(f"the guest for these tests: {after.boot.reason}")] = None
+    elif (
+        chosen.own and after.tests and not (after.passed_in_guest or found.failed or found.unshown)
+    ):
+        found.unshown |= {Finding(f"{one.name} {_said(one)}"): Culprit.HOST for one in after.leaves}
+    return found
+
+
+def finding(row: Row, patch: Patch | None = None) -> Finding:
+    reason = row.after.reason if row.after else ""
+    text = ". ".join(filter(None, [f"{row.name} is {row.change}", reason, row.counts]))
+    return blame.finding(row.after, patch, text) if row.after else Finding(text)
+
+
+def _said(case: Case | None) -> str:
+    """Say what became of a case, as the end of a sentence about it."""
+    if not case:
+        return "is not run"
+    verb = {Outcome.PASSED: "passes", Outcome.SKIPPED: "is skipped"}.get(case.outcome, "fails")
+    return f"{verb} ({case.reason})" if case.reason else verb

@@ -1,0 +1,191 @@
+"""A review from start to end: find the series, make a plan, run it, and write the reports."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from patchbed import arch, cache, doctor, sandbox, steps, suites
+from patchbed.errors import BadInput
+from patchbed.kbuild import request as building
+from patchbed.kbuild import series_base
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.series_base import SeriesBase
+from patchbed.kbuild.targets import Target
+from patchbed.progress import Progress
+from patchbed.reviews import check, engine, patches, plan, verdict
+from patchbed.reviews.check import AnyCheck
+from patchbed.reviews.context import Context
+from patchbed.reviews.journal import Journal
+from patchbed.reviews.output import report
+from patchbed.reviews.output.preview import Preview
+from patchbed.reviews.output.review import Review
+from patchbed.reviews.plan import Plan
+from patchbed.reviews.testing.chosen import Chosen, Given
+from patchbed.runs.runner import Runner
+from patchbed.settings import BuildSettings, VmSettings
+from patchbed.source.repo import user_identity
+from patchbed.suites.command import Command
+from patchbed.suites.guest_tests.suite import GuestTests
+from patchbed.suites.user_code import UserCode
+from patchbed.workflows import review_input
+from patchbed.workspace import GUEST_TOOLS, Workspace
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the flags of `review` ask for, beside the settings."""
+
+    series: str = ""
+    mail: str = ""
+    msgid: str = ""
+    range: str = ""
+    base_commit: bool = True
+    any_arch: bool = True  # The review may take the architecture whose files the series changes.
+    checks: Sequence[str] = ()
+    skip: Sequence[str] = ()
+    suite: Sequence[str] = ()
+    cmd: str = ""
+    compile: Sequence[Path] = ()
+    module: Sequence[Path] = ()
+    copy: Sequence[Path] = ()
+    mutate: bool = False
+    budget: int = 600
+    deadline: int = 0  # The default grows with the plan.
+
+    def __post_init__(self) -> None:
+        if self.range and (self.series or self.mail or self.msgid):
+            raise BadInput("--range names both the series and its base, so give no other")
+        if (self.compile or self.module or self.copy) and not self.cmd:
+            raise BadInput("--compile, --module and --copy bring files for --cmd, so give that too")
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    checks: Mapping[str, AnyCheck]
+    builder: Builder
+    place: Workspace  # Its state is apart from that of other commands.
+
+
+def results_folder(workspace: Workspace) -> Path:
+    return workspace.results / "review"
+
+
+def preview(
+    workspace: Workspace, request: Request, wanted: BuildSettings, progress: Progress
+) -> Preview:
+    with _planned(workspace, request, wanted, progress) as it:
+        return Preview.of(it.plan, it.builder, request.deadline or it.plan.deadline)
+
+
+def run(
+    workspace: Workspace,
+    request: Request,
+    wanted: BuildSettings,
+    vm: VmSettings,
+    progress: Progress,
+    *,
+    on_report: Callable[[Review], object] = lambda _: None,
+) -> Review:
+    """Review a series. However that ends, the reports say what is known, and go to `on_report`."""
+    began, folder = time.monotonic(), results_folder(workspace)
+    with _planned(workspace, request, wanted, progress) as it:
+        seconds, submission = request.deadline or it.plan.deadline, it.plan.submission
+        key = steps.key(
+            submission.patches,
+            it.plan.targets,
+            it.plan.own_tests,
+            repr((replace(request, deadline=0), vm)),
+        )
+        journal = Journal(it.place.build / "journal.json", key)
+        if journal.is_resumed:
+            progress.say("going on where the last review of this series stopped")
+            for name in report.FILES:
+                (folder / name).unlink(missing_ok=True)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+        context = Context(
+            it.plan, it.place, it.builder, Runner(it.place.build, vm, folder, progress)
+        )
+
+        def conclude(cut_short: str = "") -> Review:
+            review = Review.of(it.plan, verdict.of(it.plan, context.results, cut_short=cut_short))
+            local, source = [workspace.root], submission.below.source
+            report.write(review, folder, reviewer=user_identity(), local=local, source=source)
+            on_report(review)
+            return review
+
+        try:
+            engine.run(context, it.checks, journal, until=began + seconds)
+        except engine.DeadlinePassed:
+            return conclude(f"the deadline of {seconds} s has passed")
+        except BaseException as error:
+            was_asked = isinstance(error, KeyboardInterrupt)
+            conclude("the review was interrupted" if was_asked else "an error ended the review")
+            raise
+        return conclude()
+
+
+@contextlib.contextmanager
+def _planned(
+    workspace: Workspace, request: Request, wanted: BuildSettings, progress: Progress
+) -> Iterator[Planned]:
+    """Make the plan. Another review in this workspace waits until the block ends."""
+    place, checks = replace(workspace, state="build/review"), check.available(workspace)
+    only, skip = (plan.named(names, checks) for names in (request.checks, request.skip))
+    builder = building.builder_for(place, wanted, progress)
+    given = list(_given_suites(workspace, request, builder))
+    with cache.locked(place.build, progress):
+        if request.range:
+            one, start = review_input.of_range(place, wanted, request.range)
+            wanted = replace(wanted, ref=start)
+        else:
+            names = {"name": request.series, "mail": request.mail, "msgid": request.msgid}
+            one = review_input.find(place, progress, **names)
+        own_base = request.base_commit and not request.range
+        below = series_base.find(place, one, wanted, progress, declared=own_base, guess=own_base)
+        targets = _targets(place, wanted, below, any_arch=request.any_arch)
+        doctor.require(doctor.to_build(targets[0].toolchain))
+        submission = patches.submitted(below, progress)
+        if submission.whole.after.trust.sandboxed:
+            sandbox.require()
+
+        guest_tests = GuestTests(place, [f"--series={one.name}"], quiet=True)
+        given.append(
+            Given("tests", "tests", f"the guest tests marked series({one.name!r})", guest_tests)
+        )
+        outline = Plan(
+            submission, targets, request.budget, request.mutate, given, _digest(workspace, request)
+        )
+        yield Planned(plan.make(outline, checks, only=only, skip=skip), checks, builder, place)
+
+
+def _targets(
+    place: Workspace, wanted: BuildSettings, below: SeriesBase, *, any_arch: bool
+) -> list[Target]:
+    targets = [building.target_for(place, wanted, below.stack, below.tree.base)]
+    for name in (name for name in arch.ARCHES if any_arch and name != targets[0].arch.name):
+        with contextlib.suppress(BadInput):  # The user's config is for one architecture.
+            other = replace(wanted, arch=name)
+            targets.append(building.target_for(place, other, below.stack, below.tree.base))
+    return targets
+
+
+def _given_suites(workspace: Workspace, request: Request, builder: Builder) -> Iterator[Chosen]:
+    found = (suites.find(name, workspace) for name in request.suite)
+    for number, suite in enumerate({one.name: one for one in found}.values(), start=1):
+        yield Given("suite", f"suite-{number}", suite.name, suite)
+    if request.cmd:
+        code = UserCode(builder, request.compile, request.module)
+        command = Command(request.cmd, copy=request.copy, fresh_guest=True, build=code.build)
+        yield Given("reproducer", "reproducer", "--cmd gives one", command)
+
+
+def _digest(workspace: Workspace, request: Request) -> str:
+    """Digest the user's own tests and checks."""
+    own = workspace.guest_tests, GUEST_TOOLS, workspace.root / "suites", workspace.root / "checks"
+    paths = [*own, *request.compile, *request.module, *request.copy]
+    return steps.key(request.cmd, [steps.Content(path) for path in paths if path.exists()])

@@ -1,1 +1,0 @@
-"""series -> review: every check that we can make of it, and the reports."""
