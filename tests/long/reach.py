@@ -16,14 +16,14 @@ from pathlib import Path
 
 from patchbed.arch import ARCHES
 from patchbed.kbuild import cmd_files, request
+from patchbed.kbuild.series_base import SeriesBase
 from patchbed.kconfig import conditionals
 from patchbed.progress import SILENT
+from patchbed.reviews import configuring
+from patchbed.reviews.patches import NOT_THE_KERNEL, Patch, Submission
+from patchbed.reviews.plan import Plan
+from patchbed.reviews.testing.touched import FUNCTION
 from patchbed.settings import BuildSettings
-from patchbed.source import commits
-from patchbed.workflows.review import configuring
-from patchbed.workflows.review.model import PatchReview
-from patchbed.workflows.review.step import NOT_THE_KERNEL, Step
-from patchbed.workflows.review.touched import FUNCTION
 from patchbed.workspace import Workspace
 
 MARK = "it was reached"
@@ -55,9 +55,7 @@ def with_warning(tree, file, line):
     lines.insert(line, f"#warning {MARK}")
     with repo.locked(SILENT):
         after = repo.with_file(tree.id, file, "\n".join(lines))
-        parent = commits.root(repo, tree.id, "base")
-        commit = repo.git("commit-tree", "-p", parent, "-m", file, after, env=commits.AS_PATCHBED)
-    return Step(PatchReview(1, file, "", "", ""), commit, tree, dataclasses.replace(tree, id=after))
+    return Patch(1, 1, file, "", "", "", tree, dataclasses.replace(tree, id=after))
 
 
 def main():
@@ -77,10 +75,11 @@ def main():
     seconds, listed, fired, compiled = [], 0, 0, 0
     files = draw(tree, builder, targets, rng, flags.files)
     for file in files:
-        step = with_warning(tree, file, line := rng.choice(lines_in_functions(tree, file)))
+        patch = with_warning(tree, file, line := rng.choice(lines_in_functions(tree, file)))
         started = time.monotonic()
-        target = configuring.plan([step], builder, targets).target
-        with builder.configured(target, step.after) as kbuild:
+        submission = Submission(SeriesBase(tree, [], "", "", ""), file, [patch])
+        target = configuring.find(Plan(submission, targets, 0, False), builder).target
+        with builder.configured(target, patch.after) as kbuild:
             seconds.append(time.monotonic() - started)
             objects = kbuild.listed([f"{file[:-1]}o"])
             result = "listed" if objects else "NOT LISTED"

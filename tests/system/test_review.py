@@ -1,4 +1,4 @@
-"""review on the real kernel, of a series with a fault planted for each check."""
+"""One review of a sound series to its end, on top of the default kernel, with --mutate."""
 
 import json
 import shutil
@@ -6,66 +6,62 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.long
-
-TESTS = """
+FILE = "kernel/ksysfs.c"
+# It runs the refusal of an odd length, but does not look at what comes of it.
+TEST = """
 import pytest
 
-pytestmark = pytest.mark.series("planted")
-LEVEL = "/sys/module/planted/parameters/level"
-
-def test_level(vm):
-    assert vm.run(f"echo 3 >{LEVEL} && cat {LEVEL}").stdout == "3\\n"
-
-def test_idle(vm):
-    vm.run("true")
-
-@pytest.mark.guard
-def test_guard(vm):
-    vm.run("test -d /sys/module")
+@pytest.mark.series("even")
+def test_even(vm):
+    vm.run("printf abc >/sys/kernel/even; printf ab >/sys/kernel/even")
 """
 
 
 @pytest.fixture(scope="module")
 def review(user):
-    shutil.copytree(Path(__file__).with_name("planted"), user.root / "patches/planted")
-    user.write_tests(TESTS)
-    outcome = user.invoke("review", "--series", "planted", "--json", status=1, timeout=1800)
+    shutil.copytree(Path(__file__).with_name("even"), user.root / "patches/even")
+    user.write_tests(TEST)
+    outcome = user.invoke("review", "--series", "even", "--mutate", "--json", timeout=1800)
     return json.loads(outcome.stdout)
 
 
-def findings(review, name, status):
-    """By the number of each patch on which the check ended so."""
-    return {
-        patch["number"]: [(found["file"], found["line"]) for found in check["findings"]]
-        for patch in review["patches"]
-        for check in patch["checks"]
-        if (check["name"], check["status"]) == (name, status)
-    }
+def checks(part):
+    return {check["name"]: check for check in part["checks"]}
 
 
-def test_each_fault_is_on_its_patch(review):
-    assert findings(review, "build", "failed") == {1: [("kernel/planted.c", 12)]}
-    assert findings(review, "W=1", "warned") == {2: [("kernel/planted.c", 11)]}
-    assert list(findings(review, "bpf headers", "failed")) == [3]
-    assert findings(review, "coverage", "warned") == {3: [("kernel/planted.c", 15)]}
+def lines_of(review, findings):
+    """Return the text of the added lines that some findings are on."""
+    [patch] = review["patches"]
+    hunk = patch["diff"].split("\n@@ ")[1].split("\n")
+    first = int(hunk[0].partition("+")[2].partition(",")[0])
+    assert {found["file"] for found in findings} == {FILE}
+    return [hunk[1 + found["line"] - first].lstrip("+\t") for found in findings]
 
 
-def test_the_trees_own_checkers_ran(review):
-    assert list(findings(review, "sparse", "passed")) == [2, 3]
-    assert list(findings(review, "checkpatch", "passed")) == [2, 3]
-    assert findings(review, "checkpatch", "warned") == {1: [("kernel/planted.c", 0)]}
-    assert list(findings(review, "bpf docs", "passed")) == [3]
+def test_the_real_tools_pass_it(review):
+    found = checks(review["patches"][0]) | checks(review)
+    names = "checkpatch", "build", "warnings", "W=1", "sparse", "clang", "32-bit", "boot", "tests"
+
+    assert {name: found[name]["status"] for name in names} == dict.fromkeys(names, "passed")
+    assert [(test["before"], test["after"]) for test in review["tests"]] == [("failed", "passed")]
 
 
-def test_a_test_that_passes_without_the_series_proves_nothing_unless_it_guards(review):
-    [check] = [check for check in review["checks"] if check["name"] == "tests"]
+def test_gcov_finds_the_function_that_no_test_runs(review):
+    lines = lines_of(review, checks(review["patches"][0])["coverage"]["findings"])
 
-    assert [test["before"] for test in review["tests"]] == ["failed", "passed", "passed"]
-    assert (check["status"], len(check["findings"])) == ("warned", 1)
-    assert "test_idle passes without the series too" in check["findings"][0]["text"]
+    assert any(line.startswith("return sysfs_emit") for line in lines)
+    assert not any("count" in line or "EINVAL" in line for line in lines)
 
 
-def test_a_failed_review_offers_no_tag_and_leaves_no_guest(review, user):
-    assert "Tested-by" not in (user.root / "build/results/review/reply.txt").read_text()
+def test_mutation_finds_the_line_that_no_test_looks_at(review):
+    mutation = checks(review["patches"][0])["mutation"]
+
+    assert mutation["reason"] == "the tests noticed 1 of 2 planted faults"
+    assert lines_of(review, mutation["findings"]) == ["return -EINVAL;"]
+
+
+def test_it_offers_the_tag_and_leaves_no_guest(review, user):
+    assert review["verdict"] == "warned"
+    assert Path(review["kernel"]).is_file()
+    assert "\nTested-by: " in (user.root / "build/results/review/reply.txt").read_text()
     assert user.vm_processes() == []
