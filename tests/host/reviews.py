@@ -31,3 +31,8 @@ def having(result, status):
         for check in patch["checks"]
         if check["status"] == status
     ]
+
+
+def only(names):
+    """The arguments for some checks of the series `mine`."""
+    return "--series", "mine", "--checks", names

@@ -13,12 +13,12 @@ from patchbed.kbuild import selection, symbols
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
 from patchbed.progress import SILENT, Progress
+from patchbed.reviews.output import privacy
 from patchbed.source import origin
 from patchbed.suites.selftests import progs
 from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.tasks import output
 from patchbed.trust import Sandboxing
-from patchbed.workflows.review import privacy
 from patchbed.workspace import Workspace
 
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from mails import AUTHOR, patch, refusal
 
+from patchbed.reviews.checks.checkpatch import needs_sign_off
 from patchbed.source.series import load
-from patchbed.workflows.review.subject import needs_sign_off
 
 FILE = "kernel/answer.h"
 

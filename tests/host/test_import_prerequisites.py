@@ -12,7 +12,7 @@ from patchbed.progress import SILENT
 from patchbed.source import prerequisites
 from patchbed.source.mail import store
 from patchbed.source.series import load
-from patchbed.workflows.review import subject
+from patchbed.workflows import review_input
 from patchbed.workspace import Workspace
 
 COVER, *PATCHES = series()
@@ -74,7 +74,8 @@ def test_import_and_review_stack_the_series(box):
     mails.run(box, LOWER, "--name", "lower")
     path, place = box.write("upper.mbox", mbox(upper(BY_MESSAGE))), Workspace(box.root)
 
-    assert subject.find(place, SILENT, name="", mail=str(path), msgid="").stacks_on == ("lower",)
+    found = review_input.find(place, SILENT, name="", mail=str(path), msgid="")
+    assert found.stacks_on == ("lower",)
     result = json.loads(box.invoke("import", "--mail", path, "--name", "upper", "--json").out)
     assert result["prerequisites"] == [f"prerequisite-message-id: {COVER.id}"]
     assert result["stacks_on"] == [*load(place.patches / "upper").stacks_on] == ["lower"]

@@ -16,8 +16,8 @@ from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.incremental import descent
 from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import SILENT
+from patchbed.reviews.compiling import evidence
 from patchbed.source import listing, snapshot
-from patchbed.workflows.review import compiling
 from patchbed.workspace import Workspace
 
 FIRST = "Raise the answer", ("kernel/answer.h", "1", "2")
@@ -115,7 +115,7 @@ def test_make_skips_folders_only_for_c_files_that_nothing_else_uses(changed, als
     assert descent._are_leaves([changed], lines) == leaves
 
 
-@pytest.mark.parametrize(("inspected", "skipped"), [(False, ["prepare", "fs"]), (True, [])])
+@pytest.mark.parametrize(("inspected", "skipped"), [(False, ["prepare", "fs"]), (True, ())])
 def test_make_skips_no_folder_of_a_build_that_a_review_inspects(
     box, monkeypatch, inspected, skipped
 ):
@@ -128,11 +128,14 @@ def test_make_skips_no_folder_of_a_build_that_a_review_inspects(
     tree, repo = kernel.tree, kernel.tree.repo
     edited = repo.with_file(tree.id, "kernel/main.c", repo.read(tree.id, "kernel/main.c") + "\n")
     monkeypatch.setattr(
-        Builder, "compile", lambda *words, skipped: seen.append(skipped) or compile(*words)
+        Builder, "compile", lambda *words, skipped=(): seen.append(skipped) or compile(*words)
     )
 
     builder = Builder(box.root / "log")
-    builder.build(kernel.target, replace(tree, id=edited), on_compiled=repr if inspected else None)
+    if inspected:
+        evidence.gaps_in(builder, kernel.target, tree, replace(tree, id=edited), {})
+    else:
+        builder.build(kernel.target, replace(tree, id=edited))
 
     assert seen == [skipped]
 
@@ -155,20 +158,20 @@ def test_a_compiler_is_asked_once_about_a_flag_that_it_takes_and_always_about_ot
 @pytest.fixture
 def mailed(box, monkeypatch):
     """Review patches as mail. It gives the result, and the patches that had to be compiled."""
-    compiled, gather = [], compiling._gather
+    compiled, gather = [], evidence._gather
 
-    def spy(step, *arguments, **options):
-        compiled.append(step.review.number)
-        return gather(step, *arguments, **options)
+    def spy(patch, *arguments, **options):
+        compiled.append(patch.number)
+        return gather(patch, *arguments, **options)
 
     def run(*patches, status=0):
         compiled.clear()
         folder = box.series("scratch", *patches)
         mbox = box.write("in.mbox", "".join(p.read_text() for p in sorted(folder.iterdir())))
         shutil.rmtree(folder)
-        return review(box, "--mail", mbox, status=status), compiled
+        return review(box, "--mail", mbox, "--checks", "build,W=1", status=status), compiled
 
-    monkeypatch.setattr(compiling, "_gather", spy)
+    monkeypatch.setattr(evidence, "_gather", spy)
     return run
 
 
@@ -181,12 +184,12 @@ def test_a_review_reuses_leading_patches_by_their_content(mailed):
 
     broken = SECOND[0], ("kernel/main.c", "", "not C\n")
     result, compiled = mailed(FIRST, broken, last("/* v2 */\n"), status=1)
-    assert (compiled, having(result, "failed")) == ([2, 3], [(2, "build"), (3, "build")])
+    assert (compiled, having(result, "failed")) == ([2, 3], [(2, "build")])
 
 
 def test_old_warnings_are_looked_for_once_and_stay_old(mailed, monkeypatch):
-    linted, lint = [], compiling._lint
-    monkeypatch.setattr(compiling, "_lint", lambda *a, **k: linted.append(1) or lint(*a, **k))
+    linted, lint = [], evidence._lint
+    monkeypatch.setattr(evidence, "_lint", lambda *a, **k: linted.append(1) or lint(*a, **k))
     warns = "Warn", ("kernel/main.c", "", "#warning old\n")
 
     def with_last(text):

@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from reviews import checks, having, reply, review
+from reviews import checks, having, only, reply, review
 
-from patchbed.workflows.review import faults, style
+from patchbed.reviews.checks import checkpatch
+from patchbed.reviews.testing import faults
 
 HEADER, COPY = "include/uapi/linux/bpf.h", "tools/include/uapi/linux/bpf.h"
 HELPERS = "/* one\n * two\n */\n\tFN(unspec)\n\tFN(one)\n\tFN(two)\n\t/* */\n"
@@ -17,6 +18,7 @@ for name in re.findall(r"FN.(\\w+)", text)[1:]:
         sys.exit(f"{name} has no description")
 """
 INCLUDE = f'#define FN(...)\n#include "../{HEADER}"\n'
+BPF = "bpf headers,bpf docs,bpf numbers"
 HARMLESS = "Raise the answer", ("kernel/answer.h", "1", "2")
 
 
@@ -46,7 +48,7 @@ def test_each_fault_is_reported_on_its_patch(box):
 def test_a_warning_in_a_header_is_found_through_a_file_that_includes_it(box):
     box.series("mine", ["Add", ("kernel/answer.h", "", "static int idle(void) { return 0; }\n")])
 
-    [patch] = review(box, status=0)["patches"]
+    [patch] = review(box, *only("W=1"), status=0)["patches"]
 
     assert [found["file"] for found in checks(patch)["W=1"]["findings"]] == ["kernel/answer.h"]
 
@@ -56,7 +58,7 @@ def test_a_warning_in_a_macro_is_put_where_the_macro_is_used(box):
     box.release("6.12")
     box.series("mine", ["Add", ("kernel/main.c", "\treturn 0;", "\tIDLE;\n\treturn 0;")])
 
-    [found] = checks(review(box, status=0)["patches"][0])["W=1"]["findings"]
+    [found] = checks(review(box, *only("W=1"), status=0)["patches"][0])["W=1"]["findings"]
 
     assert (found["file"], found["line"]) == ("kernel/main.c", 9)
 
@@ -115,7 +117,7 @@ def test_bpf_checks(box, changes, both, failed):
     files = [HEADER, COPY] if both else [HEADER]
     box.series("mine", HARMLESS, ["Add", *((file, *c) for file in files for c in changes)])
 
-    result = review(box, status=1 if failed else 0)
+    result = review(box, *only(BPF), status=1 if failed else 0)
 
     assert having(result, "failed") == [(2, name) for name in failed]
     assert "bpf docs" in checks(result["patches"][1]).keys() - checks(result["patches"][0]).keys()
@@ -136,7 +138,7 @@ def test_bpf_doc_cannot_be_disarmed_and_blames_a_broken_base(box, script, change
     disarm = [] if changed is None else [("scripts/bpf_doc.py", script, changed)]
     box.series("mine", ["Add", (HEADER, "(two)\n", "(two)\n\tFN(three)\n"), *disarm])
 
-    found = checks(review(box, status=1)["patches"][0])
+    found = checks(review(box, *only(BPF), status=1)["patches"][0])
 
     assert (found["bpf docs"]["status"], found["bpf docs"]["at_fault"]) == expected
     assert "bpf headers" not in found  # This tree has no copy under tools/.
@@ -157,7 +159,7 @@ def test_a_strangers_scripts_are_confined_too(box, tmp_path):
         ],
     ).rename(tmp_path / "mail")
 
-    result = review(box, "--mail", folder, status=1)
+    result = review(box, "--mail", folder, "--checks", f"checkpatch,{BPF}", status=1)
 
     assert having(result, "failed") == [(2, "bpf docs")]
     assert (1, "checkpatch") in having(result, "passed")  # by the base's script
@@ -172,13 +174,13 @@ def test_it_is_on_the_base_commit_where_the_source_has_that(box):
     box.replace(patch, "\n-- \n", f"\n\nbase-commit: {base}\n-- \n")
     box.replace(box.linux / "kernel/answer.h", "1", "5")
     box.commit()
-    arguments = "--series", "mine", "--source", box.linux
+    arguments = *only("applies"), "--source", box.linux
 
     assert review(box, *arguments, status=0)["remark"] == f"on its base-commit {base[:12]}"
     assert having(review(box, *arguments, "--no-base-commit", status=1), "failed") == [
         (1, "applies")
     ]
-    assert review(box, status=0)["remark"].startswith("not on its base-commit")
+    assert review(box, *only("applies"), status=0)["remark"].startswith("not on its base-commit")
 
 
 def test_the_range_diff_is_against_the_previous_version(box):
@@ -186,7 +188,7 @@ def test_the_range_diff_is_against_the_previous_version(box):
     box.series("mine", ["Raise the answer", ("kernel/answer.h", "1", "3")])
     box.write("patches/mine/series.toml", "version = 2")
 
-    result = review(box, status=0)
+    result = review(box, *only("range-diff"), status=0)
 
     assert "-+#define ANSWER 2\n    ++#define ANSWER 3" in result["range_diff"]
 
@@ -197,7 +199,7 @@ def test_a_previous_version_that_does_not_apply_only_warns(box):
     box.series("mine", HARMLESS)
     box.write("patches/mine/series.toml", "version = 2")
 
-    assert checks(review(box, status=0))["range-diff"]["status"] == "warned"
+    assert checks(review(box, *only("range-diff"), status=0))["range-diff"]["status"] == "warned"
 
 
 def test_a_repeated_review_builds_nothing_and_keeps_the_selection(box):
@@ -214,12 +216,12 @@ def test_a_repeated_review_builds_nothing_and_keeps_the_selection(box):
 def test_checkpatch_errors_fail_and_the_rest_warns():
     lesser = ":7: WARNING: Prefer a maximum 75 chars per line\nkernel/a.c:12: CHECK: No space\n"
 
-    assert [str(found) for found in style.judge(lesser).findings] == [
+    assert [str(found) for found in checkpatch.judge(lesser).findings] == [
         "WARNING: Prefer a maximum 75 chars per line",
         "kernel/a.c:12: CHECK: No space",
     ]
     outputs = "", lesser, "kernel/a.c:3: ERROR: trailing whitespace\n"
-    assert [style.judge(o).status for o in outputs] == ["passed", "warned", "failed"]
+    assert [checkpatch.judge(o).status for o in outputs] == ["passed", "warned", "failed"]
 
 
 def test_faults_are_planted_in_code_alone_and_move_no_line():

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from reviews import reply, review
+from reviews import only, reply, review
 
 from patchbed.source.history import OLD_BLOB
 
@@ -21,7 +21,7 @@ def test_without_a_base_commit_it_takes_the_last_one_that_has_the_diffs_files(bo
     box.series("mine", ["Two", (HEADER, "1", "2")])
     last = change(box, "kernel/main.c", "", "\n")
     change(box, HEADER, "1", "7")
-    words = "--series", "mine", "--source", box.linux
+    words = *only("applies"), "--source", box.linux
 
     assert review(box, *words, status=0)["base_tree"]["commit"] == last
     assert review(box, *words, "--no-base-commit", status=1)["verdict"] == "failed"
@@ -60,7 +60,7 @@ def test_a_bad_range_is_refused(box, commits, cause):
 def test_the_paths_choose_the_architecture(box, folders, chosen):
     box.series("mine", ["Add", *((f"arch/{name}/a.txt", "", "a\n") for name in folders)])
 
-    said = re.findall(r"building for (\w+)", box.invoke("review", "--series", "mine").err)
+    said = re.findall(r"building for (\w+)", box.invoke("review", *only("base")).err)
 
     assert said == chosen
 
@@ -71,8 +71,8 @@ def test_a_driver_that_only_another_architecture_can_have_chooses_it(box):
     box.release("6.12")
     box.series("mine", ["Add", ("kernel/a.c", "", "int a;\n")])
 
-    assert "building for arm64" in box.invoke("review", "--series", "mine").err
-    assert "building for" not in box.invoke("review", "--series", "mine", "--arch", "x86_64").err
+    assert "building for arm64" in box.invoke("review", *only("base")).err
+    assert "building for" not in box.invoke("review", *only("base"), "--arch", "x86_64").err
 
 
 def test_a_change_of_mode_does_not_take_the_next_files_blob():

@@ -2,11 +2,12 @@
 
 import mails
 import pytest
-from reviews import checks, review
+from reviews import checks, only, review
 
+from patchbed.reviews.checks import fixes, uapi
 from patchbed.source.history import History
-from patchbed.workflows.review import abi, fixes
 
+SENT = "--checks", "checkpatch,sign-off,Cc"
 TESTS = "tools/testing/selftests/demo"
 # It complains of each @typo, in the words of the real one.
 KERNEL_DOC = """#!/bin/sh
@@ -17,7 +18,7 @@ grep -Hn @typo "$@" | sed 's/^\\([^:]*:[0-9]*\\):.*\\(@typo.\\).*/Warning: \\1 E
 
 def found(box, name, *changes, status=0):
     box.series("mine", ["Change", *changes])
-    check = checks(review(box, status=status)["patches"][0])[name]
+    check = checks(review(box, *only(name), status=status)["patches"][0])[name]
     return check["status"], [(one["file"], one["line"]) for one in check["findings"]]
 
 
@@ -28,7 +29,7 @@ def test_a_fixes_tag_must_name_an_ancestor_by_its_subject(box, monkeypatch):
     history = History.of(str(box.linux), "")
 
     def problems(tag):
-        [check] = fixes.check(f"Why.\n\n{tag}\nCc: list\n", history)
+        check = fixes.judge(f"Why.\n\n{tag}\nCc: list\n", history)
         return check.status, " ".join(finding.text for finding in check.findings)
 
     assert problems(f'fixes: {good.upper()}\n ("change")') == ("passed", "")
@@ -47,10 +48,10 @@ def test_a_wrong_fixes_tag_fails_a_review_but_not_on_a_tarball(box):
     head = box.git("rev-parse", "HEAD")[:12]
     box.series("mine", [f'Mend\n\nFixes: {head} ("other")', ("kernel/answer.h", "1", "2")])
 
-    in_clone = review(box, "--series", "mine", "--source", box.linux, status=1)
+    in_clone = review(box, *only("Fixes"), "--source", box.linux, status=1)
 
     assert checks(in_clone["patches"][0])["Fixes"]["status"] == "failed"
-    assert "Fixes" not in checks(review(box, status=0)["patches"][0])
+    assert "Fixes" not in checks(review(box, *only("Fixes"), status=0)["patches"][0])
 
 
 def test_only_new_kernel_doc_complaints_count_and_the_bases_script_makes_them(box):
@@ -94,7 +95,7 @@ def test_a_new_selftest_must_be_listed(box, makefile, ignored, omissions):
     files = {"a.c": "int main(void) {}\n", "Makefile": makefile, ".gitignore": ignored}
     changes = [(f"{TESTS}/{name}", "", text) for name, text in files.items()]
 
-    _, places = found(box, "selftest listed", *changes, status=1)  # No kernel build compiles it.
+    _, places = found(box, "selftest listed", *changes)
 
     assert places == [(f"{TESTS}/a.c", 0)] * omissions
 
@@ -114,7 +115,7 @@ def test_the_sign_offs_lead_from_the_author_to_the_sender(box, signers, sender, 
     message, to = f"From: {mails.AUTHOR}\n\nWhy.\n{chain}", (("To", "list@example.org"),)
     path = box.write("a.eml", bytes(mails.patch(message=message, sender=sender, headers=to)))
 
-    result = review(box, "--mail", path, status=int(status == "failed"))
+    result = review(box, "--mail", path, *SENT, status=int(status == "failed"))
 
     assert checks(result["patches"][0])["sign-off"]["status"] == status
 
@@ -123,7 +124,7 @@ def test_an_author_with_brackets_in_the_name_has_signed(box):
     message, to = "Why.\n\nSigned-off-by: Ann [Arm] <ann@example.org>", (("To", "l@example.org"),)
     mail = mails.patch(message=message, sender='"Ann [Arm]" <ann@example.org>', headers=to)
 
-    result = review(box, "--mail", box.write("a.eml", bytes(mail)), status=0)
+    result = review(box, "--mail", box.write("a.eml", bytes(mail)), *SENT, status=0)
 
     assert checks(result["patches"][0])["sign-off"]["status"] == "passed"
 
@@ -135,7 +136,7 @@ def test_a_maintainer_who_was_left_out_is_named(box):
     to = ("To", "ANN@example.org"), ("Cc", "Bo <bo@home.example.org>")
     mail = mails.patch(message=f"Why.\n\nSigned-off-by: {mails.AUTHOR}", headers=to)
 
-    [patch] = review(box, "--mail", box.write("a.eml", bytes(mail)), status=0)["patches"]
+    [patch] = review(box, "--mail", box.write("a.eml", bytes(mail)), *SENT, status=0)["patches"]
 
     assert [one["text"] for one in checks(patch)["Cc"]["findings"]] == [people[2]]
 
@@ -163,7 +164,7 @@ def test_what_only_another_build_objects_to_fails(portable, code, name):
     quote = "#define Q(x) #x\n#define S(x) Q(x)\n"
     portable.series("mine", ["Add", ("kernel/main.c", "", f"{quote}{code}\n")])
 
-    result = checks(review(portable, status=1)["patches"][0])
+    result = checks(review(portable, *only("clang,32-bit"), status=1)["patches"][0])
 
     assert [n for n in ("clang", "32-bit") if result[n]["status"] == "failed"] == [name]
     assert [(one["file"], one["line"]) for one in result[name]["findings"]] == [
@@ -177,6 +178,6 @@ def test_a_changed_abi_is_reported_on_its_header():
         "  type size changed\n=====\n\nerror - 1/9 UAPI headers appear _not_ to be compatible\n"
     )
 
-    [finding] = abi.judge(output, ["arch/x86/include/uapi/asm/a.h"]).findings
+    [finding] = uapi.judge(output, ["arch/x86/include/uapi/asm/a.h"]).findings
 
     assert str(finding) == "arch/x86/include/uapi/asm/a.h:   type size changed"

@@ -4,10 +4,10 @@ import os
 import shutil
 
 import pytest
-from reviews import REPORTS, having, reply, review
+from reviews import REPORTS, having, only, reply, review
 
 from patchbed import cache
-from patchbed.workflows.review import privacy
+from patchbed.reviews.output import privacy
 
 HARMLESS = "Raise the answer", ("kernel/answer.h", "1", "2")
 CHECKPATCH = "scripts/checkpatch.pl"
@@ -70,7 +70,8 @@ def test_a_broken_tool_is_the_hosts_fault_until_it_is_repaired(box, tool, name, 
     box.series("mine", ["Add", ("kernel/main.c", "", "#ifdef CONFIG_PRINTK\n#define A\n#endif\n")])
     program = tool(name, script)
 
-    result = review(box, status=1)
+    words = only("checkpatch,build,W=1,sparse")
+    result = review(box, *words, status=1)
 
     assert (result["verdict"], blamed(result)) == (
         "incomplete",
@@ -80,7 +81,7 @@ def test_a_broken_tool_is_the_hosts_fault_until_it_is_repaired(box, tool, name, 
     assert "(at fault: the host)" in (box.root / REPORTS / "index.html").read_text()
     assert_private(box)
     program.unlink()
-    review(box, status=0)
+    review(box, *words, status=0)
 
 
 def test_a_base_that_does_not_build_is_at_fault(box):
@@ -90,7 +91,9 @@ def test_a_base_that_does_not_build_is_at_fault(box):
     result = review(box, status=1)
 
     assert result["verdict"] == "incomplete"
-    assert blamed(result) == dict.fromkeys(["build", "W=1", "sparse"], ("not run", "base"))
+    assert blamed(result) == dict.fromkeys(
+        ["build", "warnings", "W=1", "sparse", "module"], ("not run", "base")
+    )
     assert "(at fault: the base)" in box.invoke("review", "--series", "mine").out
     assert_private(box)
 
@@ -139,7 +142,7 @@ def test_a_series_is_judged_by_the_bases_checkpatch(box, change):
     box.release_with({CHECKPATCH: STRICT})
     box.series("mine", ["Disarm", change], ["Add", ("kernel/main.c", "", "/* sloppy */\n")])
 
-    assert (2, "checkpatch") in having(review(box, status=1), "failed")
+    assert (2, "checkpatch") in having(review(box, *only("checkpatch"), status=1), "failed")
 
 
 def test_a_series_that_deletes_checkpatch_is_judged_by_it(box):
@@ -150,7 +153,9 @@ def test_a_series_that_deletes_checkpatch_is_judged_by_it(box):
     box.commit()
     box.git("format-patch", "-1", "-o", box.root / "patches/mine")
 
-    assert blamed(review(box, status=1)) == {"checkpatch": ("failed", "series")}
+    assert blamed(review(box, *only("checkpatch"), status=1)) == {
+        "checkpatch": ("failed", "series")
+    }
 
 
 def test_mail_needs_a_sign_off_and_a_bare_diff_does_not(box, tmp_path):
@@ -159,8 +164,12 @@ def test_mail_needs_a_sign_off_and_a_bare_diff_does_not(box, tmp_path):
     diff = tmp_path / "raise.diff"
     diff.write_text("diff --git" + mail.read_text().partition("diff --git")[2])
 
-    assert having(review(box, "--mail", mail, status=1), "failed") == [(1, "checkpatch")]
-    assert (1, "checkpatch") in having(review(box, "--mail", diff, status=0), "passed")
+    assert having(review(box, "--mail", mail, "--checks=checkpatch", status=1), "failed") == [
+        (1, "checkpatch")
+    ]
+    assert (1, "checkpatch") in having(
+        review(box, "--mail", diff, "--checks=checkpatch", status=0), "passed"
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """review does not pass code that no compiler saw."""
 
 import pytest
-from reviews import checks, having, reply, review
+from reviews import checks, having, only, reply, review
 
 from patchbed.kconfig.conditionals import code_lines, evaluate
 
@@ -12,7 +12,7 @@ STUBS = "#ifdef CONFIG_PRINTK\nint say(void);\n#else\nstatic inline int say(void
 
 def build_check(box, *changes, status, flags=()):
     box.series("mine", ["Add", *changes])
-    return checks(review(box, "--series", "mine", *flags, status=status)["patches"][0])["build"]
+    return checks(review(box, *only("build"), *flags, status=status)["patches"][0])["build"]
 
 
 def places(check):
@@ -26,7 +26,7 @@ def test_lines_under_an_option_are_a_gap_only_if_the_user_turns_it_off(box, file
 
     check = build_check(box, change, flags=NO_MODULES, status=1)
 
-    assert (check["status"], check["at_fault"], places(check)) == ("not run", "series", [(file, 3)])
+    assert (check["status"], check["at_fault"], places(check)) == ("not run", "host", [(file, 3)])
     assert check["findings"][0]["text"] == "lines 3-4 not compiled: this needs CONFIG_MODULES=y"
     assert check["advice"] == "Add --config CONFIG_MODULES=y"
     assert "--config" not in reply(box)
@@ -46,14 +46,15 @@ def test_every_kind_of_file_that_nothing_compiles_is_a_gap(box):
 
 
 def test_what_adds_no_code_to_compile_is_no_gap(box):
-    box.release_with({"kernel/a.c": "int a; /* old */\n", "kernel/b.c": "int b;\nint c;\n"})
+    box.release_with({"kernel/a.c": "int a; /* old */\n", "kernel/b.c": "int b; // c\n"})
+    guard = "#ifndef CONFIG_PRINTK\n#error It is needed\n#endif\n"
     changes = [
         ("kernel/a.c", "/* old */", "/* new,\n * and longer */\n// too"),
-        ("kernel/b.c", "int c;\n", ""),
+        ("kernel/b.c", " // c", ""),
         (MAIN, "", "#ifdef CONFIG_MODULES\n/* Later. */\n#endif\n#if 0\nan example\n#endif\n"),
-        (HEADER, "", "#ifndef CONFIG_PRINTK\n#error It is needed\n#endif\n"),
+        (HEADER, "", guard),
         ("Documentation/a.c", "", "int a;\n"),
-        ("tools/include/a.h", "", "int a;\n"),
+        (f"tools/{HEADER}", "", guard),
     ]
 
     assert build_check(box, *changes, status=0)["status"] == "passed"
@@ -71,9 +72,9 @@ def test_a_header_counts_as_compiled_for_any_of_its_users(box):
     box.release_with({MAKEFILE: "obj-y += user.o\n", "kernel/user.c": user})
     code = "#ifdef SPECIAL\nint a(void);\n#endif\n#ifdef DEBUG\nint b(void);\n#endif\n"
 
-    check = build_check(box, (HEADER, "", code), status=0)
+    check = build_check(box, (HEADER, "", code), status=1)
 
-    assert (check["status"], places(check)) == ("warned", [(HEADER, 5)])
+    assert (check["status"], places(check)) == ("not run", [(HEADER, 5)])
     assert "#if defined(DEBUG)" in check["findings"][0]["text"]
 
 
@@ -97,7 +98,7 @@ def test_a_later_patch_may_wire_a_file_in(box):
         ["Build both", (MAKEFILE, "", "obj-y += a.o b.o\n")],
     )
 
-    result = review(box, "--series", "mine", *NO_MODULES, status=1)
+    result = review(box, *only("build"), *NO_MODULES, status=1)
 
     assert having(result, "not run") == [(2, "build")]
     check = checks(result["patches"][1])["build"]
@@ -118,8 +119,8 @@ def test_the_option_that_a_series_adds_is_turned_on(box):
         ],
     )
 
-    review(box, status=0)
-    review(box, "--series", "mine", "--config", "CONFIG_A=y", status=0)
+    review(box, *only("build"), status=0)
+    review(box, *only("build"), "--config", "CONFIG_A=y", status=0)
     assert "TYPO" in box.refuses("review", "--series", "mine", "--config", "CONFIG_TYPO=y")
 
 
@@ -136,7 +137,7 @@ def test_stubs_are_compiled_with_their_option_off_in_a_tree_apart(box, tmp_path)
     assert "CONFIG_PRINTK=y" in main.read_text()
     assert "CONFIG_PRINTK=y" not in apart.read_text()
     apart.unlink()
-    review(box, status=0)
+    review(box, *only("build"), status=0)
     assert not apart.exists()
 
 
@@ -164,9 +165,9 @@ def test_stubs_are_a_gap_if_kconfig_keeps_their_option_on(box):
     box.replace(box.linux / "scripts/conf.awk", "END {\n", 'END {\n\twanted["PRINTK"] = "y"\n')
     box.release("6.12")
 
-    check = build_check(box, (HEADER, "", STUBS % "return 0;"), status=0)
+    check = build_check(box, (HEADER, "", STUBS % "return 0;"), status=1)
 
-    assert (check["status"], places(check)) == ("warned", [(HEADER, 4)])
+    assert (check["status"], places(check)) == ("not run", [(HEADER, 4)])
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ class Checkpatch(Check[Patch]):
 
     def run(self, patch: Patch, context: Context) -> Result:
         base = context.submission.base
-        signed = _needs_sign_off(context.submission.series, base.base)
+        signed = needs_sign_off(context.submission.series, base.base)
         options = [*OPTIONS, *([] if signed else ["--no-signoff"])]
         entry = _complaints(context.builder, base, patch.after, patch.commit, options)
         output = state.read(entry / "complaints", str)
@@ -81,7 +81,7 @@ def _complaints(
     state.save(entry / "complaints", output)
 
 
-def _needs_sign_off(series: Series, base: str) -> bool:
+def needs_sign_off(series: Series, base: str) -> bool:
     """The user signs a series of their own when they send it. A bare diff has no author."""
     headers = (path.read_bytes().partition(b"\n\n")[0] for path in series.patches(base))
     return series.imported and all(re.search(rb"(?m)^From: ", header) for header in headers)
