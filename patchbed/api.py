@@ -18,7 +18,7 @@ from patchbed.reviews.output.review import Review
 from patchbed.runs.report import Report
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
-from patchbed.settings import BuildSettings
+from patchbed.settings import BuildSettings, extended
 from patchbed.suites.command import Command
 from patchbed.workflows import clean
 from patchbed.workflows import review as reviewing
@@ -27,12 +27,12 @@ from patchbed.workspace import Workspace
 Directory = str | PathLike[str]
 
 
-def build(*, workspace: Directory = ".", **settings: Any) -> Build:
+def build(*, workspace: Directory = ".", fresh: bool = False, **settings: Any) -> Build:
     """Build a kernel and select it, as `invoke build` does. The keywords are build settings."""
     with _opened(workspace) as place:
         bare = settings.keys().isdisjoint({"base", "source", "ref", "series"})
         wanted, usual = _settings(place, **settings), _settings(place)
-        return request.select(place, wanted, SILENT, bare=bare, settings=usual)
+        return request.select(place, wanted, SILENT, bare=bare, fresh=fresh, settings=usual)
 
 
 def run(what: str | Suite, kernel: Kernel | None = None, *, workspace: Directory = ".") -> Report:
@@ -51,27 +51,40 @@ def review(series: str = "", *, workspace: Directory = ".", **options: Any) -> R
     """Review a series. The keywords are the flags of `invoke review`, and build settings."""
     own = {field.name for field in dataclasses.fields(reviewing.Request)}
     flags = {name: options.pop(name) for name in own & options.keys()}
-    for name in flags.keys() & {"checks", "skip", "suite", "compile", "module", "copy"}:
-        values = [flags[name]] if isinstance(flags[name], str | PathLike) else flags[name]
-        flags[name] = values if name in ("checks", "skip", "suite") else list(map(Path, values))
-    flags["mail"] = str(flags.get("mail", ""))
-    flags["any_arch"] = "arch" not in options
-    asked = reviewing.Request(series, **flags)
+    for name in flags.keys() & {"checks", "skip", "suite"}:
+        flags[name] = _listed(flags[name])
+    for name in flags.keys() & {"compile", "module", "copy"}:
+        flags[name] = list(map(Path, _listed(flags[name])))
+    flags |= {"mail": str(flags.get("mail", "")), "any_arch": "arch" not in options}
+    asked, allowed = reviewing.Request(series, **flags), _listed(options.pop("allow_report", ()))
     with _opened(workspace) as place:
-        wanted, vm = _settings(place, **options), configured.load_vm(place)
+        config = configured.load(place)
+        allowed = [*configured.vm(config, place).allow_report, *allowed]
+        wanted, vm = _settings(place, **options), configured.vm(config, place, allow_report=allowed)
         return reviewing.run(place, asked, wanted, vm, SILENT)
 
 
+def _listed(value: Any) -> list[str]:
+    """Return the values for a flag that may be repeated, given one or several."""
+    return list(map(str, [value] if isinstance(value, str | PathLike) else value))
+
+
 def _settings(place: Workspace, **given: Any) -> BuildSettings:
+    """Return the workspace's settings, changed as the flags of these names change them."""
+    config = configured.load(place)
     values = {name: str(one) if isinstance(one, PathLike) else one for name, one in given.items()}
     if "base" in values and "source" in values:
         raise BadInput("base and source each name a tree, so give only one")
-    # As on the command line, a tree that is named replaces that of the settings.
     if values.keys() & {"base", "source"}:
         values = {"source": "", "ref": ""} | values
     if "sandbox" in values:
         values.setdefault("sandbox_all", values["sandbox"])
-    return configured.build(configured.load(place), place, **values)
+    if "series" in values:
+        values["series"] = ",".join(_listed(values["series"]))
+    for name in values.keys() & {"config", "make", "reach"}:
+        usual = getattr(configured.build(config, place), name)
+        values[name] = extended(usual, _listed(values[name]))
+    return configured.build(config, place, **values)
 
 
 @contextlib.contextmanager

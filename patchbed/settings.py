@@ -161,3 +161,10 @@ def checked(key: str, value: Any, default: object) -> Any:
     if type(value) is int and value < (minimum := MINIMUM.get(key, 1)):
         raise BadInput(f"the setting {key} must be at least {minimum}, not {value}")
     return value
+
+
+def extended(setting: list[str], items: list[str] | None) -> list[str]:
+    """Add a repeated flag's values to a setting. The word `none` drops all that comes before it."""
+    for item in items or []:
+        setting = [] if item.lower() == "none" else [*setting, item]
+    return setting

@@ -51,6 +51,8 @@ class Content:
 
     @property
     def cache_key(self) -> str:
+        if self.path.is_file():
+            return cache.digest([self.path.read_bytes()])
         return cache.digest_files(self.path)
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from patchbed.reviews.context import Context
     from patchbed.reviews.plan import Plan
 
+READ = "read"  # The verdict's own check: a tool has read each changed file.
+
 Subject = TypeVar("Subject", Patch, Submission)
 
 
@@ -66,9 +68,25 @@ def available(workspace: Workspace) -> dict[str, AnyCheck]:
     names = (one.name for one in pkgutil.iter_modules(checks.__path__, f"{checks.__name__}."))
     found = [importlib.import_module(name).CHECK for name in names]
     for own in plugins.load(workspace.root / "checks", "CHECK", Check):  # type: ignore[type-abstract]
-        if own.name.casefold() in {"read", *(one.name.casefold() for one in found)}:
-            raise BadInput(f"there are two checks named {own.name!r}. Rename yours.")
-        if own.scope not in list(Scope):
-            raise BadInput(f"the scope of the check {own.name!r} must be 'patch' or 'series'")
+        _require_sound(own, taken=[READ, *(one.name for one in found)])
         found.append(own)
     return {one.name: one for one in sorted(found, key=lambda one: (one.stage, one.rank))}
+
+
+def plain(name: str) -> str:
+    """Return a check's name in lower case, with a space for each - or _."""
+    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def _require_sound(check: AnyCheck, taken: Iterable[str]) -> None:
+    name = check.name
+    if not plain(name) or "," in name:
+        raise BadInput(f"{name!r} cannot be a check's name: it needs a word, and no comma")
+    if plain(name) in map(plain, taken):
+        raise BadInput(f"there are two checks named {name!r}. Rename yours.")
+    if check.scope not in list(Scope):
+        raise BadInput(f"the scope of the check {name!r} must be Scope.PATCH or Scope.SERIES")
+    if not (isinstance(check.stage, Stage) and isinstance(check.rank, int)):
+        raise BadInput(f"the stage of the check {name!r} must be a Stage, and its rank a number")
+    if not isinstance(check.tools, list | tuple):
+        raise BadInput(f"the tools of the check {name!r} must be a list or a tuple of names")

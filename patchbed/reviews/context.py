@@ -19,7 +19,7 @@ from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
 from patchbed.progress import Progress
-from patchbed.reviews import configuring, tools
+from patchbed.reviews import configuring, journal, tools
 from patchbed.reviews.check import Stage
 from patchbed.reviews.compiling import diagnostics, evidence
 from patchbed.reviews.compiling.evidence import Evidence
@@ -28,6 +28,7 @@ from patchbed.reviews.patches import Patch, Submission
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Culprit, Finding, Passing, Result, Status
 from patchbed.reviews.testing import gcov
+from patchbed.runs.journal import Journal
 from patchbed.runs.report import Report
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
@@ -151,6 +152,10 @@ class Context:
             append = f"{settings.append} modules_load={modules}".lstrip()
             settings = dataclasses.replace(settings, append=append)
         return dataclasses.replace(self._runner, settings=settings)
+
+    def journal(self, label: str) -> Journal:
+        """Return a journal for one run of a suite, which goes on if the review was cut short."""
+        return Journal() if self._runner.settings.leaks else journal.of_run(self.workspace, label)
 
     def modules(self) -> list[str]:
         """Return the names of the modules that have the series' code."""

@@ -3,16 +3,18 @@
 import signal
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from patchbed.reviews import obstacles
+from patchbed import state
+from patchbed.reviews import obstacles, verdict
 from patchbed.reviews.check import AnyCheck, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.journal import Journal
+from patchbed.reviews.obstacles import Blocked, Unavailable
 from patchbed.reviews.plan import Task
-from patchbed.reviews.results import SERIES, Result, Status
+from patchbed.reviews.results import SERIES, Finding, Result, Status
 
 ANNOUNCED = 3  # findings of each result, while the review runs
 
@@ -21,26 +23,62 @@ class DeadlinePassed(KeyboardInterrupt):
     """It ends whatever is running just as Ctrl-C does."""
 
 
+@dataclass(frozen=True)
+class Deadline:
+    seconds: float
+    began: float = field(default_factory=time.monotonic)
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Raise DeadlinePassed when it passes. Only the main thread notices that in the block."""
+
+        def interrupt(*_: object) -> None:
+            raise DeadlinePassed(f"the deadline of {self.seconds} s has passed")
+
+        if (left := self.began + self.seconds - time.monotonic()) <= 0:
+            interrupt()
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        before = signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, min(left, 10**8))
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, before)
+
+
 def run(
-    context: Context,
-    checks: Mapping[str, AnyCheck],
-    journal: Journal,
-    *,
-    until: float,
+    context: Context, checks: Mapping[str, AnyCheck], journal: Journal, deadline: Deadline
 ) -> None:
-    """Add each task's results to the context. `until` is the deadline, by time.monotonic()."""
+    """Add each task's results to the context, and announce each one as it comes."""
     try:
         for task in context.plan.tasks:
-            if (results := journal.results_of(task)) is None:
-                with _deadline(until):
-                    results = _results(task, checks[task.check], context)
-                journal.add(task, results)
-            context.results += results
-            for result in results:
-                _announce(result, context)
+            results = []
+            try:
+                with deadline.enforced():
+                    for result in journal.results_of(task) or _results(task, checks, context):
+                        results.append(result)
+                        _announce(result, context)
+            except BaseException as error:
+                results.append(verdict.unfinished(task, ending(error)))
+                raise
+            finally:
+                context.results += results
+            journal.add(task, results)
     finally:
         context.stop()
     journal.discard()
+
+
+def ending(error: BaseException) -> str:
+    """Say why an exception has cut a review short."""
+    if isinstance(error, DeadlinePassed):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "the review was interrupted"
+    return "an error ended the review"
 
 
 def _announce(result: Result, context: Context) -> None:
@@ -52,44 +90,47 @@ def _announce(result: Result, context: Context) -> None:
     context.progress.say("\n  ".join([headline, *lines]))
 
 
-def _results(task: Task, check: AnyCheck, context: Context) -> list[Result]:
-    submission = context.submission
+def _results(task: Task, checks: Mapping[str, AnyCheck], context: Context) -> Iterator[Result]:
+    submission, check = context.submission, checks[task.check]
     subject = submission if task.patch == SERIES else submission.patches[task.patch - 1]
 
-    def run_check() -> Result | Iterable[Result]:
+    def run_check() -> Iterator[Result]:
         for tool in check.tools:
             context.require_tool(tool)
-        return check.run(subject, context)  # type: ignore[arg-type]
+        try:
+            found = check.run(subject, context)  # type: ignore[arg-type]
+            for result in found if isinstance(found, Iterator | list | tuple) else [found]:
+                yield _valid(result, len(submission.patches))
+        except Blocked as blocked:
+            raise _explained(blocked, context) from None
 
-    results = obstacles.attempt(run_check)
-    compiles = task.stage >= Stage.BASE and any(result.ok or result.findings for result in results)
-    return [
-        replace(
+    for result in obstacles.attempt(run_check):
+        compiles = task.stage >= Stage.BASE and (result.ok or result.findings)
+        yield replace(
             result,
             check=task.check,
             patch=task.patch if result.patch is None else result.patch,
             target=result.target or (context.target_name if compiles else ""),
         )
-        for result in results
-    ]
 
 
-@contextmanager
-def _deadline(until: float) -> Iterator[None]:
-    """Only the main thread can be interrupted. Any other notices between two tasks."""
-
-    def interrupt(*_: object) -> None:
-        raise DeadlinePassed
-
-    if (left := until - time.monotonic()) <= 0:
-        raise DeadlinePassed
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, min(left, 10**8))
+def _valid(result: object, patches: int) -> Result:
+    """Raise Unavailable for anything that the reports could not show. The check may be a user's."""
+    if not isinstance(result, Result):
+        raise Unavailable(f"the check returned {result!r:.60}, and not a Result")
     try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+        result = state.typed(state.plain(result), Result)
+    except (ValueError, TypeError) as error:
+        raise Unavailable("the check's Result has a wrong field", [Finding(str(error))]) from None
+    if result.patch not in (None, *range(patches + 1)):
+        raise Unavailable(f"the check's Result is for patch {result.patch}, of only {patches}")
+    return result
+
+
+def _explained(blocked: Blocked, context: Context) -> Unavailable:
+    """If the check "build" is skipped, the first check that needs a broken build tells of it."""
+    reason = f"patch {blocked.by.label} does not build"
+    is_told = "build" not in context.plan.skipped or reason in (r.reason for r in context.results)
+    if is_told or not blocked.errors:
+        return blocked
+    return Unavailable(reason, blocked.errors[:1], at_fault=blocked.result.at_fault)

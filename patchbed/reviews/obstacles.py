@@ -1,7 +1,7 @@
 """Why a check cannot be run, and the one place where that becomes its result."""
 
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from patchbed import gate
@@ -41,18 +41,14 @@ class UsersMistake(BadInput):
     """A flag or a setting is wrong. This ends the review, and is no finding on the series."""
 
 
-def attempt(check: Callable[[], Result | Iterable[Result]]) -> list[Result]:
-    """Return the results of a check. If it ends with an exception, the last one is "not run"."""
-    results = []
+def attempt(check: Callable[[], Iterable[Result]]) -> Iterator[Result]:
+    """Yield the results of a check. If it ends with an exception, the last one is "not run"."""
     try:
-        found = check()
-        for result in [found] if isinstance(found, Result) else found:
-            results.append(replace(result))  # This refuses anything but a Result.
+        yield from check()
     except UsersMistake:
         raise
     except (Exception, SystemExit) as error:
-        results.append(_not_run(error))
-    return results
+        yield _not_run(error)
 
 
 def _not_run(error: BaseException) -> Result:

@@ -3,17 +3,16 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from patchbed.errors import unknown
+from patchbed.errors import BadInput, Error, unknown
 from patchbed.kbuild.targets import Target
 from patchbed.reviews import kinds
-from patchbed.reviews.check import AnyCheck, Scope, Stage
+from patchbed.reviews.check import READ, AnyCheck, Scope, Stage, plain
 from patchbed.reviews.patches import Patch, Submission, in_kernel
 from patchbed.reviews.results import SERIES
 from patchbed.reviews.testing import kunit, selftests
 from patchbed.reviews.testing.chosen import Chosen
 from patchbed.reviews.testing.touched import Touched
 
-READ = "read"  # The verdict's own check: a tool has read each changed file.
 KERNEL_CODE = ".c", ".h", ".S", ".rs", ".dts", ".dtsi", ".dtso"
 
 # Seconds that the default deadline allows for one task, on a slow host. Any other gets a minute.
@@ -57,7 +56,7 @@ class Plan:
     tasks: Sequence[Task] = ()  # in the order in which they run
     readings: Sequence[Reading] = ()
     unchecked: Sequence[str] = ()  # changed files of kinds that have no syntax, such as plain text
-    skipped: Sequence[str] = ()  # checks that apply, and that the user left out
+    skipped: Sequence[str] = ()  # the checks of --skip, and those that apply but --checks lacks
     changing_code: Sequence[int] = ()  # the patches that a test must run, for a Tested-by
 
     @property
@@ -79,14 +78,14 @@ def make(
     skip: Collection[str] = (),
 ) -> Plan:
     """Complete a plan that has only what the user asked for. `only` and `skip` name checks."""
-    submission, chosen = outline.submission, {*(only or [*checks, READ])} - {*skip} | {"applies"}
+    submission, chosen = outline.submission, {*(only or [*checks, READ]), "applies"} - {*skip}
     touched = Touched.by(submission.whole)
 
     near = [*kunit.choose(touched), *selftests.choose(touched, outline.budget)]
     plan = replace(outline, suites=() if submission.conflict else [*near, *outline.suites])
     tasks = sorted(_tasks(plan, checks), key=lambda task: (task.stage, task.patch))
     readings = [reading for patch in submission.applied for reading in _readings(patch)]
-    skipped = dict.fromkeys([*(task.check for task in tasks), *([READ] if readings else [])])
+    applying = [*(task.check for task in tasks), *([READ] if readings else [])]
     to_read = {reading.file for reading in readings}
     return replace(
         plan,
@@ -94,17 +93,13 @@ def make(
         tasks=[task for task in tasks if task.check in chosen],
         readings=[one for one in readings if {READ, *one.readers} <= chosen],
         unchecked=[file for file in touched.files if file not in to_read],
-        skipped=[name for name in skipped if name not in chosen],
+        skipped=[name for name in dict.fromkeys([*applying, *sorted(skip)]) if name not in chosen],
         changing_code=[one.number for one in submission.applied if _changes_code(one, touched)],
     )
 
 
 def named(words: Collection[str], checks: Collection[str]) -> set[str]:
     """Return the checks that the user named, in any letter case, and with - or _ for a space."""
-
-    def plain(name: str) -> str:
-        return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
-
     known, names = [*checks, READ], [n for word in words for n in word.split(",") if n.strip()]
     by_plain_name = {plain(name): name for name in known}
     if wrong := [name for name in names if plain(name) not in by_plain_name]:
@@ -122,8 +117,14 @@ def _tasks(plan: Plan, checks: Mapping[str, AnyCheck]) -> Iterator[Task]:
         elif submission.conflict and check.stage > Stage.BOOT:
             continue  # The boot is blocked, which says all.
         for number, subject in subjects:
-            if why := check.why(subject, plan):  # type: ignore[arg-type]
-                yield Task(check.name, number, why, check.stage)
+            try:
+                why = check.why(subject, plan)  # type: ignore[arg-type]
+            except (Error, OSError):
+                raise
+            except (Exception, SystemExit) as error:
+                raise BadInput(f"the check {check.name!r} crashed in why(): {error!r}") from None
+            if why:
+                yield Task(check.name, number, str(why), check.stage)
 
 
 def _readings(patch: Patch) -> Iterator[Reading]:

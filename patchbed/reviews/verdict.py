@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from patchbed.reviews.plan import READ, Plan, Reading
+from patchbed.reviews.check import READ
+from patchbed.reviews.plan import Plan, Reading, Task
 from patchbed.reviews.results import SERIES, Finding, Result, Status, counted, worst
 
 WORDS = {Status.FAILED: "failed", Status.NOT_RUN: "incomplete", Status.WARNED: "warned"}
@@ -25,14 +26,13 @@ class Verdict:
 def of(plan: Plan, results: Sequence[Result], *, cut_short: str = "") -> Verdict:
     """`cut_short` says why the review ended before its last task, if it did."""
     answered = {(result.check, result.patch) for result in results}
-    nothing = Result.not_run("the check gave no result")
-    if cut_short:
-        advice = "The same command goes on from here."
-        nothing = Result.not_run(cut_short, at_fault=None, advice=advice)
+    silent = Result.not_run("the check gave no result")
     results = [
         *results,
         *(
-            replace(nothing, check=task.check, patch=task.patch)
+            unfinished(task, cut_short)
+            if cut_short
+            else replace(silent, check=task.check, patch=task.patch)
             for task in plan.tasks
             if (task.check, task.patch) not in answered
         ),
@@ -46,15 +46,20 @@ def of(plan: Plan, results: Sequence[Result], *, cut_short: str = "") -> Verdict
     return Verdict(WORDS.get(worst(results).status, "passed"), results, code_was_run, tested)
 
 
+def unfinished(task: Task, why: str) -> Result:
+    """Return the result of a task that had not ended when the review was cut short."""
+    return replace(Result.not_run(why, at_fault=None), check=task.check, patch=task.patch)
+
+
 def _unread(plan: Plan, results: Sequence[Result]) -> Iterator[Result]:
     """Yield a result for each patch that has files which no tool read."""
     read = {(result.patch, file) for result in results for file in result.read}
-    unfinished = {(result.patch, result.check) for result in results if not result.ok}
+    lacking = {(result.patch, result.check) for result in results if not result.ok}
 
     def is_accounted_for(one: Reading) -> bool:
         """If its reader failed or was not run, that result says so already."""
         return any(
-            (patch, one.file) in read or any((patch, name) in unfinished for name in one.readers)
+            (patch, one.file) in read or any((patch, name) in lacking for name in one.readers)
             for patch in (one.patch, SERIES)
         )
 

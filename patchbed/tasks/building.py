@@ -14,6 +14,7 @@ from invoke.context import Context
 from patchbed.arch import find as find_arch
 from patchbed.errors import BadInput, Error
 from patchbed.progress import SILENT, Progress
+from patchbed.settings import extended
 from patchbed.tasks.base import build_settings, existing, given, task, vm_settings, workspace
 from patchbed.tasks.output import ShownProgress, say
 
@@ -68,7 +69,7 @@ def build(
         _select_prebuilt(c, [path.resolve() for path in existing(kernel)])
         return
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
-    flags["reach"] = _extended(build_settings(c).reach, reach)
+    flags["reach"] = extended(build_settings(c).reach, reach)
     bare = not (base or source or ref or series)
     select(c, bare=bare, fresh=fresh, **flags, **given(series=series, llvm=llvm, refresh=refresh))
 
@@ -111,14 +112,8 @@ def kernel_flags(
     if profile.lower() == "none":
         flags["profile"] = ""
     for name, items in {"config": config, "make": make}.items():
-        flags[name] = _extended(getattr(build_settings(c), name), items)
+        flags[name] = extended(getattr(build_settings(c), name), items)
     return flags
-
-
-def _extended(setting: list[str], items: list[str] | None) -> list[str]:
-    for item in items or []:
-        setting = [] if item.lower() == "none" else [*setting, item]
-    return setting
 
 
 def select(c: Context, *, bare: bool = False, fresh: bool = False, **flags: Any) -> None:

@@ -1,5 +1,7 @@
 """The task that reviews a series."""
 
+import contextlib
+import sys
 from typing import TYPE_CHECKING
 
 from invoke.context import Context
@@ -99,18 +101,18 @@ def review(
     )
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     wanted = build_settings(c, **flags, **given(refresh=refresh))
-    vm, page = (
-        with_flags(vm_settings(c), allow_report=allow_report),
-        workflow.results_folder(workspace(c)) / report.PAGE,
-    )
+    vm = with_flags(vm_settings(c), allow_report=allow_report)
+    page, output = workflow.results_folder(workspace(c)) / report.PAGE, sys.stdout
 
     def show(review: "Review") -> None:
-        print(report.as_json(review) if json else report.summary(review), end="", flush=True)
+        text = report.as_json(review) if json else report.summary(review)
+        print(text, end="", file=output, flush=True)
 
-    with ShownProgress() as progress:
+    # What a user's check prints must not end up in the JSON.
+    with ShownProgress() as progress, contextlib.redirect_stdout(sys.stderr):
         if plan:
             preview = workflow.preview(workspace(c), request, wanted, progress)
-            print(preview.as_json() if json else preview, end="")
+            print(preview.as_json() if json else preview, end="", file=output)
             return
         result = workflow.run(workspace(c), request, wanted, vm, progress, on_report=show)
     if not result.ok:

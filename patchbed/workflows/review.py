@@ -1,8 +1,8 @@
 """A review from start to end: find the series, make a plan, run it, and write the reports."""
 
 import contextlib
+import math
 import shutil
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,6 +60,8 @@ class Request:
             raise BadInput("--range names both the series and its base, so give no other")
         if (self.compile or self.module or self.copy) and not self.cmd:
             raise BadInput("--compile, --module and --copy bring files for --cmd, so give that too")
+        if missing := [path for path in self.copy if not path.exists()]:
+            raise BadInput(f"there is no file {missing[0]}")
 
 
 @dataclass(frozen=True)
@@ -91,42 +93,55 @@ def run(
     on_report: Callable[[Review], object] = lambda _: None,
 ) -> Review:
     """Review a series. However that ends, the reports say what is known, and go to `on_report`."""
-    began, folder = time.monotonic(), results_folder(workspace)
-    with _planned(workspace, request, wanted, progress) as it:
-        seconds, submission = request.deadline or it.plan.deadline, it.plan.submission
-        key = steps.key(
-            submission.patches,
-            it.plan.targets,
-            it.plan.own_tests,
-            repr((replace(request, deadline=0), vm)),
-        )
-        journal = Journal(it.place.build / "journal.json", key)
-        if journal.is_resumed:
-            progress.say("going on where the last review of this series stopped")
-            for name in report.FILES:
-                (folder / name).unlink(missing_ok=True)
+    folder, deadline = results_folder(workspace), engine.Deadline(request.deadline or math.inf)
+    it, context, cut_short = None, None, ""
+
+    def conclude() -> Review:
+        if it:
+            results = context.results if context else []
+            found = verdict.of(it.plan, results, cut_short=cut_short)
+            review, source = Review.of(it.plan, found, cut_short), it.plan.submission.below.source
         else:
-            shutil.rmtree(folder, ignore_errors=True)
-        context = Context(
-            it.plan, it.place, it.builder, Runner(it.place.build, vm, folder, progress)
-        )
+            review, source = Review.unplanned(request.series or "the series", cut_short), ""
+        local = [workspace.root]
+        report.write(review, folder, reviewer=user_identity(), local=local, source=source)
+        on_report(review)
+        return review
 
-        def conclude(cut_short: str = "") -> Review:
-            review = Review.of(it.plan, verdict.of(it.plan, context.results, cut_short=cut_short))
-            local, source = [workspace.root], submission.below.source
-            report.write(review, folder, reviewer=user_identity(), local=local, source=source)
-            on_report(review)
-            return review
-
+    with contextlib.ExitStack() as locked:
         try:
-            engine.run(context, it.checks, journal, until=began + seconds)
-        except engine.DeadlinePassed:
-            return conclude(f"the deadline of {seconds} s has passed")
+            with deadline.enforced():
+                it = locked.enter_context(_planned(workspace, request, wanted, progress))
+            journal = _journal(it, request, vm, folder)
+            runner = Runner(it.place.build, vm, folder, progress)
+            context = Context(it.plan, it.place, it.builder, runner)
+            deadline = replace(deadline, seconds=request.deadline or it.plan.deadline)
+            engine.run(context, it.checks, journal, deadline)
+        except engine.DeadlinePassed as error:
+            cut_short = engine.ending(error)
         except BaseException as error:
-            was_asked = isinstance(error, KeyboardInterrupt)
-            conclude("the review was interrupted" if was_asked else "an error ended the review")
+            cut_short = engine.ending(error)
+            if it or not isinstance(error, BadInput):  # Input that is refused changes nothing.
+                conclude()
             raise
         return conclude()
+
+
+def _journal(it: Planned, request: Request, vm: VmSettings, results: Path) -> Journal:
+    """Open the journal, and delete the last review's results unless this one goes on from them."""
+    key = steps.key(
+        it.plan.submission.patches,
+        it.plan.targets,
+        it.plan.own_tests,
+        repr((replace(request, deadline=0), vm)),
+    )
+    if (journal := Journal(it.place, key)).is_resumed:
+        it.builder.progress.say("going on where the last review of this series stopped")
+        for name in report.FILES:
+            (results / name).unlink(missing_ok=True)
+    else:
+        shutil.rmtree(results, ignore_errors=True)
+    return journal
 
 
 @contextlib.contextmanager
@@ -136,6 +151,8 @@ def _planned(
     """Make the plan. Another review in this workspace waits until the block ends."""
     place, checks = replace(workspace, state="build/review"), check.available(workspace)
     only, skip = (plan.named(names, checks) for names in (request.checks, request.skip))
+    if "applies" in skip:
+        raise BadInput("every other check needs the check 'applies', so it cannot be skipped")
     builder = building.builder_for(place, wanted, progress)
     given = list(_given_suites(workspace, request, builder))
     with cache.locked(place.build, progress):
@@ -157,9 +174,9 @@ def _planned(
         given.append(
             Given("tests", "tests", f"the guest tests marked series({one.name!r})", guest_tests)
         )
-        outline = Plan(
-            submission, targets, request.budget, request.mutate, given, _digest(workspace, request)
-        )
+        mutate = request.mutate or "mutation" in only
+        own_tests = _digest(workspace, request)
+        outline = Plan(submission, targets, request.budget, mutate, given, own_tests)
         yield Planned(plan.make(outline, checks, only=only, skip=skip), checks, builder, place)
 
 
@@ -187,5 +204,6 @@ def _given_suites(workspace: Workspace, request: Request, builder: Builder) -> I
 def _digest(workspace: Workspace, request: Request) -> str:
     """Digest the user's own tests and checks."""
     own = workspace.guest_tests, GUEST_TOOLS, workspace.root / "suites", workspace.root / "checks"
-    paths = [*own, *request.compile, *request.module, *request.copy]
+    headers = (path for file in request.compile for path in sorted(file.parent.glob("*.h")))
+    paths = [*own, *request.compile, *headers, *request.module, *request.copy]
     return steps.key(request.cmd, [steps.Content(path) for path in paths if path.exists()])

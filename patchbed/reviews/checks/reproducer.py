@@ -6,7 +6,7 @@ from patchbed.errors import BadInput
 from patchbed.kbuild.kernel import Build
 from patchbed.reviews.check import Check, Scope, Stage
 from patchbed.reviews.context import Context
-from patchbed.reviews.obstacles import UsersMistake
+from patchbed.reviews.obstacles import Unavailable, UsersMistake
 from patchbed.reviews.patches import Submission
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Finding, Result, TestRow
@@ -17,6 +17,7 @@ from patchbed.runs.report import Case, Outcome, Report
 TRIES = 5  # on the base, for a bug that does not show in every run
 CLEAN_RUNS = 3  # with the series, for each try that the base needed
 LOG_LINES = 20
+CANNOT_START = 126, 127  # the shell's statuses for a program that is not executable, or not there
 
 
 class Reproducer(Check[Submission]):
@@ -29,11 +30,8 @@ class Reproducer(Check[Submission]):
         return "--cmd gives one" if plan.suites_of(self.name) else None
 
     def run(self, submission: Submission, context: Context) -> Result:
-        base, kernel, suite = (
-            context.base_kernel(),
-            context.booting_kernel(),
-            context.suite(self.name),
-        )
+        kernel, base = context.booting_kernel(), context.base_kernel()
+        suite = context.suite(self.name)
 
         def run(on: Build, label: str) -> Report:
             return context.runner().labelled(f"{self.name}{label}").run(suite, on)
@@ -43,23 +41,23 @@ class Reproducer(Check[Submission]):
             after = run(kernel, "")
         except BadInput as error:  # The user's code does not compile.
             raise UsersMistake(str(error)) from None
-        if failure := _failure(after):
-            return Result.failed("it still fails with the series", [_finding(failure)])
-
         before = (_failure(run(base, f"-base-{number}")) for number in range(1, TRIES + 1))
-        tries, shown = next(
-            ((n, case) for n, case in enumerate(before, start=1) if case), (0, None)
-        )
+        try:
+            if failure := _failure(after):
+                return _unfixed(failure, on_base=next(before))
+            tries, shown = next(((n, case) for n, case in enumerate(before, 1) if case), (0, None))
+        except BadInput as error:
+            reason = "it does not build without the series, so it proves no fix"
+            return Result.not_run(reason, [Finding(str(error))], at_fault=None)
         if not shown:
             reason = f"it passes {TRIES} runs without the series too, so it proves no fix"
             return Result.not_run(reason, at_fault=None)
+
         runs = 1 if tries == 1 else tries * CLEAN_RUNS
         for number in range(2, runs + 1):
             if failure := _failure(run(kernel, f"-{number}")):
-                return Result.failed(
-                    f"it fails in run {number} with the series", [_finding(failure)]
-                )
-
+                reason = f"it fails in run {number} with the series"
+                return Result.failed(reason, [_finding(failure)])
         return replace(
             Result.passed(Meaning.PROVES, [Finding(f"without the series: {shown.reason}")]),
             tests=(TestRow("the reproducer", "failed", "passed", False, Meaning.PROVES),),
@@ -69,9 +67,20 @@ class Reproducer(Check[Submission]):
 
 def _failure(report: Report) -> Case | None:
     """Return what went wrong from the command on. Trouble at boot is another check's."""
-    cases = (*report.tests, report.after) if report.tests else (report.boot,)
-    worst = max(cases, key=lambda case: case.outcome)
+    if not report.tests:
+        raise Unavailable(f"a guest for it did not boot: {report.boot.reason}", at_fault=None)
+    worst = max((*report.tests, report.after), key=lambda case: case.outcome)
     return worst if worst.outcome is not Outcome.PASSED else None
+
+
+def _unfixed(failure: Case, *, on_base: Case | None) -> Result:
+    findings = [_finding(failure)]
+    if not on_base:
+        return Result.failed("it fails with the series, and passes without it", findings)
+    if failure.exit_status in CANNOT_START and on_base.exit_status in CANNOT_START:
+        advice = "Correct --cmd, or bring its program with --compile or --copy."
+        return Result.not_run("the guest cannot start the command", findings, advice=advice)
+    return Result.failed("it still fails with the series", findings)
 
 
 def _finding(case: Case) -> Finding:

@@ -41,7 +41,7 @@ class Tests(Check[Submission]):
     def _compared(self, context: Context) -> Comparison:
         kernel, suite, runner = context.booting_kernel(), context.suite(self.name), context.runner()
         context.progress.say("running the series' guest tests with it")
-        after = runner.labelled("after").run(suite, kernel)
+        after = runner.labelled("after").run(suite, kernel, journal=context.journal("after"))
         uncompared = comparison.compare([Report(kernel, suite.name, Case(BOOT))], [after])
         if not (after.tests or after.worst.outcome.bad):
             return uncompared

@@ -11,6 +11,7 @@ from patchbed.reviews.results import SERIES, Culprit, Finding, Result, Status, T
 from patchbed.reviews.verdict import Verdict
 
 SHOWN: list[Status] = [status for status in Status if status is not Status.MOOT]
+BLOCKED, UNFINISHED = "blocked", "unfinished"
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,16 @@ class Review:
     base_tree: BaseTree | None = None
     skipped: list[str] = field(default_factory=list)  # the checks that the user left out
     unchecked: list[str] = field(default_factory=list)  # changed files with no syntax to check
+    cut_short: str = ""  # why it ended before its last check had, if it did
 
     @classmethod
-    def of(cls, plan: Plan, verdict: Verdict) -> "Review":
+    def unplanned(cls, series: str, cut_short: str) -> "Review":
+        """Return the review that ended before it had its series, its base and a plan."""
+        row = CheckRow("plan", Status.NOT_RUN, cut_short)
+        return cls("incomplete", series, 1, series, "", "", "", [], [row], cut_short=cut_short)
+
+    @classmethod
+    def of(cls, plan: Plan, verdict: Verdict, cut_short: str = "") -> "Review":
         submission, results = plan.submission, verdict.results
         series, rows = submission.series, _rows(results)
         kernel = next((result.kernel for result in results if result.kernel), {})
@@ -138,6 +146,7 @@ class Review:
             base_tree=BaseTree.of(submission.below),
             skipped=list(plan.skipped),
             unchecked=list(plan.unchecked),
+            cut_short=cut_short,
         )
 
     @property
@@ -148,9 +157,23 @@ class Review:
     @property
     def counts(self) -> str:
         """Such as "1 failed, 3 blocked, 9 passed"."""
-        words = [c.status if not c.blocked_by else "blocked" for _, c in self.all_checks()]
-        order = *SHOWN[:2], "blocked", *SHOWN[2:]
+        words = [self.word(check) for _, check in self.all_checks()]
+        order = *SHOWN[:2], BLOCKED, UNFINISHED, *SHOWN[2:]
         return ", ".join(f"{words.count(word)} {word}" for word in order if word in words)
+
+    def word(self, check: CheckRow) -> str:
+        """Return a check's status, or a word for a cause that it shares with other checks."""
+        if check.blocked_by:
+            return BLOCKED
+        return UNFINISHED if check.reason == self.cut_short != "" else check.status
+
+    def grouped(self, checks: Sequence[CheckRow]) -> dict[str, list[str]]:
+        """Return the names of some checks under their words, such as "blocked by 1/3"."""
+        groups = defaultdict(list)
+        for check in checks:
+            by = f" by {check.blocked_by}" if check.blocked_by else ""
+            groups[f"{self.word(check)}{by}"].append(check.name)
+        return groups
 
     def all_checks(self) -> Iterator[tuple[str, CheckRow]]:
         """Yield each check, after its patch (such as "2/5") or the word "series"."""
@@ -162,8 +185,8 @@ class Review:
 
     def to_look_at(self) -> list[tuple[str, CheckRow]]:
         """Return all that did not pass for a reason of its own, the worst first."""
-        found = (pair for pair in self.all_checks() if not pair[1].blocked_by)
-        remarkable = (pair for pair in found if pair[1].status is not Status.PASSED)
+        own = Status.FAILED, Status.NOT_RUN, Status.WARNED
+        remarkable = (pair for pair in self.all_checks() if self.word(pair[1]) in own)
         return sorted(remarkable, key=lambda pair: SHOWN.index(pair[1].status))
 
 

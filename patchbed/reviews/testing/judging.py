@@ -69,7 +69,8 @@ class _Trial:
         self.context.progress.say(f"running {chosen.label}")
         try:
             first = replace(self.runner, budget=budget if chosen.budgeted else math.inf)
-            after = first.run(self.suite, self.patched, strict=False)
+            journal = self.context.journal(chosen.label)
+            after = first.run(self.suite, self.patched, strict=False, journal=journal)
         except BuildFailed as failure:
             yield self._unbuilt(failure)
             return
