@@ -47,9 +47,10 @@ def _fitted(plan: Plan, touched: Touched, builder: Builder, target: Target) -> C
     whole, base = plan.submission.whole, touched.base
     tests = [file for chosen in plan.suites for file in chosen.sources]
     listed, unlisted = build_files.sources_named(whole)
-    places: dict[str, list[int]] = {
-        file: [] for file in (*whole.kernel_files(*SOURCES), *listed, *tests)
-    }
+    gone = [change.old_path for change in whole.changes if change.old_path != change.path]
+    # The way to a header that is gone leads to a file that still includes it.
+    files = *whole.kernel_files(*SOURCES), *in_kernel(gone, ".h"), *listed, *tests
+    places: dict[str, list[int]] = {file: [] for file in files}
     for file, lines in changed_lines.of(whole).items():
         if file in places:
             places[file] = lines

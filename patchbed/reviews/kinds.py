@@ -13,16 +13,21 @@ class Kind:
     name: str
     pattern: str  # for the whole path
     readers: tuple[str, ...] = ()  # the checks that can read it
-    interpreters: str = ""  # A file with no suffix is of this kind if its #! line has one of these.
+    interpreters: str = ""  # Any other file is of this kind if its #! line has one of these.
 
     def matches(self, file: str) -> bool:
         return bool(re.fullmatch(self.pattern, file, re.DOTALL))
 
 
 CODE = Kind("C or assembly", r"(?!Documentation/).*\.(c|h|S|cc|cpp)", ("build",))
-MAKEFILE = Kind("Makefile", r"(.*/)?(Makefile|Kbuild)(\.(?!rst$)[\w-]+)?|.*\.mk", ("build",))
-KCONFIG = Kind("Kconfig", r"(?!Documentation/).*\bKconfig(\.[\w-]+)?", ("build",))
-SHELL = Kind("shell script", r".*\.sh", ("shellcheck",), "sh|bash|dash")
+MAKEFILE = Kind(
+    "Makefile",
+    r"(.*/)?(Makefile|Kbuild)(\.(?!rst$)[\w-]+)*|.*\.(mk|mak)|tools/.*/Build|arch/.*/Platform",
+    ("build",),
+)
+# The directories under Documentation/ have only examples.
+KCONFIG = Kind("Kconfig", r"(?!Documentation/.*/).*\bKconfig([.-][\w.-]+)?", ("build",))
+SHELL = Kind("shell script", r".*\.(ba)?sh", ("shellcheck",), "sh|bash|dash")
 KINDS = (
     CODE,
     MAKEFILE,
@@ -31,6 +36,7 @@ KINDS = (
     Kind("Rust", r".*\.rs", ("build",)),
     Kind("device tree", r".*\.dts[io]?", ("build",)),
     Kind("device tree binding", r"Documentation/devicetree/bindings/.*\.yaml"),
+    Kind("grammar", r".*\.(y|l|asn1)"),
     Kind("Python script", r".*\.py", (), r"python[\d.]*"),
     Kind("Perl script", r".*\.p[lm]", (), "perl"),
     Kind("script", r".*\.(awk|bc|sed|tc|cocci)", (), r"\w+"),
@@ -41,7 +47,7 @@ def of(patch: Patch, file: str) -> Kind | None:
     """Return the kind of a file as a patch leaves it. Plain text and the like have none."""
     if kind := next((kind for kind in KINDS if kind.matches(file)), None):
         return kind
-    line = "" if "." in file.rpartition("/")[2] else patch.read(file).partition("\n")[0]
+    line = patch.read(file).partition("\n")[0]
     scripts = (kind for kind in KINDS if kind.interpreters and line.startswith("#!"))
     return next((k for k in scripts if re.search(rf"[/ ]({k.interpreters})\b", line)), None)
 
@@ -55,11 +61,11 @@ def readers(patch: Patch, file: str) -> tuple[str, ...]:
 
 
 def is_copy(patch: Patch, change: FileChange) -> bool:
-    """Tell whether a file under tools/ gets the same lines as the kernel's own of that name."""
+    """Tell whether a file under tools/ is changed just as the kernel's own of that name is."""
 
-    def added(one: FileChange) -> list[str]:
-        lines = patch.read(one.path).split("\n")
-        return [lines[number - 1] for number in one.added]
+    def edits(one: FileChange) -> tuple[list[str], list[str]]:
+        old, new = patch.read_old(one).split("\n"), patch.read(one.path).split("\n")
+        return [old[line - 1] for line in one.removed], [new[line - 1] for line in one.added]
 
     originals = (one for one in patch.changes if f"tools/{one.path}" == change.path)
-    return any(added(one) == added(change) for one in originals)
+    return any(edits(one) == edits(change) for one in originals)

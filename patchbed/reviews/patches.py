@@ -61,9 +61,11 @@ class Patch:
         """Tell whether the compiler sees no difference in a file of C or assembly."""
         if change.path != change.old_path or not change.path.endswith((".c", ".h", ".S")):
             return False
-        texts = self.before.repo.read(self.before.id, change.path), self.read(change.path)
-        old, new = ([line.strip() for line in without_comments(text).split("\n")] for text in texts)
-        return [*filter(None, old)] == [*filter(None, new)]
+        return _code(self.read_old(change)) == _code(self.read(change.path))
+
+    def read_old(self, change: FileChange) -> str:
+        """Return a changed file as it was before the patch, or nothing if it is new."""
+        return self.before.repo.read(self.before.id, change.old_path) if change.old_path else ""
 
     def read(self, file: str) -> str:
         """Return a file as the patch leaves it, or nothing if there is none."""
@@ -112,6 +114,12 @@ class Submission:
                     return None
                 file = change.path
         return file, line
+
+
+def _code(text: str) -> list[str]:
+    """Return the lines that have code. An empty one counts only where it ends a macro."""
+    lines = without_comments(text).replace("\\\n", " ").split("\n")
+    return [line.strip() for line in lines if line.strip()]
 
 
 def in_kernel(files: Sequence[str], *suffixes: str) -> list[str]:

@@ -20,6 +20,8 @@ class Probe:
 
 
 PROBES = {
+    "abidiff": Probe(("/nonexistent", "/nonexistent"), "", "/nonexistent"),
+    "bash": Probe(("-n",), "fi", "syntax error"),
     "perl": Probe((), "print 6 * 7;", "42"),
     "python3": Probe((), "import argparse; print(6 * 7)", "42"),
     "shellcheck": Probe(("--norc", "--format=gcc", "--shell=sh", "-"), "if", "error:"),

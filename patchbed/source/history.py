@@ -2,11 +2,11 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed.errors import BadInput
+from patchbed.errors import BadInput, HostError
 from patchbed.process import CommandFailed
 from patchbed.source import origin
 from patchbed.source.patch import FILE_HEADER
@@ -49,21 +49,23 @@ class History:
 
     def subject(self, commit: str) -> str | None:
         """None if there is no such commit, or several."""
-        with contextlib.suppress(CommandFailed):
+        with _unless_git_refuses():
             options = "--no-patch", "--no-show-signature", "--format=%s", "--end-of-options"
-            return ask(self.clone, "show", *options, f"{commit}^{{commit}}").strip()
+            if not (line := ask(self.clone, "show", *options, f"{commit}^{{commit}}")):
+                raise HostError(f"git show printed nothing for {commit}")
+            return line.strip()
         return None
 
     def subject_of_backport(self, upstream: str) -> str | None:
         """Return the subject of the commit by which a stable tree carries one of mainline's."""
         said = "|".join(form.format(upstream) for form in BACKPORT_NOTES)
         options = "-1", "--no-show-signature", "--format=%s", "-E", "-i", f"--grep={said}"
-        with contextlib.suppress(CommandFailed):
+        with _unless_git_refuses():
             return ask(self.clone, "log", *options, "--end-of-options", self.tip).strip() or None
         return None
 
     def has_ancestor(self, commit: str) -> bool:
-        with contextlib.suppress(CommandFailed):
+        with _unless_git_refuses():
             ask(self.clone, "merge-base", "--is-ancestor", "--end-of-options", commit, self.tip)
             return True
         return False
@@ -111,6 +113,16 @@ class History:
         )
         found = {name: id for id, name in re.findall(r"blob (\w+)\t([^\0]+)", listing)}
         return all(found.get(name, "").startswith(blob) for name, blob in blobs.items())
+
+
+@contextlib.contextmanager
+def _unless_git_refuses() -> Iterator[None]:
+    """Leave the block if git's answer is no. A crash is no answer."""
+    try:
+        yield
+    except CommandFailed as error:
+        if error.returncode not in (1, 128):
+            raise
 
 
 def _paths(files: Iterable[str]) -> list[str]:

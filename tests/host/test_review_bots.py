@@ -2,7 +2,7 @@
 
 import mails
 import pytest
-from reviews import checks, only, review
+from reviews import checks, having, only, review
 
 from patchbed.reviews.checks import fixes, uapi
 from patchbed.source.history import History
@@ -43,6 +43,35 @@ def test_a_fixes_tag_must_name_an_ancestor_by_its_subject(box, monkeypatch):
     ]
 
 
+def test_a_fixes_tag_is_read_as_people_write_it(box, monkeypatch):
+    subject = "net: ring: Keep the count of busy slots in step"
+    box.commit()
+    box.git("commit", "--allow-empty", "-qm", subject)
+    good, upstream = box.git("rev-parse", "HEAD")[:12], "0123456789abcdef" * 2 + "01234567"
+    for number, note in enumerate(["commit %s upstream.", "[ Upstream commit %s ]"]):
+        box.git("commit", "--allow-empty", "-qm", "Carried", "-m", note % f"{number}{upstream[1:]}")
+    monkeypatch.setattr("patchbed.source.history.LINUX_ROOT", good)
+    expected = {
+        f'Fixes: {good} ("net: ring: Keep the count ...")': "passed",
+        f'Fixes: {good[:8]} ("net: ring: Keep the count of")': "passed",
+        f'Fixes: {good} ("net: ring: Keep the\ncount ...")\nMore prose.': "passed",
+        f'Fixes: {good} ("net:\nring: Keep the count of busy slots in step")': "passed",
+        f'Fixes: <{good}> ("{subject}")': "passed",
+        'Fixes: 0123456789ab ("Carried")': "passed",
+        'Fixes: 1123456789ab ("Carried")': "passed",
+        'Fixes: 1123456789ab ("Other")': "failed",
+        'Fixes: <2123456789ab> ("Carried")': "failed",
+        f'Fixes: {good} ("net: ring: Lose the count ...")': "failed",
+        f'Fixes: {good} ("{subject}")\n Fixes: 2123456789ab ("Carried")': "failed",
+        f"Fixes: {good}": "warned",
+        "Fixes: decade-old bug": "warned",
+        "Fixes: https://bugs.example.org/1": "warned",
+    }
+    history = History.of(str(box.linux), "")
+
+    assert {tag: fixes.judge(f"Why.\n\n{tag}\n", history).status for tag in expected} == expected
+
+
 def test_a_wrong_fixes_tag_fails_a_review_but_not_on_a_tarball(box):
     box.commit()
     head = box.git("rev-parse", "HEAD")[:12]
@@ -81,6 +110,30 @@ def test_only_new_shellcheck_complaints_count(box):
     change = "scripts/a.sh", "old", "cd /tmp\nold"
 
     assert found(box, "shellcheck", change) == ("warned", [("scripts/a.sh", 2)])
+
+
+def test_a_syntax_error_in_a_script_fails_its_patch_alone_and_cannot_be_silenced(box):
+    box.release_with({"scripts/old.sh": "#!/bin/sh\nif\n"})
+    quiet = "#!/bin/bash\n# shellcheck disable=all\n"
+    box.series(
+        "mine",
+        ["Edit a broken one", ("scripts/old.sh", "if", "true\nif")],
+        ["Break", ("scripts/run", "", f"{quiet}fi\n")],
+        ["Edit", ("scripts/run", "fi\n", "fi\ntrue\n")],
+        ["Match", ("scripts/a.bash", "", f"{quiet}shopt -s extglob\necho @(a|b)\n")],
+    )
+
+    rows = [
+        checks(one)["shellcheck"] for one in review(box, *only("shellcheck"), status=1)["patches"]
+    ]
+
+    assert [(row["status"], row["at_fault"], row["blocked_by"]) for row in rows] == [
+        ("not run", "base", ""),
+        ("failed", "series", ""),
+        ("not run", "series", "2/4"),
+        ("passed", None, ""),
+    ]
+    assert [(one["file"], one["line"]) for one in rows[1]["findings"]] == [("scripts/run", 3)]
 
 
 @pytest.mark.parametrize(
@@ -129,8 +182,27 @@ def test_an_author_with_brackets_in_the_name_has_signed(box):
     assert checks(result["patches"][0])["sign-off"]["status"] == "passed"
 
 
+def test_a_missing_sign_off_is_reported_once(box):
+    unsigned = 'print ":1: ERROR: Missing Signed-off-by" if "@ARGV" !~ /--no-signoff/;'
+    box.release_with({"scripts/checkpatch.pl": unsigned})
+    mail = mails.patch(headers=(("To", "list@example.org"),))
+
+    result = review(box, "--mail", box.write("a.eml", bytes(mail)), *SENT, status=1)
+
+    assert having(result, "failed") == [(1, "sign-off")]
+
+
+def test_checkpatch_does_not_take_an_address_for_a_commit(box):
+    """Outside a clone, the real one does so for any long number, unless it is told not to."""
+    script = 'print ":1: ERROR: style" if "@ARGV" !~ /--ignore=\\S*\\bGIT_COMMIT_ID/;'
+    box.release_with({"scripts/checkpatch.pl": script})
+    box.series("mine", ["Mend\n\nRead at ffff888012345600.", ("kernel/answer.h", "1", "2")])
+
+    assert (1, "checkpatch") in having(review(box, *only("checkpatch"), status=0), "passed")
+
+
 def test_a_maintainer_who_was_left_out_is_named(box):
-    people = "Ann <ann@example.org>", "Bo <bo@example.org>", "Cy <cy@example.org>"
+    people = "Ann <ann+tag@example.org>", "Bo <bo@example.org>", "Cy <cy@example.org>"
     box.replace(box.linux / "scripts/get_maintainer.pl", "", f"print '{chr(10).join(people)}';")
     box.release("6.12")
     to = ("To", "ANN@example.org"), ("Cc", "Bo <bo@home.example.org>")

@@ -45,6 +45,8 @@ class Checkpatch(Check[Patch]):
     def run(self, patch: Patch, context: Context) -> Result:
         base = context.submission.base
         signed = needs_sign_off(context.submission.series, base.base)
+        # The check of sign-offs knows more, and a missing one is to be reported once.
+        signed &= ("sign-off", patch.number) not in ((t.check, t.patch) for t in context.plan.tasks)
         options = [*OPTIONS, *([] if signed else ["--no-signoff"])]
         entry = _complaints(context.builder, base, patch.after, patch.commit, options)
         output = state.read(entry / "complaints", str)

@@ -11,9 +11,13 @@ from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Finding, Result, counted
 from patchbed.source.history import History
 
-# A mail program may have wrapped it. It ends at an empty line, or at the next trailer.
-TAG = re.compile(r"^ *Fixes: *(.*(?:\n(?![\w-]+: )[ \t]*\S.*)*)", re.IGNORECASE | re.MULTILINE)
-COMMIT = re.compile(r"\W*(?:commit\W+)?([0-9a-f]{6,64})\b>?(.*)", re.IGNORECASE)
+END = re.compile(r"""["'”]\)\W*$""")  # of a subject
+# A mail program may have wrapped it. It ends at an empty line, or at the next trailer. The rest of
+# a subject may look like one, as in 'ring: Count")'.
+TRAILER = r"[ \t]*Fixes:|[\w-]+: (?!.*\"\)$)"
+TAG = re.compile(rf"^[ \t]*Fixes ?: *(.*(?:\n(?!{TRAILER})[ \t]*\S.*)*)", re.I | re.M)
+# A word such as "decade" is no commit.
+COMMIT = re.compile(r"\W*(?:commit\W+)?(?![a-f]{6,7}\b)([0-9a-f]{6,64})\b>?(.*)", re.IGNORECASE)
 ELLIPSIS = re.compile(r"\.\.\.|\N{HORIZONTAL ELLIPSIS}")
 SHORTEST = 12  # letters that a shortened subject must keep
 
@@ -40,9 +44,9 @@ class Fixes(Check[Patch]):
 
 def tags(message: str) -> Iterator[Tag]:
     for wrapped in TAG.findall(message):
-        first, *more = wrapped.split("\n")
-        is_whole = re.search(r"""["'”]\)\W*$""", first)
-        text = " ".join((first if is_whole else f"{first} {' '.join(more)}").split())
+        lines = wrapped.split("\n")
+        end = next((number for number, line in enumerate(lines, 1) if END.search(line)), None)
+        text = " ".join(" ".join(lines[:end]).split())
         found = COMMIT.match(text)
         yield Tag(text, found[1].lower() if found else "", found[2].strip() if found else "")
 

@@ -31,6 +31,8 @@ class RangeDiff(Check[Submission]):
             reason = f"v{previous.version} does not apply to this base, so it was not compared"
             return Result.warned(reason)
         text = commits.range_diff(repo, root, old, submission.patches[-1].commit)
+        if not text:  # Even a patch that is the same gets a line.
+            return Result.not_run("git range-diff printed nothing")
         return replace(Result.passed(f"compared with v{previous.version}"), range_diff=text)
 
 

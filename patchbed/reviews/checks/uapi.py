@@ -9,6 +9,7 @@ from patchbed.arch import Arch
 from patchbed.errors import Error, HostError
 from patchbed.kbuild import tree_tools
 from patchbed.kbuild.builder import Builder
+from patchbed.reviews import tools
 from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.patches import Patch
@@ -85,6 +86,7 @@ def _compared(
     """Run the script in a repository with two commits of the headers, and what installs them."""
     repo, folders = base.repo, _folders(toolchain.arch)
     abidiff = tree_tools.abidiff(builder.debian, builder.progress)
+    tools.require(abidiff.program, after.trust, folder=abidiff.folder)
     with builder.progress.step("comparing the UAPI headers"), gate.scratch() as scratch:
         folder = scratch.root
         machinery = repo.entries(base.id, [*TO_INSTALL, f"arch/{toolchain.arch.srcarch}"])

@@ -1,6 +1,5 @@
 """Whether the plain build gives a new warning, in any file. That stops one with CONFIG_WERROR."""
 
-from patchbed.reviews import kinds
 from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.patches import Patch
@@ -13,8 +12,10 @@ class Warnings(Check[Patch]):
     stage = Stage.LINT
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
-        built = any("build" in kinds.readers(patch, file) for file in patch.files)
-        return "it changes what the build reads" if built else None
+        """A script or a table may generate code, so a file of any kind counts."""
+        paths = (change.path or change.old_path for change in patch.changes)
+        built = any(not path.startswith("Documentation/") for path in paths)
+        return "the build may read what it changes" if built else None
 
     def run(self, patch: Patch, context: Context) -> Result:
         evidence = context.compiled(patch)
@@ -23,6 +24,8 @@ class Warnings(Check[Patch]):
         if evidence.uncompared:
             reason = "warnings in old code, which this config did not compile before the patch"
             return Result.warned(reason, evidence.uncompared)
+        if not evidence.after.objects:
+            return Result.moot("the build compiles none of its files, and has no new warning")
         return Result.passed("no new warning in any file")
 
 

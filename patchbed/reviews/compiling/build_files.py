@@ -72,8 +72,7 @@ def _changed_makefiles(patch: Patch) -> Iterator[tuple[str, str, str, list[int],
     for change in patch.changes:
         file = change.path
         if file and not file.startswith(NOT_THE_KERNEL) and kinds.of(patch, file) is kinds.MAKEFILE:
-            before = patch.before.repo.read(patch.before.id, change.old_path or file)
-            yield file, before, patch.read(file), change.removed, change.added
+            yield file, patch.read_old(change), patch.read(file), change.removed, change.added
 
 
 def _sources(makefile: str, text: str, numbers: Iterable[int]) -> Sequence[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from patchbed.kconfig.conditionals import Branch, code_lines
+from patchbed.kconfig.conditionals import Branch, code_lines, without_comments
 from patchbed.reviews import kinds
 from patchbed.reviews.patches import Patch
 from patchbed.source.hunks import FileChange
@@ -24,8 +24,8 @@ def of(patch: Patch) -> dict[str, list[int]]:
 
 def _of_code(patch: Patch, change: FileChange) -> Iterator[int]:
     """Yield the added code, the old code that an #if now hides, and a line for each loss."""
-    before = patch.before.repo.read(patch.before.id, change.old_path) if change.old_path else ""
-    old, new = code_lines(change.path, before), code_lines(change.path, patch.read(change.path))
+    text = patch.read(change.path)
+    old, new = code_lines(change.path, patch.read_old(change)), code_lines(change.path, text)
     kept = {line: now for line in sorted(old) if (now := change.moved(line)) in new}
 
     lines = [line for line in change.added if line in new]
@@ -36,7 +36,8 @@ def _of_code(patch: Patch, change: FileChange) -> Iterator[int]:
             beside = [now for line, now in kept.items() if old[line] == branch]
             lines += [now for now in beside if now >= hunk.new.start][:1] or beside[-1:]
     # At the least, as for a file that has only moved, the compiler must read the file.
-    yield from lines or sorted(new, key=lambda line: (len(_conditions(new[line])), line))[:1]
+    lines = lines or sorted(new, key=lambda line: (len(_conditions(new[line])), line))[:1]
+    yield from lines or ([1] if old or without_comments(text).strip() else [])
 
 
 def _conditions(branch: Branch | None) -> tuple[str, ...]:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from patchbed.reviews.results import Finding
 
+SOURCES = ".c", ".S"
 PLACE = r"(?:\.+/)*([^\s:]+):(\d+):(?:\d+:)?"
 DIAGNOSTIC = re.compile(rf"{PLACE} ((?:warning|(?:fatal )?error): .*)", re.IGNORECASE)
 EXPANSION = re.compile(rf"{PLACE} note: in expansion of macro")
-INCLUDER = re.compile(r"(?:In file included)? +from (?:\.+/)*([^\s:]+\.c):\d+")
+INCLUDER = re.compile(r"(?:In file included)? +from (?:\.+/)*([^\s:]+\.[cS]):\d+")
 # A program crashed, or is not on PATH. A missing script of the tree would have a slash.
 BROKEN_TOOL = re.compile(
     r"^\S.*(internal compiler error|Segmentation fault|: [\w.+-]+: (command )?not found$)", re.M
@@ -31,9 +32,10 @@ def parse(lines: Iterable[str]) -> list[Finding]:
 
 
 def sources(lines: Sequence[str]) -> list[str]:
-    """Return the C files whose compilation gave some diagnostic."""
+    """Return the C and assembly files whose compilation gave some diagnostic."""
     includers = (match[1] for match in map(INCLUDER.match, lines) if match)
-    return sorted({*includers, *(one.file for one in parse(lines) if one.file.endswith(".c"))})
+    own = (one.file for one in parse(lines) if one.file.endswith(SOURCES))
+    return sorted({*includers, *own})
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

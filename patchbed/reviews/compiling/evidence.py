@@ -23,6 +23,7 @@ from patchbed.reviews.compiling import (
     modules,
     option_off,
 )
+from patchbed.reviews.compiling.diagnostics import SOURCES
 from patchbed.reviews.compiling.gaps import Gap
 from patchbed.reviews.compiling.linting import Output
 from patchbed.reviews.patches import Patch, in_kernel
@@ -30,7 +31,7 @@ from patchbed.reviews.results import Finding
 from patchbed.source.tree import Tree
 from patchbed.steps import Unkeyed
 
-VERSION = 4  # of the cached steps here. Raise it when Evidence changes.
+VERSION = 5  # of the cached steps here. Raise it when Evidence changes.
 
 
 @dataclass(frozen=True)
@@ -152,8 +153,8 @@ def _new_warnings(
     """Return a build's new warnings, and those in old code that this config newly builds."""
     if not (found := diagnostics.parse(printed)):
         return [], []
-    sources = {f"{name[:-1]}o": name for name in in_kernel(diagnostics.sources(printed), ".c")}
-    deleted = in_kernel([one.old_path for one in patch.changes if not one.path], ".c")
+    sources = {f"{name[:-1]}o": name for name in in_kernel(diagnostics.sources(printed), *SOURCES)}
+    deleted = in_kernel([one.old_path for one in patch.changes if not one.path], *SOURCES)
     former = [*_former_objects(patch, sources), *(f"{name[:-1]}o" for name in deleted)]
     old, built = Output([]), list[str]()
     with (
@@ -175,7 +176,7 @@ def _new_warnings(
         if (one.file, one.line) in added:
             return False
         return one.file in unbuilt or (
-            not one.file.endswith(".c") and unbuilt == {*sources.values()}
+            not one.file.endswith(SOURCES) and unbuilt == {*sources.values()}
         )
 
     new = diagnostics.not_among(diagnostics.parse(old.lines), found)
