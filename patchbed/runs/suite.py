@@ -1,4 +1,4 @@
-"""What the runner needs to know of a kind of test. docs/architecture.md shows how to add one."""
+"""What the runner needs to know of a kind of test. docs/api.md shows how to add one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import quote
 
 from patchbed import arch, cache, doctor, sandbox, steps, suites
 from patchbed.errors import BadInput
@@ -193,8 +194,8 @@ def _targets(
 
 def _given_suites(workspace: Workspace, request: Request, builder: Builder) -> Iterator[Chosen]:
     found = (suites.find(name, workspace) for name in request.suite)
-    for number, suite in enumerate({one.name: one for one in found}.values(), start=1):
-        yield Given("suite", f"suite-{number}", suite.name, suite)
+    for name, suite in {one.name: one for one in found}.items():
+        yield Given("suite", f"suite-{quote(name, safe='')}", name, suite)
     if request.cmd:
         code = UserCode(builder, request.compile, request.module)
         command = Command(request.cmd, copy=request.copy, fresh_guest=True, build=code.build)

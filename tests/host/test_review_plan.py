@@ -34,6 +34,7 @@ def test_a_plan_says_what_would_run_and_why_and_builds_nothing(box, tmp_path, im
     assert lines.count("build each patch must build with no later one") == 2
     assert {"suite smoke", "Skipped: sparse", "Unchecked, having no syntax: README"} < {*lines}
     assert "No check can read scripts/tool.pl, so the review will be incomplete." in lines
+    assert "1/2 Raise the answer (objects: not known before a build)" in lines
     assert [*cache.root().rglob("*.o"), *cache.root().rglob("bzImage")] == []
     assert [*box.root.glob("build/**/vm"), *box.root.glob(REPORTS)] == []
 

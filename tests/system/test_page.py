@@ -5,16 +5,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from patchbed.workflows.review import report
-from patchbed.workflows.review.model import (
-    Check,
-    Culprit,
-    Finding,
-    PatchReview,
-    Review,
-    Status,
-    TestRow,
-)
+from patchbed.reviews.output import report
+from patchbed.reviews.output.review import CheckRow, PatchReview, Review
+from patchbed.reviews.results import Culprit, Finding, Status, TestRow
 
 MARKUP = '</pre></title><img src="x.png" onerror="document.title=1"><script>alert(1)</script>'
 DIFF = f"""\
@@ -38,14 +31,25 @@ def browser():
 @pytest.fixture
 def page(browser, tmp_path):
     unrun = Finding("no test runs this", "kernel/a.c", 12)
-    first = PatchReview(1, MARKUP, MARKUP, MARKUP, DIFF, coverage={"kernel/a.c": {11: 7, 12: 0}})
-    first.checks = [
-        Check("build", Status.FAILED, MARKUP, (Finding(MARKUP, MARKUP),), Culprit.SERIES, MARKUP),
-        Check("coverage", Status.WARNED, "1 of 2 added lines of code ran", (unrun,)),
+    found = [
+        CheckRow(
+            "build", Status.FAILED, MARKUP, (Finding(MARKUP, MARKUP),), Culprit.SERIES, MARKUP
+        ),
+        CheckRow("coverage", Status.WARNED, "1 of 2 added lines of code ran", (unrun,)),
     ]
-    second = PatchReview(2, "Second", "A", "", "", [Check("build", Status.NOT_RUN, "why not")])
-    review = Review(MARKUP, 2, MARKUP, MARKUP, MARKUP, MARKUP, [first, second], range_diff=MARKUP)
-    review.tests = [TestRow(MARKUP, "failed", "passed", False, MARKUP)]
+    first = PatchReview(1, MARKUP, MARKUP, MARKUP, DIFF, found, {"kernel/a.c": {11: 7, 12: 0}})
+    second = PatchReview(2, "Second", "A", "", "", [CheckRow("build", Status.NOT_RUN, "why")], {})
+    blocked = CheckRow("boot", Status.NOT_RUN, "blocked by 1/2", blocked_by="1/2")
+    unfinished = [CheckRow(name, Status.NOT_RUN, MARKUP) for name in ("kunit", "tests")]
+    review = Review(
+        *("failed", MARKUP, 2, MARKUP, MARKUP, MARKUP, MARKUP, [first, second]),
+        checks=[blocked, *unfinished],
+        tests=[TestRow(MARKUP, "failed", "passed", False, MARKUP)],
+        range_diff=MARKUP,
+        skipped=[MARKUP],
+        unchecked=[MARKUP],
+        cut_short=MARKUP,
+    )
     report.write(review, tmp_path, reviewer="")
 
     page = browser.new_page(viewport={"width": 600, "height": 600})
@@ -78,6 +82,18 @@ def test_coverage_and_findings_are_beside_their_lines(page):
 
 def test_a_failed_check_says_who_is_at_fault(page):
     assert page.locator("#patch-1 .at-fault").all_inner_texts() == ["(at fault: the series)"]
+
+
+def test_checks_with_one_cause_share_a_row(page):
+    rows = [
+        row.locator("th, td").all_inner_texts() for row in page.locator("#series .folded").all()
+    ]
+
+    assert rows == [
+        ["not run", "blocked by 1/2", "boot"],
+        ["not run", "unfinished", "kunit, tests"],
+    ]
+    assert page.inner_text("#cut-short").startswith("Cut short")
 
 
 def test_quoted_markup_stays_text(page):

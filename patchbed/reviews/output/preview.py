@@ -23,7 +23,8 @@ class Part:
 
     number: int
     subject: str
-    objects: int  # about how many it compiles. The base's are the series'.
+    applies: bool
+    objects: int | None  # about how many it compiles, if known. The base's are the series'.
     checks: dict[str, str]  # each with its reason
     unread: list[str]  # the files that no check can read, so the review would be incomplete
 
@@ -45,19 +46,17 @@ class Preview:
     def of(cls, plan: Plan, builder: Builder, deadline: int) -> "Preview":
         """Only Kconfig is run for this, in an object tree of its own."""
         submission, builder = plan.submission, dataclasses.replace(builder, only_configures=True)
-        target, objects = plan.targets[0], dict[int, int]()
+        target, objects = plan.targets[0], dict[int, int | None]()
         if any(task.stage >= Stage.BASE for task in plan.tasks) and submission.applied:
             target = configuring.find(plan, builder).target
-            estimator, lenient, base = (
-                Estimator.of(target, submission.base),
-                target.lenient(),
-                submission.base,
-            )
+            base, lenient = submission.base, target.lenient()
+            estimator = Estimator.of(target, base)
             if not builder.has_built(lenient, base):
                 objects[SERIES] = estimator.to_reach(base, builder.values(lenient, base))
             for patch in submission.applied:
                 files = [file for file in patch.files if not file.startswith(NOT_THE_KERNEL)]
-                objects[patch.number] = estimator.users(files)
+                is_known = estimator.records or not patch.kernel_files(".h")
+                objects[patch.number] = estimator.users(files) if is_known else None
 
         parts = list(_parts(plan, objects))
         return cls(
@@ -65,7 +64,7 @@ class Preview:
             base=submission.base_name,
             arch=target.arch.name,
             options=[str(o) for o in target.config.extra if o not in plan.targets[0].config.extra],
-            objects=sum(objects.values()),
+            objects=sum(filter(None, objects.values())),
             parts=parts,
             unplanned_tests=[test for chosen in plan.suites for test in chosen.unplanned],
             unchecked=list(plan.unchecked),
@@ -80,9 +79,10 @@ class Preview:
         return printable(render("review/plan.txt.j2", plan=self))
 
 
-def _parts(plan: Plan, objects: dict[int, int]) -> Iterator[Part]:
+def _parts(plan: Plan, objects: dict[int, int | None]) -> Iterator[Part]:
     subjects = {patch.number: patch.subject for patch in plan.submission.patches}
     for number, subject in (subjects | {SERIES: plan.submission.subject}).items():
         checks = {task.check: task.why for task in plan.tasks if task.patch == number}
         unread = [one.file for one in plan.readings if one.patch == number and not one.readers]
-        yield Part(number, subject, objects.get(number, 0), checks, unread)
+        applies = number <= len(plan.submission.applied) if number else not plan.submission.conflict
+        yield Part(number, subject, applies, objects.get(number, 0), checks, unread)

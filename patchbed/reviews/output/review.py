@@ -27,6 +27,11 @@ class CheckRow:
     target: str = ""
     blocked_by: str = ""  # That patch has the finding, and this row has none.
 
+    @property
+    def points_to_patch(self) -> bool:
+        """Whether it is the series' row for a failure that a patch's row has too."""
+        return bool(self.blocked_by) and self.status is Status.FAILED
+
     @classmethod
     def of(cls, results: Sequence[Result]) -> "CheckRow":
         first, remarkable = worst(results), [one for one in results if one.status != Status.PASSED]
@@ -157,7 +162,8 @@ class Review:
     @property
     def counts(self) -> str:
         """Such as "1 failed, 3 blocked, 9 passed"."""
-        words = [self.word(check) for _, check in self.all_checks()]
+        rows = (row for _, row in self.all_checks() if not row.points_to_patch)
+        words = list(map(self.word, rows))
         order = *SHOWN[:2], BLOCKED, UNFINISHED, *SHOWN[2:]
         return ", ".join(f"{words.count(word)} {word}" for word in order if word in words)
 
@@ -165,7 +171,8 @@ class Review:
         """Return a check's status, or a word for a cause that it shares with other checks."""
         if check.blocked_by:
             return BLOCKED
-        return UNFINISHED if check.reason == self.cut_short != "" else check.status
+        is_unfinished = check.status is Status.NOT_RUN and check.reason == self.cut_short != ""
+        return UNFINISHED if is_unfinished else check.status
 
     def grouped(self, checks: Sequence[CheckRow]) -> dict[str, list[str]]:
         """Return the names of some checks under their words, such as "blocked by 1/3"."""
@@ -174,6 +181,15 @@ class Review:
             by = f" by {check.blocked_by}" if check.blocked_by else ""
             groups[f"{self.word(check)}{by}"].append(check.name)
         return groups
+
+    @property
+    def blocked(self) -> dict[str, list[str]]:
+        """The names of the checks that each patch has kept from running."""
+        names = defaultdict[str, dict[str, None]](dict)
+        for _, check in self.all_checks():
+            if check.blocked_by and not check.points_to_patch:
+                names[check.blocked_by][check.name] = None
+        return {label: list(found) for label, found in names.items()}
 
     def all_checks(self) -> Iterator[tuple[str, CheckRow]]:
         """Yield each check, after its patch (such as "2/5") or the word "series"."""
