@@ -53,6 +53,20 @@ class Halting(Check):
 
 CHECK = Halting()
 """
+# It passes only in its first run. Its second, which is on the base, is interrupted.
+GUEST_TEST = """
+import os, signal, pytest
+
+@pytest.mark.series("mine")
+def test_it(vm):
+    vm.run("true")
+    with open("ran", "a") as ran:
+        ran.write("x")
+    if os.path.getsize("ran") == 2:
+        os.kill(os.getppid(), signal.SIGINT)
+        signal.pause()
+    assert os.path.getsize("ran") == 1
+"""
 NOTED = "review", "--series", "mine", "--suite", "noted", "--checks", "boot,suite,halting"
 
 
@@ -124,6 +138,19 @@ def test_an_error_leaves_a_report_and_only_an_unfinished_review_goes_on(noted, m
     assert (noted.invoke(*NOTED).status, ran(noted)) == (0, "")
     assert written(noted)["checks"][:2] == result["checks"][:2]
     assert (noted.invoke(*NOTED).status, ran(noted)) == (0, "abcd")
+
+
+def test_a_finished_run_of_the_guest_tests_is_kept(box):
+    box.series("mine", RAISE)
+    box.write("tests/guest/test_it.py", GUEST_TEST)
+    words = "review", "--series", "mine", "--checks", "tests"
+
+    statuses = [box.invoke(*words).status for _ in range(2)]
+
+    assert (statuses, ran(box)) == ([130, 0], "xxx")  # with the series, and twice without
+    assert [(test["before"], test["after"]) for test in written(box)["tests"]] == [
+        ("failed", "passed")
+    ]
 
 
 def test_a_change_to_the_series_or_to_a_test_starts_it_afresh(noted):

@@ -6,7 +6,7 @@ from test_staleness import MODULES
 
 RAISE = "Raise the answer", ("kernel/answer.h", "1", "2")
 CHECK = """
-import dataclasses, sys
+import dataclasses, subprocess, sys
 from patchbed import *
 
 class Mine(Check):
@@ -103,6 +103,23 @@ def test_a_wrong_check_file_is_refused(box, name, more, cause):
     assert cause in box.refuses("review", "--series", "mine")
 
 
+def test_a_check_has_the_tree_and_the_kernels_and_may_read_a_file(box):
+    box.series("mine", [*RAISE, ("scripts/tool.pl", "", "exit;\n")])
+    body = (
+        "status, text = context.run_in(subject.after, ['cat', 'kernel/answer.h']); "
+        "kernels = context.base_kernel(), context.kernel(subject); "
+        "answers = [subprocess.run(kernel.image).returncode for kernel in kernels]; "
+        "return Result.passed(f'{text.strip()} {answers}').having_read(subject.files)"
+    )
+    add_check(box, "mine", body, "stage = Stage.LINT")
+
+    result = review(box, "--series", "mine", "--checks", "mine,read", status=0)
+
+    assert checks(result["patches"][0])["mine"]["reason"] == "#define ANSWER 2 [1, 2]"
+    result = review(box, "--series", "mine", "--checks", "read", status=1)
+    assert checks(result["patches"][0])["read"]["findings"][0]["file"] == "scripts/tool.pl"
+
+
 def test_a_named_suite_fails_the_patch_that_breaks_it(box):
     box.series("mine", box.bug("during:warn"))
     box.write("suites/work.py", SUITE)
@@ -145,6 +162,14 @@ def test_a_reproducer_that_proves_no_fix(box):
     box.write("repro.c", "this is no C\n")
     words = "--checks", "reproducer", "--cmd", "./repro", "--compile", "repro.c"
     assert "repro.c does not compile" in box.refuses("review", "--series", "mine", *words)
+
+
+def test_a_reproducer_that_needed_two_tries_must_pass_more_often(box, tmp_path):
+    box.series("mine", RAISE)
+    # The first run is with the series, and the next two are without.
+    command = f"echo >>{tmp_path}/runs; case $(wc -l <{tmp_path}/runs) in 3|6) exit 1; esac"
+
+    assert reproduce(box, command, status=1)["reason"] == "it fails in run 4 with the series"
 
 
 def test_a_base_that_does_not_boot_proves_no_fix(box):
