@@ -179,7 +179,8 @@ class Context:
     def booting_kernel(self) -> Build:
         """Return the kernel of the whole series, if tests can be run on it."""
         last = self.submission.patches[-1]
-        if (boot := self.boot(last).boot).outcome.lost:
+        was_chance = any(one.kernel and one.ok for one in self.results if one.check == "boot")
+        if (boot := self.boot(last).boot).outcome.lost and not was_chance:
             self.require_no_failure("boot")
             booted = (one for one in self.results if one.check == "boot" and not one.ok)
             at_fault = next((one.at_fault for one in booted), None)

@@ -1,5 +1,6 @@
 """What a review must show, and why. A Plan is only data: making one builds nothing."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from patchbed.reviews.testing.chosen import Chosen
 from patchbed.reviews.testing.touched import Touched
 
 KERNEL_CODE = ".c", ".h", ".S", ".rs", ".dts", ".dtsi", ".dtso"
+TOOL = re.compile(r"(?!tools/testing/)(samples|scripts|tools)/.*\.(c|S|rs|sh|py|pl|awk)")
 
 # Seconds that the default deadline allows for one task, on a slow host. Any other gets a minute.
 ALLOWANCES = {
@@ -134,9 +136,9 @@ def _readings(patch: Patch) -> Iterator[Reading]:
 
 
 def _changes_code(patch: Patch, touched: Touched) -> bool:
-    """Tell whether a patch changes the kernel's code, and not only its tests or comments."""
+    """Tell whether a patch changes the kernel or a tool, and not only tests or comments."""
     return any(
-        change.path not in touched.tests and not patch.only_comments(change)
+        name not in touched.tests and not patch.only_comments(change)
         for change in patch.changes
-        if in_kernel([change.path or change.old_path], *KERNEL_CODE)
+        if in_kernel([name := change.path or change.old_path], *KERNEL_CODE) or TOOL.fullmatch(name)
     )

@@ -40,7 +40,8 @@ class Row:
     test: str = ""  # the name of the test that holds the case
     counts: str = ""  # how often it failed on either kernel, if anything was rerun
     worse: frozenset[Symptom] = frozenset()  # what the series has clearly made worse
-    bad_runs: int = 0  # with the series
+    runs: int = 0  # with the series
+    bad_runs: int = 0
     settled: bool = True  # If not, further runs may tell more.
     excused: bool = False  # The series drops it from a test, and the base's copy still passes.
 
@@ -162,7 +163,8 @@ class _Judge:
             counts = f"it {verb} {tally.bad} of {tally.runs} runs with the series"
             counts += f", and {tally.base_bad} of {tally.base_runs} without" if before else ""
             row = replace(row, counts=counts)
-        return replace(row, bad_runs=tally.bad, settled=_settled(change, tallies.values()))
+        settled = _settled(change, tallies.values())
+        return replace(row, runs=tally.runs, bad_runs=tally.bad, settled=settled)
 
     def _count(self, old: Runs, new: Runs) -> tuple[dict[Symptom, Tally], set[Symptom]]:
         """Return the counts of each symptom, and those symptoms that blame the series."""

@@ -12,6 +12,8 @@ have two functions:
 MOMENT is during (the default), between (before the next command), at_once (as soon as any
 time passes) or after (half a second on). An image can also name the moment boot. Time is scripted
 too, so no test waits for any.
+
+Each module that its command line names is loaded, unless the image has "bug:unloadable:NAME".
 """
 
 import contextlib
@@ -62,9 +64,12 @@ def qemu_command(kernel, root, settings, *, accel, **_):
     if accel == "kvm" and "kvm:broken" in bugs:
         return ["sh", "-c", "touch history/hung; exec sleep 600"]
     console = "Linux version 6.12.0\n" + "".join(PRINTED.get(kind, "") for kind in at_boot)
+    asked = ",".join(re.findall(r"modules_load=(\S+)", settings.append)).split(",")
+    modules = [f"{name} 4096 0" for name in asked if name and f"unloadable:{name}" not in bugs]
     commands = [
         "rm -rf fake; mkdir -p fake/tmp fake/bin; : >fake/pending",
         f"printf '%s\\n' {shlex.join(bugs)} >fake/bugs",
+        f"printf '%s\\n' {shlex.join(modules)} >fake/modules",
         f"echo {sum({TAINTS.get(kind, 0) for kind in at_boot})} >fake/tainted",
         *(f"echo {shlex.quote(f'{FUNCTIONS}{name} $*')} >fake/bin/{name}" for name in COMMANDS),
         "chmod +x fake/bin/*",
@@ -123,6 +128,7 @@ class LocalConnection:
         for real, fake in {
             ">/dev/kmsg": '>>"$GUEST/../console.log"',
             "/proc/sys/kernel/tainted": '"$GUEST/tainted"',
+            "/proc/modules": '"$GUEST/modules"',
             "/run/used": "/dev/null",
             "/tmp/patchbed-": '"$GUEST"/tmp/',
             "busybox ": "",

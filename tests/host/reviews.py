@@ -12,7 +12,8 @@ def review(box, *arguments, status):
     result = json.loads(outcome.out)
     for part in (result, *result["patches"]):
         for check in part["checks"]:
-            assert bool(check["at_fault"]) == (check["status"] in ("failed", "not run")), check
+            if check["status"] != "not run":  # That may be nobody's fault.
+                assert check["at_fault"] == ("series" if check["status"] == "failed" else None)
     return result
 
 

@@ -1,8 +1,11 @@
 """Whether the series, and each patch on the way to it, boots as well as the base does."""
 
-from collections.abc import Iterator
+import bisect
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from patchbed.kbuild.kernel import Build
 from patchbed.reviews import kinds
 from patchbed.reviews.check import Check, Scope, Stage
 from patchbed.reviews.context import Context
@@ -39,8 +42,8 @@ class Boot(Check[Submission]):
 
         result = _judge(after, compared, culprit)
         yield replace(result, kernel={"name": str(after.kernel), "image": str(after.kernel.image)})
-        if context.modules() and not after.boot.outcome.lost:
-            yield from _unloaded_modules(context, after)
+        if context.modules() and (result.ok or not after.boot.outcome.lost):
+            yield from _unloaded_modules(context, [*patches, last])
 
 
 def _changes_kernel(patch: Patch) -> bool:
@@ -77,7 +80,7 @@ def _judge(after: Report, compared: Comparison | None, culprit: Patch | None) ->
     findings = [Finding(boot.trouble)] if boot.trouble else []
     if flaky := next((row for row in compared.rows if row.change is Change.FLAKY), None):
         reason = f"{boot.reason}, but not in every boot: {flaky.counts}"
-        if boot.outcome.lost:
+        if boot.outcome.lost and flaky.bad_runs == flaky.runs:
             return Result.not_run(reason, findings, at_fault=None)
         return Result.warned(reason, findings)
     if boot.outcome.lost:
@@ -86,23 +89,33 @@ def _judge(after: Report, compared: Comparison | None, culprit: Patch | None) ->
     return Result.warned(f"{boot.reason}, as it does on the base", findings)
 
 
-def _unloaded_modules(context: Context, after: Report) -> Iterator[Result]:
+def _unloaded_modules(context: Context, patches: Sequence[Patch]) -> Iterator[Result]:
     """Many a driver refuses to load without its hardware, so only a new refusal fails."""
 
-    def absent(report_label: str, of_base: bool) -> set[str]:
-        kernel = context.base_kernel() if of_base else after.kernel
-        listing = context.runner().labelled(report_label).run(Command("cat /proc/modules"), kernel)
-        loaded = {line.partition(" ")[0] for test in listing.tests for line in test.log.split("\n")}
-        return {*context.modules()} - loaded
+    @functools.cache
+    def loaded(patch: Patch | None) -> set[str]:
+        kernel = context.kernel(patch) if patch else context.base_kernel()
+        return _loaded(context, kernel, f"modules-{patch.number if patch else 'base'}")
 
-    if not (unloaded := absent("modules", of_base=False)):
-        return
-    if lost := unloaded - absent("modules-base", of_base=True):
-        findings = (Finding(f"{name} loads on the base, but not with the series") for name in lost)
-        yield Result.failed(f"{counted(len(lost), 'module')} no longer loaded", findings)
-    if others := sorted(unloaded - lost):
+    def first_without(name: str) -> Patch:
+        return patches[bisect.bisect_left(patches, True, key=lambda one: name not in loaded(one))]
+
+    unloaded = [name for name in context.modules() if name not in loaded(patches[-1])]
+    lost = {name: first_without(name) for name in unloaded if name in loaded(None)}
+    for name, patch in lost.items():
+        failure = Result.failed(f"the module {name} loads on the base, but not from this patch on")
+        yield replace(failure, patch=patch.number)
+    if others := [name for name in unloaded if name not in lost]:
         findings = (Finding(f"{name} does not load, so none of its code ran") for name in others)
         yield Result.warned(f"{counted(len(others), 'module')} did not load", findings)
+
+
+def _loaded(context: Context, kernel: Build, label: str) -> set[str]:
+    listing = context.runner().labelled(label).run(Command("cat /proc/modules"), kernel)
+    if not listing.tests or listing.tests[0].failed_itself or listing.worst.outcome.lost:
+        reason = f"the modules of {kernel} cannot be listed: {listing.worst.reason}"
+        raise Unavailable(reason, at_fault=None)
+    return {line.partition(" ")[0] for line in listing.tests[0].log.split("\n")}
 
 
 CHECK = Boot()

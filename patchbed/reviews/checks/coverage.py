@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from patchbed.kconfig.conditionals import without_comments
 from patchbed.reviews.check import Check, Scope, Stage
 from patchbed.reviews.context import Context
-from patchbed.reviews.patches import Patch, Submission
+from patchbed.reviews.patches import Patch, Submission, in_kernel
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Finding, Result
 from patchbed.reviews.testing import gcov, touched
@@ -64,10 +65,11 @@ def _judge(submission: Submission, patch: Patch, coverage: Coverage) -> Result:
     findings += [Finding("this file was not measured", file) for file in sorted(unseen)]
     ran = any(coverage.run_by_tests(line.final) for line in added)
 
-    if not code:  # What is gone cannot run, so the functions that had it must.
-        functions = dict(_functions_with_losses(submission, patch, coverage))
-        ran = bool(functions) and all(functions.values())
-        findings += [found for found, has_run in functions.items() if not has_run]
+    # What is gone cannot run, so the functions that had it must.
+    functions = dict(_functions_with_losses(submission, patch, coverage, replaced_too=not code))
+    findings += [found for found, has_run in functions.items() if not has_run]
+    ran = (ran if code else bool(functions)) and all(functions.values())
+    if not code:
         reason = f"it adds no measured code, and {sum(functions.values())} of the {len(functions)} "
         reason += "functions that lose lines ran"
         if not (functions or findings):
@@ -77,15 +79,23 @@ def _judge(submission: Submission, patch: Patch, coverage: Coverage) -> Result:
 
 
 def _functions_with_losses(
-    submission: Submission, patch: Patch, coverage: Coverage
+    submission: Submission, patch: Patch, coverage: Coverage, *, replaced_too: bool
 ) -> Iterator[tuple[Finding, bool]]:
-    """Yield a finding for each function from which the patch removes lines, and whether it ran."""
+    """Yield a finding for each function from which the patch removes code, and whether it ran."""
     for change in patch.changes:
-        if change.path not in patch.kernel_files(".c", ".h") or patch.only_comments(change):
+        if not (change.removed and in_kernel([change.path], ".c", ".h")):
             continue
-        losses = [hunk.new.start for hunk in change.hunks if hunk.old]
+        if touched.is_test(patch.after, change.path):
+            continue
+        old = without_comments(touched.read(patch.before, change.old_path))
+        code = {number for number, line in enumerate(old.split("\n"), start=1) if line.strip()}
+        losses = [
+            hunk.new.start
+            for hunk in change.hunks
+            if code.intersection(hunk.old) and (replaced_too or not hunk.new)
+        ]
         for name, lines in touched.function_lines(patch.read(change.path)):
-            if any(line in lines for line in losses):
+            if any(line in lines[1:] for line in losses):
                 places = filter(None, (submission.follow(patch, change.path, n) for n in lines))
                 finding = Finding(f"no test runs {name}()", change.path, lines.start)
                 yield finding, any(map(coverage.run_by_tests, places))

@@ -1,6 +1,6 @@
 """A series' guest tests: they must pass with it, and show something only if they fail without."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -9,8 +9,8 @@ from patchbed.reviews.context import Context
 from patchbed.reviews.obstacles import Unavailable
 from patchbed.reviews.patches import Submission
 from patchbed.reviews.plan import Plan
-from patchbed.reviews.results import Culprit, Finding, Result, TestRow
-from patchbed.reviews.testing import blame, passing
+from patchbed.reviews.results import Culprit, Finding, Result, Status, TestRow
+from patchbed.reviews.testing import blame, passing, sorting
 from patchbed.reviews.testing.chosen import DOUBTFUL, Meaning
 from patchbed.runs import compare, comparison
 from patchbed.runs.comparison import Change, Comparison, Row
@@ -27,16 +27,37 @@ class Tests(Check[Submission]):
     def why(self, submission: Submission, plan: Plan) -> str | None:
         return next((chosen.why for chosen in plan.suites_of(self.name)), None)
 
-    def run(self, submission: Submission, context: Context) -> Result:
+    def run(self, submission: Submission, context: Context) -> Iterator[Result]:
         compared, boot_failed = self._compared(context), bool(context.failures("boot"))
         after = compared.after
         result = judge(compared, submission.series.name, boot_failed=boot_failed)
         suites = {chosen.check for chosen in context.plan.suites}
         others = (one for one in context.results if one.check in suites)
         if result.ok and not after.tests and any(one.passing or not one.ok for one in others):
-            return Result.moot("it has no guest test, but other tests have run")
+            yield Result.moot("it has no guest test, but other tests have run")
+            return
         passed = passing.of(self.name, after) if result.ok and after.passed_in_guest else None
-        return replace(result, tests=tuple(rows(compared)), passing=passed)
+        if result.status is Status.FAILED:
+            result = yield from self._blamed(result, compared, context)
+        yield replace(result, tests=tuple(rows(compared)), passing=passed)
+
+    def _blamed(
+        self, failure: Result, compared: Comparison, context: Context
+    ) -> Generator[Result, None, Result]:
+        """Put what the series breaks on its first patch, and return the series' own result.
+
+        A test that fails on the base too was meant to be mended, and no one patch fails to do that.
+        """
+        bad = [row for row in compared.rows if row.change.blames_series and row.name != BOOT]
+        broken = [row for row in bad if row.change is not Change.NEW_FAILING]
+        begun = blame.first_patches(context, self.name, compared, broken) if broken else {}
+        for patch, own in begun.items():
+            findings = (sorting.finding(row, patch) for row in own)
+            yield replace(Result.failed(failure.reason, findings), patch=patch.number)
+        failing = (row for row in _tests(compared) if _meaning(row) is Meaning.FAILS)
+        if rest := [row for row in failing if row not in broken]:
+            return replace(failure, findings=_findings(rest))
+        return blame.pointing_to(begun) if begun else failure
 
     def _compared(self, context: Context) -> Comparison:
         kernel, suite, runner = context.booting_kernel(), context.suite(self.name), context.runner()
@@ -53,6 +74,10 @@ class Tests(Check[Submission]):
         compared = comparison.compare([runner.labelled("before").run(suite, base)], [after])
 
         # A slow host may have caused a timeout, so one alone does not blame the series.
+        if after.boot.outcome.bad and not context.failures("boot"):
+            first = Report(kernel, None, after.boot)
+            boots = compare.boots(runner.labelled("boot-again"), base, first).rows
+            compared = compared.with_rows([*boots, *(r for r in compared.rows if r.name != BOOT)])
         if not (hung := [test.name for test in after.tests if test.outcome is Outcome.HUNG]):
             return compared
         runner = replace(runner.labelled("again"), budget=context.plan.budget)
@@ -90,6 +115,8 @@ def judge(comparison: Comparison, series: str, *, boot_failed: bool) -> Result:
         reason = f"{len(spoiled)} met trouble that the base has too; {reason}"
         return Result.not_run(reason, _findings(spoiled), at_fault=Culprit.BASE)
     if after.worst.outcome.lost:
+        if flaky := next((row for row in comparison.rows if row.change is Change.FLAKY), None):
+            return Result.not_run(f"{after.worst.reason}; {flaky.counts}", at_fault=None)
         reason = f"the base's guest is lost too: {after.worst.reason}"
         return Result.not_run(reason, at_fault=Culprit.BASE)
     if after.not_run:

@@ -49,6 +49,10 @@ class Chosen(ABC):
         """Return the series' files that building and running these tests has read."""
         return ()
 
+    def absent(self, before: Report, after: Report) -> Sequence[str]:
+        """Return what the plan has asked for, and the kernels turned out not to have."""
+        return ()
+
     def is_edited(self, test: str) -> bool:
         """Tell whether the series adds, changes or deletes the code of a test."""
         return False
@@ -73,3 +77,6 @@ class Given(Chosen):
 
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> Suite:
         return self._suite
+
+    def absent(self, before: Report, after: Report) -> Sequence[str]:
+        return () if before.tests or after.tests else [self.why]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from patchbed.kbuild.kernel import Build
@@ -13,15 +13,16 @@ from patchbed.reviews.check import Check, Scope, Stage
 from patchbed.reviews.compiling import diagnostics
 from patchbed.reviews.context import Context
 from patchbed.reviews.obstacles import Unavailable
-from patchbed.reviews.patches import Patch, Submission
+from patchbed.reviews.patches import Submission
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Culprit, Result
 from patchbed.reviews.testing import blame, passing, proof, sorting
 from patchbed.reviews.testing.chosen import Chosen
 from patchbed.reviews.testing.sorting import OldCopy, Sorted
+from patchbed.reviews.testing.touched import Touched
 from patchbed.runs import compare, comparison
-from patchbed.runs.comparison import Comparison, Row
-from patchbed.runs.report import BOOT, Case, Report
+from patchbed.runs.comparison import Comparison
+from patchbed.runs.report import AFTER, BOOT, Case, Report
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
 
@@ -82,6 +83,9 @@ class _Trial:
         result = found.result(chosen, compared, budget).having_read(
             chosen.files_read(self.suite, after)
         )
+        if not (chosen.own or after.tests or result.findings or found.failed):
+            yield Result.moot("what is near the series turned out to be no test, or its own")
+            return
         if found.failed:
             yield from self._blamed(found, compared, result)
             return
@@ -124,30 +128,23 @@ class _Trial:
             self.context.progress.say(f"running {compare.OLD_COPY} of them on the series' kernel")
             report = self.runner.labelled("old-tests").run(self.suite, old.kernel, only=tests)
         except BuildFailed as failure:
-            return OldCopy(error=diagnostics.first_error(failure.error))
-        rows = comparison.compare([before], [report]).rows
+            return OldCopy(obstacle=f"does not build now: {diagnostics.first_error(failure.error)}")
+        if report.not_run or report.boot.outcome.lost:
+            return OldCopy(obstacle=f"did not run to the end: {report.worst.reason}")
+        rows = [row for row in comparison.compare([before], [report]).rows if row.name != BOOT]
         if doubtful := {row.test for row in rows if row.blames_series}:
-            only = [test for test in tests if test in doubtful] if doubtful <= {*tests} else tests
+            only = [test for test in tests if test in doubtful or AFTER in doubtful]
             rerun = runner.labelled("old-tests-again")
-            rows = compare.against(rerun, self.suite, self.base, report, only=only).rows
-        return OldCopy([row for row in rows if row.before and row.name != BOOT])
+            counted = compare.against(rerun, self.suite, self.base, report, only=only).rows
+            rows = [
+                *(row for row in rows if row.test not in doubtful),
+                *(row for row in counted if row.test in doubtful),
+            ]
+        return OldCopy([row for row in rows if row.before])
 
     def _blamed(self, found: Sorted, compared: Comparison, rest: Result) -> Iterator[Result]:
         """Put each failure on the patch that it begins with. `rest` has all other findings."""
-        wanted = {row.test for row in found.failed}
-        every = [test.name for test in (*compared.after.tests, *compared.before.tests)]
-        only = sorted(wanted) if wanted <= {*every} else list(dict.fromkeys(every))
-
-        def failing_on(patch: Patch) -> Sequence[Row]:
-            self.context.progress.say(f"running what failed on patch {patch.label}")
-            with contextlib.suppress(BuildFailed):
-                runner = self.runner.labelled(f"patch-{patch.number}")
-                report = runner.run(self.suite, self.context.kernel(patch), only=only)
-                rows = comparison.compare([compared.before], [report]).rows
-                return [row for row in rows if row.blames_series]
-            return []
-
-        begun = blame.first_patches(self.context.building(), found.failed, failing_on)
+        begun = blame.first_patches(self.context, self.chosen.label, compared, found.failed)
         for patch, rows in begun.items():
             findings = dict.fromkeys(sorting.finding(row, patch) for row in rows)
             reason = f"{self.chosen.why}: {compared.after}"
@@ -159,7 +156,8 @@ class _Trial:
     def _with_proof(self, result: Result, after: Report) -> Result:
         """Run the series' own tests without its other changes."""
         own, without = self.chosen.own_tests(after), None
-        if not (own and self.context.plan.changing_code):
+        changes_kernel = Touched.by(self.context.submission.whole).code
+        if not (own and changes_kernel and self.context.plan.changing_code):
             rows = (proof.row(name, cases, after) for name, cases in own.items())
             return replace(result, tests=tuple(rows))
         tests = compare.tests_with({case.name for cases in own.values() for case in cases}, after)

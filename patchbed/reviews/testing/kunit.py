@@ -32,7 +32,9 @@ def choose(touched: Touched) -> list[Chosen]:
     found += base.repo.files_with(base.id, pattern, *changed) if changed else []
     suites = [file for file in dict.fromkeys(found) if not file.startswith(NOT_THE_KERNEL)]
     own = [file for file in suites if file in touched.tests]
-    nearest = _nearest(touched, [file for file in suites if file not in own])
+    others = [file for file in suites if file not in own]
+    unlisted = (file for file in others if file in touched.unlisted)
+    nearest = list(dict.fromkeys([*unlisted, *_nearest(touched, others)]))
     return [_Suites(touched, own, nearest)] if own or nearest else []
 
 
@@ -69,6 +71,21 @@ class _Suites(Chosen):
 
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> KUnit:
         return KUnit()
+
+    def absent(self, before: Report, after: Report) -> list[str]:
+        """Return each file that neither kernel has run, and each new case that did not run."""
+        touched, missing = self._touched, list[str]()
+        ran, ran_before = ({*map(_function, report.leaves)} for report in (after, before))
+        suites = {test.name for test in (*before.tests, *after.tests)}
+        for file in self.sources:
+            old, new = (read(tree, file) for tree in (touched.base, touched.final))
+            cases = {*CASE.findall(new)}
+            if cases & (ran | ran_before) or any(f'"{suite}"' in new for suite in suites):
+                added = (cases - {*CASE.findall(old)}) & {*touched.functions(file)}
+                missing += sorted(added - ran)
+            elif KUNIT_SUITE.search(new):
+                missing.append(file)
+        return missing
 
     def is_edited(self, test: str) -> bool:
         trees = self._touched.base, self._touched.final

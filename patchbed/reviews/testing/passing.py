@@ -9,11 +9,11 @@ from patchbed.runs.suite import Suite
 
 
 def of(label: str, report: Report) -> Passing | None:
-    """Leave out the tests that were not run, and those that upset the kernel on the base too."""
+    """Leave out the tests that were not run or skipped, and those that fail on the base too."""
     sound = [
         test.name
         for test in report.tests
-        if not test.outcome.trouble and any(c.outcome is Outcome.PASSED for c in test.leaves)
+        if not test.outcome.bad and any(c.outcome is Outcome.PASSED for c in test.leaves)
     ]
     every = len(sound) == len(report.tests) and not report.not_run
     return Passing(label, report.cases, None if every else sound) if sound else None

@@ -9,7 +9,7 @@ from patchbed.reviews.testing import blame
 from patchbed.reviews.testing.chosen import Chosen
 from patchbed.runs.compare import OLD_COPY
 from patchbed.runs.comparison import Change, Comparison, Row
-from patchbed.runs.report import Case, Outcome
+from patchbed.runs.report import AFTER, BOOT, Case, Outcome
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,16 @@ class OldCopy:
     """How the base's copy of the tests does on the series' kernel."""
 
     rows: Sequence[Row] = ()
-    error: Finding | None = None  # if it does not build there
+    obstacle: str = ""  # what kept it from running there, as the end of a sentence about it
 
     @property
     def lost(self) -> list[Row]:
         return [row for row in self.rows if row.blames_series]
+
+    def is_sound(self, test: str) -> bool:
+        """Tell whether a test has run, and did no worse than on the base."""
+        rows = [row for row in self.rows if row.test == test]
+        return bool(rows) and not any(row.blames_series for row in rows)
 
 
 @dataclass
@@ -42,26 +47,25 @@ class Sorted:
             advice = "Raise --budget." if after.not_run and chosen.budgeted else ""
             findings, at_fault = [*self.unshown, *self.warnings], next(iter(self.unshown.values()))
             return Result.not_run(reason, findings, at_fault=at_fault, advice=advice)
-        if (
-            self.warnings
-            or (after.tests and not after.passed_in_guest)
-            or (chosen.own and not after.tests)
-        ):
+        if self.warnings or not after.passed_in_guest:
             return Result.warned(reason, self.warnings)
         return Result.passed(reason)
 
 
 def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
     found, after = Sorted(), compared.after
-    lost_in_copy = {row.test for row in old.lost} if old else set()
     for row in compared.rows:
-        is_edited, outcome = chosen.is_edited(row.test), row.after and row.after.outcome
+        is_edited = row.test not in (BOOT, AFTER) and chosen.is_edited(row.test)
+        outcome = row.after and row.after.outcome
         if row.change is Change.NOW_SKIPPED and old:
-            if not (old.error or row.test in lost_in_copy):
+            if old.is_sound(row.test):
                 text = f"{row.name} is no longer run, though {OLD_COPY} of it still passes"
                 found.warnings.append(Finding(text))
             elif not is_edited:
                 found.failed.append(row)
+        elif row.blames_series and compared.before.boot.outcome.lost and not is_edited:
+            text = f"{row.name} {_said(row.after)}, and the base does not boot to be compared"
+            found.unshown[Finding(text)] = Culprit.BASE
         elif row.blames_series:
             found.failed.append(row)
         elif row.change is Change.FLAKY and (row.before or not is_edited):
@@ -73,8 +77,8 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
         elif is_edited and row.change is Change.NEW and outcome is Outcome.SKIPPED:
             found.unshown[Finding(f"{row.name} is new, and {_said(row.after)}")] = Culprit.HOST
 
-    if old and old.error:
-        found.unshown[Finding(f"{OLD_COPY} of the tests does not build now: {old.error}")] = None
+    if old and old.obstacle:
+        found.unshown[Finding(f"{OLD_COPY} of the tests {old.obstacle}")] = None
     if old:
         own, failed = {row.name: row.after for row in compared.rows}, {r.name for r in found.failed}
         for row in (row for row in old.lost if row.name not in failed):
@@ -82,7 +86,7 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
             found.unshown[Finding(f"{text}, and its own copy {_said(own.get(row.name))}")] = None
         flaky = (row for row in old.rows if row.change is Change.FLAKY)
         found.warnings += (Finding(f"{OLD_COPY} of {finding(row).text}") for row in flaky)
-    for test in after.not_run:
+    for test in after.not_run or (() if found.failed else chosen.absent(compared.before, after)):
         found.unshown[Finding(f"{test} was planned, and did not run")] = Culprit.HOST
     if after.boot.outcome.lost and not found.failed:
         found.unshown[Finding(f"the guest for these tests: {after.boot.reason}")] = None
@@ -94,8 +98,9 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
 
 
 def finding(row: Row, patch: Patch | None = None) -> Finding:
-    reason = row.after.reason if row.after else ""
-    text = ". ".join(filter(None, [f"{row.name} is {row.change}", reason, row.counts]))
+    text = f"{row.name} is {row.change}"
+    text += f": {row.after.reason}" if row.after and row.after.reason else ""
+    text += f" ({row.counts})" if row.counts else ""
     return blame.finding(row.after, patch, text) if row.after else Finding(text)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from patchbed.kconfig.conditionals import without_comments
+from patchbed.reviews.compiling import build_files
 from patchbed.reviews.patches import Patch, in_kernel
 from patchbed.source.tree import Tree
 
@@ -32,11 +33,13 @@ class Touched:
     final: Tree
     files: Sequence[str]  # all that it adds or changes
     deleted: Sequence[str]
+    unlisted: Sequence[str] = ()  # the sources that it takes out of a Makefile
 
     @classmethod
     def by(cls, series: Patch) -> "Touched":
         old = (change.old_path for change in series.changes if change.old_path != change.path)
-        return cls(series.before, series.after, series.files, list(filter(None, old)))
+        _, unlisted = build_files.sources_named(series)
+        return cls(series.before, series.after, series.files, list(filter(None, old)), unlisted)
 
     @property
     def in_kernel(self) -> list[str]:

@@ -25,14 +25,12 @@ from patchbed.runs.runner import Runner
 from patchbed.runs.session import Session
 from patchbed.runs.suite import OldTests, Suite
 from patchbed.settings import VmSettings
-from patchbed.suites.kunit import console, sharing
+from patchbed.suites.kunit import console, old_copy, sharing
 
 DEFAULT = ConfigFile("tools/testing/kunit/configs/default.config")
 # The fault test oopses on purpose. A .kunitconfig comes later, and may ask for it.
 FRAMEWORK = ConfigFile("KUnit", "CONFIG_KUNIT=y\nCONFIG_KUNIT_FAULT_TEST=n\n")
 LIST = "kunit.action=list"
-TEST_FILE = re.compile(r"(?:test|kunit).*\.[ch]$")
-BUILD_FILE = re.compile(r"(?:^|/)(?:Makefile|Kbuild|Kconfig[^/]*)$")
 GLOB = re.compile(r"[\w*?\[\]!.:+-]{1,200}", re.ASCII)
 
 
@@ -60,17 +58,8 @@ class KUnit(Suite):
     def old_tests(self, builder: Builder, base: Build, patched: Build) -> OldTests | None:
         """KUnit's tests are part of the kernel, so this builds another."""
         tree, old = patched.require_tree(), base.tree.id
-        changed = tree.repo.changed_files(old, tree.id)
-        paths = [
-            path
-            for path in filter(TEST_FILE.search, changed)
-            if re.search(r"KUNIT_CASE|kunit_test_\w*suite", tree.repo.read(old, path))
-        ]
-        if not paths:
+        if not (paths := old_copy.paths(tree.repo, old, tree.id)):
             return None
-        if len(tree.repo.entries(tree.id, paths)) < len(paths):  # A deleted test needs its rule.
-            rules = filter(BUILD_FILE.search, changed)
-            paths += [path for path in rules if re.search("KUNIT|TEST", tree.repo.read(old, path))]
         mixed = replace(tree, id=tree.repo.with_files_of(tree.id, old, paths))
         return OldTests(builder.build(patched.target.lenient(), mixed))
 
