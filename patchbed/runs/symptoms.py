@@ -12,7 +12,8 @@ from patchbed.guest.report_forms import MAY_BE_CHANCE, OF_A_SLOW_HOST
 from patchbed.runs.changed_code import ChangedCode
 from patchbed.runs.report import Case, Outcome
 
-TIMED_OUT = re.compile(r"did not end within|printed nothing for")  # in the reason for a hang
+# In the reason for a hang.
+TIMED_OUT = re.compile(r"did not (end|finish booting) within|printed nothing for")
 
 
 @dataclass(frozen=True)

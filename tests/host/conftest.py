@@ -30,7 +30,9 @@ HERE = Path(__file__).parent
 
 
 def replace(path, old, new):
-    """An empty `old` puts `new` first, in a file that need not exist."""
+    """An empty `old` puts `new` first, in a file that need not exist. None deletes the file."""
+    if new is None:
+        return path.unlink()
     text = path.read_text() if path.exists() else ""
     assert old in text
     path.parent.mkdir(parents=True, exist_ok=True)

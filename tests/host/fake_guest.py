@@ -14,6 +14,7 @@ time passes) or after (half a second on). An image can also name the moment boot
 too, so no test waits for any.
 
 Each module that its command line names is loaded, unless the image has "bug:unloadable:NAME".
+An image with "bug:boot:main" is run at boot, on that command line, and prints to the console.
 """
 
 import contextlib
@@ -66,6 +67,7 @@ def qemu_command(kernel, root, settings, *, accel, **_):
     console = "Linux version 6.12.0\n" + "".join(PRINTED.get(kind, "") for kind in at_boot)
     asked = ",".join(re.findall(r"modules_load=(\S+)", settings.append)).split(",")
     modules = [f"{name} 4096 0" for name in asked if name and f"unloadable:{name}" not in bugs]
+    image, cmdline = shlex.quote(str(kernel.image)), shlex.quote(settings.append)
     commands = [
         "rm -rf fake; mkdir -p fake/tmp fake/bin; : >fake/pending",
         f"printf '%s\\n' {shlex.join(bugs)} >fake/bugs",
@@ -73,6 +75,7 @@ def qemu_command(kernel, root, settings, *, accel, **_):
         f"echo {sum({TAINTS.get(kind, 0) for kind in at_boot})} >fake/tainted",
         *(f"echo {shlex.quote(f'{FUNCTIONS}{name} $*')} >fake/bin/{name}" for name in COMMANDS),
         "chmod +x fake/bin/*",
+        *([f"install {image} fake/image; fake/image {cmdline}"] if "boot:main" in bugs else []),
         f"printf %s {shlex.quote(console)}",
         "exit"
         if "panic" in at_boot

@@ -6,10 +6,11 @@ import fake_guest
 import pytest
 from verdicts import build_with
 
+from patchbed.reviews.checks import boot
+from patchbed.reviews.testing import gcov
 from patchbed.runs import comparison
 from patchbed.runs.comparison import Change
 from patchbed.runs.report import BOOT, Case, Outcome, Report
-from patchbed.workflows.review import booting, coverage
 
 
 def runs(outcomes):
@@ -107,10 +108,10 @@ def test_review_fails_a_boot_only_for_what_the_base_lacks(
     with_a_buggy_base(bed, base)
     bed.series("mine", bed.bug(*added))
 
-    outcome = bed.invoke("review", "--series", "mine", "--json")
+    outcome = bed.invoke("review", "--series", "mine", "--checks", "boot", "--json")
 
-    [boot] = [one for one in json.loads(outcome.out)["checks"] if one["name"] == "boot"]
-    assert (boot["status"], boot["at_fault"], outcome.status) == (check, at_fault, status)
+    [row] = json.loads(outcome.out)["checks"]
+    assert (row["status"], row["at_fault"], outcome.status) == (check, at_fault, status)
 
 
 def test_review_boots_a_series_that_has_no_test(box):
@@ -141,7 +142,7 @@ def guest_tests(box, text):
 
 
 def review(box):
-    outcome = box.invoke("review", "--series", "mine", "--json")
+    outcome = box.invoke("review", "--series", "mine", "--checks", "boot,tests", "--json")
     checks = {check["name"]: check for check in json.loads(outcome.out)["checks"]}
     return outcome.status, checks["tests"]["status"], checks["tests"]["at_fault"]
 
@@ -213,14 +214,14 @@ def test_tests_that_all_skip_are_a_warning(bed):
 
 @pytest.mark.parametrize("kind", ["warn", "panic"])
 def test_review_counts_trouble_that_comes_after_its_boot_check(box, monkeypatch, kind):
-    def boot_check_then_trouble(runner, *rest):
-        result = check(runner, *rest)
+    def boot_check_then_trouble(submission, context):
+        results, runner = list(check(submission, context)), context.runner()
         (runner.machine.folder / "fake/pending").write_text(f"idle:{kind}\n")
         fake_guest.LocalConnection(runner.machine, 0, None).happen("idle")
-        return result
+        return results
 
-    check = booting.check
-    monkeypatch.setattr(booting, "check", boot_check_then_trouble)
+    check = boot.CHECK.run
+    monkeypatch.setattr(boot.CHECK, "run", boot_check_then_trouble)
     box.series("mine", box.bug())
     guest_tests(box, "")
 
@@ -242,7 +243,7 @@ def test_tested_by_needs_a_test_to_run_code_of_every_patch(
 ):
     """`runs` stands in for gcov: by line, the counts after the boot and after the tests."""
     at_boot, total = ({("kernel/main.c", n): pair[i] for n, pair in runs.items()} for i in (0, 1))
-    monkeypatch.setattr(coverage, "measure", lambda *_: coverage.Coverage(total, at_boot))
+    monkeypatch.setattr(gcov, "measure", lambda *_: gcov.Coverage(total, at_boot))
     bed.series(
         "mine",
         ["One", ("kernel/main.c", "", "int one;\n")],
@@ -251,6 +252,31 @@ def test_tested_by_needs_a_test_to_run_code_of_every_patch(
 
     assert bed.invoke("review", "--series", "mine").status == 0
     assert ("Tested-by" in (bed.root / "build/results/review/reply.txt").read_text()) == offered
+
+
+LOSING = "void lose(void)\n{\n\tint a = 1;\n\n\ta++;\n\t(void)a;\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("more", "runs", "offered"),
+    [
+        ([], {3: 1}, True),
+        ([], {3: 0}, False),
+        ([("kernel/main.c", "(void)a;\n}\n", "(void)a;\n}\nint added;\n")], {3: 0, 7: 1}, False),
+    ],
+)
+def test_tested_by_needs_the_function_that_loses_lines_to_run(
+    bed, monkeypatch, more, runs, offered
+):
+    total = {("kernel/main.c", line): count for line, count in runs.items()}
+    monkeypatch.setattr(gcov, "measure", lambda *_: gcov.Coverage(total, {}))
+    bed.release_with({"kernel/main.c": LOSING})
+    bed.series("mine", ["Delete", ("kernel/main.c", "\ta++;\n", ""), *more])
+
+    outcome = bed.invoke("review", "--series", "mine", "--json")
+
+    assert (outcome.status, json.loads(outcome.out)["tested"]) == (0, offered)
+    assert ("no test runs lose()" in outcome.out) == (not offered)
 
 
 def test_subtests_of_one_name_are_not_taken_for_a_flaky_one():

@@ -8,14 +8,13 @@ import pytest
 
 from patchbed.guest import kernel_log
 from patchbed.kbuild import selection
-from patchbed.runs import comparison, evidence
+from patchbed.runs import compare, comparison, evidence
 from patchbed.runs.comparison import Change
 from patchbed.runs.report import BOOT, Case, Outcome, Report
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
 from patchbed.settings import VmSettings
 from patchbed.suites.selftests import kselftest_output
-from patchbed.runs import compare
 from patchbed.workspace import Workspace
 
 PASS, FAIL = Case("t"), Case("t", Outcome.FAILED, "it fails")

@@ -1,15 +1,16 @@
 """Which of the tree's own tests a review runs, and what it makes of them."""
 
 import pytest
-from reviews import checks, having, reply, review
+from reviews import checks, having, only, reply, review
 
 from patchbed.kbuild import request
 from patchbed.progress import SILENT
+from patchbed.reviews import maintainers
+from patchbed.reviews.testing import kunit, nearest_selftests, proof
+from patchbed.reviews.testing.touched import Touched, functions
 from patchbed.runs.report import BOOT, Case, Outcome, Report
 from patchbed.settings import BuildSettings
 from patchbed.source import apply, series
-from patchbed.workflows.review import chosen, kunit, maintainers, nearest_selftests
-from patchbed.workflows.review.touched import Touched, functions
 from patchbed.workspace import Workspace
 
 SELFTESTS = "tools/testing/selftests"
@@ -32,35 +33,39 @@ def near(bed):
     return bed
 
 
-def test_the_nearest_tests_run_within_the_budget_that_is_stated(near):
-    near.release_with({f"{DEMO}/a.sh": "sleep 1\n"})
+def test_a_planned_test_that_the_budget_leaves_out_is_named(near):
+    more = {f"{DEMO}/{name}.sh": "true\n" for name in ("cc", "ddd")}
+    near.release_with({f"{DEMO}/a.sh": "sleep 1\n", **more})
     near.series("mine", HARMLESS)
 
-    whole = checks(review(near, status=0))
-    short = checks(review(near, "--series", "mine", "--budget", "1", status=0))
+    check = checks(review(near, *only("selftests"), "--budget", "1", status=1))["selftests"]
 
-    assert (whole["selftests"]["status"], "tests" in whole) == ("passed", False)
-    assert whole["selftests"]["reason"].startswith(
-        "2 of the 2 nearest in demo, within a budget of 600"
-    )
-    assert short["selftests"]["reason"].startswith("1 of the 2")
+    assert (check["status"], check["at_fault"]) == ("not run", "host")
+    assert [one["text"] for one in check["findings"]] == ["b.sh was planned, and did not run"]
+    assert check["reason"].endswith("not planned, for a budget of 1 s: ddd.sh")
 
 
 @pytest.mark.parametrize(("bug", "name"), [("during:warn", "selftests"), ("boot:panic", "boot")])
 def test_trouble_is_put_down_to_the_patch_with_which_it_begins(near, bug, name):
     near.series("mine", HARMLESS, near.bug(bug), LAST)
 
-    result = review(near, status=1)
+    result = review(near, *only("boot,selftests"), status=1)
 
     assert (having(result, "failed"), checks(result)[name]["status"]) == ([(2, name)], "failed")
+    assert (checks(result)["selftests"]["blocked_by"], checks(result)[name]["findings"]) == (
+        "2/3",
+        [],
+    )
 
 
 def test_what_fails_on_the_base_too_is_not_reported(near):
     near.release_with({f"{DEMO}/b.sh": "exit 1\n"})
     near.series("mine", HARMLESS)
 
-    check = checks(review(near, status=0))["selftests"]
+    found = checks(review(near, *only("selftests,tests"), status=0))
 
+    check = found["selftests"]
+    assert "tests" not in found
     assert (check["status"], check["findings"]) == ("passed", [])
     assert check["reason"].endswith("1 passed, 1 failed (1 as on the base)")
 
@@ -71,7 +76,7 @@ def test_what_fails_on_the_base_too_is_not_reported(near):
 def test_a_changed_test_also_runs_without_the_change(near, test, before, status):
     near.series("mine", near.bug(FEATURE), ["Test it", (f"{DEMO}/b.sh", "true\n", test)])
 
-    result = review(near, status=0)
+    result = review(near, *only("selftests"), status=0)
 
     assert [(t["name"], t["before"], t["after"]) for t in result["tests"]] == [
         ("demo:b.sh", before, "passed")
@@ -83,28 +88,31 @@ def test_a_changed_test_also_runs_without_the_change(near, test, before, status)
 def test_a_series_of_tests_alone_is_not_asked_for_proof(near):
     near.series("mine", ["Test", (f"{DEMO}/b.sh", "true\n", ":\n")])
 
-    assert checks(review(near, status=0))["selftests"]["status"] == "passed"
+    assert checks(review(near, *only("selftests"), status=0))["selftests"]["status"] == "passed"
 
 
 @pytest.mark.parametrize(
-    ("change", "status"),
-    [
-        ((f"{DEMO}/b.sh", "true", "false"), "failed"),
-        ((f"{DEMO}/Makefile", "cp ", "cp no"), "failed"),
-        ((f"{DEMO}/unlisted.c", "", "int a;\n"), "not run"),
-    ],
+    "change", [(f"{DEMO}/b.sh", "true", "false"), (f"{DEMO}/Makefile", "cp ", "cp no")]
 )
-def test_a_series_own_selftest_must_build_and_pass(near, change, status):
+def test_a_series_own_selftest_must_build_and_pass(near, change):
     near.series("mine", ["Test", change])
 
-    assert checks(review(near, status=1))["selftests"]["status"] == status
+    assert checks(review(near, *only("selftests"), status=1))["selftests"]["status"] == "failed"
+
+
+def test_a_selftest_that_nothing_builds_leaves_the_review_incomplete(near):
+    near.series("mine", ["Test", (f"{DEMO}/unlisted.c", "", "int a;\n")])
+
+    result = review(near, *only("selftests,read"), status=1)
+
+    assert (result["verdict"], having(result, "not run")) == ("incomplete", [(1, "read")])
 
 
 def test_both_kernels_get_the_options_of_a_collection_and_the_series_new_ones(near):
     near.release_with({f"{DEMO}/config": 'CONFIG_FPROBE=y\nCONFIG_CMDLINE="$(shell)"\n'})
     near.series("mine", [*HARMLESS, ("Kconfig", "", 'config NEW\n\tbool "New"\n')])
 
-    review(near, status=0)
+    review(near, *only("boot,selftests"), status=0)
 
     config = (near.root / "build/results/review/boot/config").read_text().split()
     assert {"CONFIG_FPROBE=y", "CONFIG_NEW=y"} <= {*config}
@@ -122,7 +130,7 @@ def test_a_whole_config_is_for_its_own_architecture_alone(box):
     header = "# Automatically generated file; DO NOT EDIT.\n# Linux/x86 6.12 Kernel Configuration\n"
     box.series("mine", HARMLESS)
 
-    review(box, "--series", "mine", "--config", box.write("a.config", header), status=0)
+    review(box, *only("build"), "--config", box.write("a.config", header), status=0)
 
 
 def touched(box, files, *changes):
@@ -131,7 +139,7 @@ def touched(box, files, *changes):
     wanted = BuildSettings(tarballs=str(box.linux.parent))
     base = request.base_tree(Workspace(box.root), wanted, SILENT)
     names = [name for name, _, _ in changes]
-    return Touched(base, apply.apply(base, [series.load(folder)], SILENT), names, names)
+    return Touched(base, apply.apply(base, [series.load(folder)], SILENT), names, [])
 
 
 def function(name, body="", static=""):
@@ -182,7 +190,7 @@ def test_a_series_own_kunit_tests_are_the_cases_that_it_changes(box):
 def test_only_a_failure_of_its_own_proves_a_test(without, meaning):
     report = without and Report(None, "kunit", Case(BOOT), (without,))
 
-    assert chosen.proof("a", [Case("s.a")], report).meaning.startswith(meaning)
+    assert proof.row("a", [Case("s.a")], report).meaning.startswith(meaning)
 
 
 def test_of_a_large_collection_only_the_tests_that_share_a_word_are_near(box):

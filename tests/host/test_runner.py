@@ -241,7 +241,7 @@ def test_a_reviews_guests_get_no_network_and_no_file_of_the_hosts(bed, tmp_path)
     closed = f"not any(getattr(vm.settings, name) for name in {list(opened)})"
     write_tests(bed, f"@pytest.mark.series('mine')\ndef test_it(vm): assert {closed}")
 
-    review = json.loads(bed.invoke("review", "--series", "mine", "--json").out)
+    review = json.loads(bed.invoke("review", "--series", "mine", "--checks", "tests", "--json").out)
 
     assert [(test["before"], test["after"]) for test in review["tests"]] == [("passed", "passed")]
 

@@ -53,10 +53,10 @@ def test_trouble_gives_its_status(bed, task, moment, kind):
 def test_review_blames_the_series(bed, moment, kind):
     bed.series("mine", bed.bug(f"{moment}:{kind}"))
 
-    outcome = bed.invoke("review", "--series", "mine", "--json")
+    outcome = bed.invoke("review", "--series", "mine", "--checks", "boot,tests", "--json")
 
     review = json.loads(outcome.out)
-    [failed] = [check for check in review["checks"] if check["status"] == "failed"]
+    [failed] = [check for check in review["patches"][0]["checks"] if check["status"] == "failed"]
     assert (outcome.status, review["verdict"]) == (1, "failed")
     assert (failed["name"], failed["at_fault"]) == (
         "boot" if moment == "boot" else "tests",

@@ -34,7 +34,7 @@ def row(name: str, cases: Sequence[Case], without: Report | None) -> TestRow:
 
 
 def added_to(result: Result, rows: Sequence[TestRow]) -> Result:
-    doubtful = [row for row in rows if row.meaning in (*DOUBTFUL, Meaning.SKIPPED)]
+    doubtful = [row for row in rows if result.ok and row.meaning in (*DOUBTFUL, Meaning.SKIPPED)]
     counts = Counter(WITHOUT.get(row.meaning, "not compared") for row in rows)
     said = ", ".join(f"{count} {word}" for word, count in counts.items())
     return dataclasses.replace(

@@ -54,7 +54,9 @@ class Sorted:
 
 def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
     found, after = Sorted(), compared.after
-    for row in compared.rows:
+    lost = (row for row in compared.rows if row.change is Change.NOW_SKIPPED)
+    gone = {row.test for row in lost if row.name == row.test}  # Their cases need no word.
+    for row in (one for one in compared.rows if one.after or one.test not in gone - {one.name}):
         is_edited = row.test not in (BOOT, AFTER) and chosen.is_edited(row.test)
         outcome = row.after and row.after.outcome
         if row.change is Change.NOW_SKIPPED and old:
@@ -81,7 +83,7 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
         found.unshown[Finding(f"{OLD_COPY} of the tests {old.obstacle}")] = None
     if old:
         own, failed = {row.name: row.after for row in compared.rows}, {r.name for r in found.failed}
-        for row in (row for row in old.lost if row.name not in failed):
+        for row in (row for row in old.lost if not failed & {row.name, *(gone & {row.test})}):
             text = f"{row.name} passed on the base. With the series, {OLD_COPY} {_said(row.after)}"
             found.unshown[Finding(f"{text}, and its own copy {_said(own.get(row.name))}")] = None
         flaky = (row for row in old.rows if row.change is Change.FLAKY)
@@ -99,8 +101,8 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
 
 def finding(row: Row, patch: Patch | None = None) -> Finding:
     text = f"{row.name} is {row.change}"
-    text += f": {row.after.reason}" if row.after and row.after.reason else ""
-    text += f" ({row.counts})" if row.counts else ""
+    text += f": {reason}" if row.after and (reason := _reason(row.after)) else ""
+    text += f" ({row.counts})" if row.counts and row.change is not Change.FAILING else ""
     return blame.finding(row.after, patch, text) if row.after else Finding(text)
 
 
@@ -109,4 +111,9 @@ def _said(case: Case | None) -> str:
     if not case:
         return "is not run"
     verb = {Outcome.PASSED: "passes", Outcome.SKIPPED: "is skipped"}.get(case.outcome, "fails")
-    return f"{verb} ({case.reason})" if case.reason else verb
+    return f"{verb} ({reason})" if (reason := _reason(case)) else verb
+
+
+def _reason(case: Case) -> str:
+    """Leave out a reason that only repeats the outcome."""
+    return "" if case.reason == str(case.outcome) else case.reason
