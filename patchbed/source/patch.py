@@ -138,6 +138,8 @@ def apply(repo: Repo, diff: bytes, *, name: object, onto: str) -> None:
     try:
         repo.git("apply", "--cached", "--whitespace=nowarn", stdin=diff, index="scratch")
     except CommandFailed as error:
+        if error.returncode < 0:  # It crashed, which says nothing of the patch.
+            raise
         hunks = _conflicts(diff.decode(errors="replace"), error.stderr)
         raise Conflict(f"{name} does not apply to {onto}", hunks) from None
 

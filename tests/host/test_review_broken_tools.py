@@ -61,6 +61,12 @@ if $ABIDIFF old.so new.so; then echo "All 1 UAPI headers appear to be backwards 
 ABIDIFF = """\
 case $1 in --version) echo "abidiff: 2.4.0" ;; /nonexistent) echo "file $1 does not exist" ;; esac
 """
+MAKEFILE = """\
+obj-$(CONFIG_A) += ring.o
+obj-$(CONFIG_KUNIT) += ring_test.o
+real-obj-m = $(addprefix $(O)/kernel/,$(obj-m))
+override CC += -ftest-coverage
+"""
 TREE = {
     "scripts/checkpatch.pl": "exit 0;\n",
     "scripts/get_maintainer.pl": "print 'Ann <ann@example.org>';\n",
@@ -70,15 +76,15 @@ TREE = {
     "scripts/Makefile.clang": "\n",
     "arch/x86/Kconfig": 'config 64BIT\n\tbool "64"\n',
     "Kconfig": 'config X86_32\n\tbool "32"\nconfig A\n\ttristate "A"\nconfig KUNIT\n\tbool "K"\n',
-    "kernel/Makefile": "obj-$(CONFIG_A) += a.o\noverride CC += -ftest-coverage\n",
-    "kernel/a.c": "/** a - Count. */\nint a(void);\nint a(void)\n{\n\treturn 1;\n}\n",
-    "kernel/a_test.c": "kunit_test_suite(a);\n",
+    "kernel/Makefile": MAKEFILE,
+    "kernel/ring.c": "/** a - Count. */\nint a(void);\nint a(void)\n{\n\treturn 1;\n}\n",
+    "kernel/ring_test.c": "#define kunit_test_suite(name)\nkunit_test_suite(ring)\n",
     "MAINTAINERS": "ALL\nF:\tkernel/\nF:\ttools/testing/selftests/demo/\n",
     "tools/testing/selftests/demo/Makefile": "# lib.mk\n",
     BPF_HEADER: "\tFN(unspec)\n",
     UAPI_HEADER: "#define A 1\n",
 }
-CODE = "kernel/a.c", "return 1", "return 2"
+CODE = "kernel/ring.c", "return 1", "return 2"
 CHANGES = {  # by check, if CODE will not do
     "bpf docs": [CODE, (BPF_HEADER, "", "/* More. */\n")],
     "shellcheck": [("scripts/a.sh", "", "#!/bin/sh\ntrue\n")],
@@ -133,9 +139,10 @@ def arguments_for(row, bed, monkeypatch):
     """Make a series that each of the row's checks applies to."""
     for name, text in TREE.items():
         bed.replace(bed.linux / name, "", text)
+    bed.replace(bed.linux / "scripts/conf.awk", '"string"', '"tristate"')
     (bed.linux / "scripts/kernel-doc").chmod(0o755)
     if "kunit" not in row.checks:
-        (bed.linux / "kernel/a_test.c").unlink()
+        (bed.linux / "kernel/ring_test.c").unlink()
     bed.commit()
     run = fake_guest.LocalConnection.run
 
@@ -181,9 +188,9 @@ def test_no_check_passes_with_a_broken_tool(bed, programs, waited_long_enough, m
             write(program, script % breakage.format(mark=waited_long_enough))
         outcome = bed.invoke("review", "--json", *words)
 
-        assert outcome.status != 0, how
+        assert outcome.status != 0, (how, outcome.err)
         assert "Traceback" not in outcome.err, how
-        if outcome.out and "verdict" in (result := json.loads(outcome.out)):
+        if (result := json.loads(outcome.out or "{}")).get("patches"):  # It got as far as a plan.
             found = statuses(result)
             expected = dict.fromkeys(row.checks, "not run")
             assert {name: found.get(name) for name in row.checks} == expected, (how, outcome.err)

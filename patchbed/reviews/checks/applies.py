@@ -12,6 +12,8 @@ class Applies(Check[Patch]):
 
     def run(self, patch: Patch, context: Context) -> Result:
         submission = context.submission
+        if patch.commit and patch.before.id == patch.after.id:
+            return Result.not_run("applying it changed no file", at_fault=None)
         if patch.commit or not submission.conflict:
             return Result.passed("it applies")
         if patch.number > len(submission.applied) + 1:
