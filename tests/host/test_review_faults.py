@@ -105,7 +105,7 @@ def test_a_patch_that_repairs_the_tree_before_it_is_not_blamed(box):
         ["Repair it", ("scripts/conf.awk", "END {{", "END {"), HARMLESS[1]],
     )
 
-    result = review(box, status=1)
+    result = review(box, *only("build,warnings,W=1,sparse"), status=1)
 
     assert (having(result, "failed"), blamed(result)) == ([(1, "build")], {})
 

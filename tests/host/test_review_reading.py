@@ -38,7 +38,7 @@ def test_a_file_of_any_kind_that_no_tool_reads_leaves_the_review_incomplete(box)
 def test_plain_text_is_listed_and_leaves_the_verdict_alone(box):
     box.series("mine", ["Add", ("Documentation/a.txt", "", GARBAGE)])
 
-    result = review(box, status=0)
+    result = review(box, *only("build,read"), status=0)
 
     assert (result["verdict"], result["unchecked"]) == ("passed", ["Documentation/a.txt"])
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbed import sandbox
+from patchbed.errors import HostError
 from patchbed.guest import boot
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
@@ -126,6 +127,8 @@ def _read(guest: "Guest", kernel: Build, seconds: float) -> Runs:
                 data.write_bytes(guest.read(min(found, key=len)))
             gcov = [kernel.toolchain.binutil("gcov"), "--json-format", "--stdout", notes.name]
             report = sandbox.run_script(gcov, cwd=notes.parent, trust=kernel.trust)
+            if not report.strip():
+                raise HostError(f"{gcov[0]} printed nothing for {notes.name}")
             for file in json.loads(report)["files"]:
                 source = os.path.normpath(file["file"]).removeprefix("../")
                 runs.update({(source, row["line_number"]): row["count"] for row in file["lines"]})
