@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbed import gate, process
+from patchbed.errors import HostError
 from patchbed.kbuild.make import BuildFailed, Make
 from patchbed.kbuild.tree_tools import Tool
 from patchbed.kconfig import fragments
@@ -79,7 +80,8 @@ class Kbuild:
             complaints = [line for line in lines if "*** " in line and "*** [" not in line]
             if not complaints or not all("No rule to make target" in one for one in complaints):
                 raise
-        output = "\n".join(lines)
+        if not (output := "\n".join(lines)):  # It prints the commands that it would run.
+            raise HostError("make's dry run printed nothing")
         listed = {self.objects / name for name in re.findall(r"(?m)^listed: (\S+)$", output)}
         return [name for name in objects if self.objects / name in listed]
 

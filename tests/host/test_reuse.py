@@ -169,7 +169,7 @@ def mailed(box, monkeypatch):
         folder = box.series("scratch", *patches)
         mbox = box.write("in.mbox", "".join(p.read_text() for p in sorted(folder.iterdir())))
         shutil.rmtree(folder)
-        return review(box, "--mail", mbox, "--checks", "build,W=1", status=status), compiled
+        return review(box, "--mail", mbox, "--checks", "base,build,W=1", status=status), compiled
 
     monkeypatch.setattr(evidence, "_gather", spy)
     return run

@@ -65,10 +65,14 @@ def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[
     if not objects:
         return {}
     cmd_files.remove(kbuild.files, *objects)
-    names = [W1, SPARSE] if sparse else [W1]
     if sparse:
         kbuild = replace(kbuild, tools=(*kbuild.tools, sparse))
-    return {name: make(kbuild, *VARIABLES[name], *objects) for name in names}
+    outputs = {W1: make(kbuild, *VARIABLES[W1], *objects)}
+    if not (outputs[W1].error or all(map(kbuild.files.is_file, objects))):
+        outputs[W1] = replace(outputs[W1], error="make succeeded, but has made no object")
+    if sparse:
+        outputs[SPARSE] = make(kbuild, *VARIABLES[SPARSE], *objects)
+    return outputs
 
 
 def make(kbuild: Kbuild, *arguments: str) -> Output:
