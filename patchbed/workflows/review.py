@@ -168,6 +168,7 @@ def _planned(
         targets = _targets(place, wanted, below, any_arch=request.any_arch)
         doctor.require(doctor.to_build(targets[0].toolchain))
         submission = patches.submitted(below, progress)
+        _require_config_files(targets[0], submission)
         if submission.whole.after.trust.sandboxed:
             sandbox.require()
 
@@ -190,6 +191,15 @@ def _targets(
             other = replace(wanted, arch=name)
             targets.append(building.target_for(place, other, below.stack, below.tree.base))
     return targets
+
+
+def _require_config_files(target: Target, submission: patches.Submission) -> None:
+    """Raise BadInput for a mistyped name, which is no finding on the base or the series."""
+    for file in target.config.files:
+        try:
+            file.found_in(submission.base, target.arch)
+        except BadInput:
+            file.found_in(submission.whole.after, target.arch)
 
 
 def _given_suites(workspace: Workspace, request: Request, builder: Builder) -> Iterator[Chosen]:

@@ -212,8 +212,10 @@ def test_tests_that_all_skip_are_a_warning(bed):
     assert review(bed) == (0, "warned", None)
 
 
-@pytest.mark.parametrize("kind", ["warn", "panic"])
+@pytest.mark.parametrize("kind", ["warn", "oops", "panic"])
 def test_review_counts_trouble_that_comes_after_its_boot_check(box, monkeypatch, kind):
+    """It comes once. Only the warning may be chance, as it names none of the series' code."""
+
     def boot_check_then_trouble(submission, context):
         results, runner = list(check(submission, context)), context.runner()
         (runner.machine.folder / "fake/pending").write_text(f"idle:{kind}\n")
@@ -225,7 +227,9 @@ def test_review_counts_trouble_that_comes_after_its_boot_check(box, monkeypatch,
     box.series("mine", box.bug())
     guest_tests(box, "")
 
-    assert review(box) == (1, "failed", "series")
+    assert review(box) == ((0, "warned", None) if kind == "warn" else (1, "failed", "series"))
+    report = (box.root / "build/results/review/review.json").read_text()
+    assert kind != "warn" or "it fails 1 of 5 runs with the series, and 0 of 5 without" in report
 
 
 @pytest.mark.parametrize(

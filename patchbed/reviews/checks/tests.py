@@ -33,6 +33,9 @@ class Tests(Check[Submission]):
         result = judge(compared, submission.series.name, boot_failed=boot_failed)
         suites = {chosen.check for chosen in context.plan.suites}
         others = (one for one in context.results if one.check in suites)
+        for row in compared.rows:
+            if result.ok and row.name == BOOT and row.change is Change.FLAKY:
+                yield Result.warned("a boot had trouble, but not always", [sorting.finding(row)])
         if result.ok and not after.tests and any(one.passing or not one.ok for one in others):
             yield Result.moot("it has no guest test, but other tests have run")
             return
