@@ -33,7 +33,7 @@ class Target:
             [(str(o), o.required, o.shipped, o.pursued, o.listed) for o in part]
             for part in (config.minimal, config.extra)
         ]
-        files = [(file.name, file.text) for file in config.files]
+        files = [(f.name, f.required if f.text is None else f.text) for f in config.files]
         return self.toolchain, fingerprints.of_tool("pahole"), options, config.in_tree, files
 
     def with_options(self, options: Iterable[Option]) -> "Target":

@@ -6,7 +6,6 @@ What cannot be had raises an exception, and obstacles.attempt() turns that into 
 import contextlib
 import dataclasses
 import functools
-import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -257,7 +256,7 @@ class Context:
         return Blocked(patch, errors=(found, *diagnostics.errors(diagnostics.parse(lines))))
 
     def _require_users_options(self) -> None:
-        """Raise UsersMistake if Kconfig grants the user's options in neither tree."""
+        """Raise UsersMistake if the user's config suits neither tree."""
         submission, refusal = self.submission, None
         users = self.configuration().target.lenient(
             submission.series.fragments(submission.base.base)
@@ -268,8 +267,7 @@ class Context:
                 return
             except BadInput as error:
                 refusal = error
-        if re.match("Kconfig did not grant", str(refusal)):
-            raise UsersMistake(str(refusal))
+        raise UsersMistake(str(refusal))
 
 
 def _build_failure(error: BuildFailed | BadInput, reason: str, at_fault: Culprit) -> Unavailable:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import archives
 import pytest
-from reviews import checks, review
+from reviews import checks, only, review
 
 from patchbed import doctor, sandbox, toolchain
 from patchbed.arch import ARCHES
@@ -126,15 +126,15 @@ def test_an_archive_out_of_reach_is_the_hosts_fault(box, publish):
 
 
 def test_review_gets_a_sparse_that_the_tree_accepts(box, publish, monkeypatch):
-    test = '[ "$("$1" --version)" = "the new sparse" ] && echo 1 || echo 0\n'
+    test = '[ "$("$1" --version | head -n 1)" = "the new sparse" ] && echo 1 || echo 0\n'
     box.replace(box.linux / "scripts/checker-valid.sh", "", test)
     box.release("6.12")
     box.series("mine", ["Add", ("kernel/main.c", "", "#define A\n")])
-    publish("sid", "sparse", "the new sparse")
+    publish("sid", "sparse", "the new sparse\\nwarning: for the trial input")
     monkeypatch.setenv("PATH", str(box.write("bin/sparse", OLD_SPARSE).parent), prepend=os.pathsep)
     (box.root / "bin/sparse").chmod(0o755)
 
-    [patch] = review(box, status=0)["patches"]
+    [patch] = review(box, *only("sparse"), status=0)["patches"]
 
     assert checks(patch)["sparse"]["status"] == "passed"
     monkeypatch.setenv("INVOKE_BUILD_SOURCE", str(box.linux))
