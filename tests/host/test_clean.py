@@ -132,7 +132,7 @@ def test_every_name_that_the_code_uses_in_build_is_listed():
     unlisted = {name for name in used if not any(fnmatch(name, n) for n in build_folder.NAMES)}
 
     assert "build.log" in used
-    assert unlisted <= {"mail"}  # It is inside review/.
+    assert unlisted <= {"mail", "journal"}  # They are inside review/.
 
 
 def test_every_name_that_the_code_uses_in_the_cache_is_listed():

@@ -50,6 +50,7 @@ def test_json(box):
     thread = [cover.but(body=f"Overview.\n\nbase-commit: {'ab' * 20}\n"), first, *series(day=2)]
 
     assert chosen(box, thread)[0] == {
+        **{"format": 1, "kernel": None, "verdict": None},
         "name": "add-files",
         "version": 2,
         "earlier_versions": [1],
