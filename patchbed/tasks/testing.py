@@ -1,9 +1,12 @@
 """The tasks that run a suite and give a verdict."""
 
+import contextlib
 import dataclasses
 import functools
 import shlex
 import sys
+import tempfile
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from invoke.context import Context
@@ -89,17 +92,20 @@ def stress(c: Context, records: str = "1000000", allow_report: list[str] | None 
     run_suite(c, suite, *_selected(c, allow_report=allow_report))
 
 
-@task(long="also run the slow system tests, and the guest tests on the unpatched kernel")
+@task(long="also run the slow tests, and the guest tests on the unpatched kernel")
 def check(c: Context, long: bool = False) -> None:
     """Run patchbed's own tests: on the host, in the guest, and of its commands on real kernels."""
     shipped: dict[str, Any] = {"source": "", "ref": "", "profile": "", "config": [], "make": []}
     shipped["reach"] = []
+    marks = [] if long else ["-m", "not long"]
     try:
-        _pytest(c, "tests/host", "--numprocesses=auto")
-        for series in ["none", ""] if long else [""]:
-            select(c, **shipped, series=series)
-            test(c)
-        _pytest(c, "tests/system", *([] if long else ["-m", "not long"]))
+        select(c, **shipped, series="")
+        # A guest keeps only one core busy, so the host tests take the others meanwhile.
+        with _pytest_meanwhile(c, "tests/host", "--numprocesses=auto", *marks):
+            for series in ["none", ""] if long else [""]:
+                select(c, **shipped, series=series)
+                test(c)
+            _pytest(c, "tests/system", *marks)
     finally:
         Machine(workspace(c).vm).stop_unless_in_use()
 
@@ -186,6 +192,24 @@ def _selected(c: Context, **flags: Any) -> "tuple[Kernel, Runner]":
     kernel = selection.selected(place)
     vm = running.guest_settings(c, kernel, **flags)
     return kernel, running.runner_for(c, vm, place.results)
+
+
+@contextlib.contextmanager
+def _pytest_meanwhile(c: Context, folder: str, *options: str) -> Iterator[None]:
+    """Run pytest at a lower priority during a block. Wait for it then, and show what it printed."""
+    pytest, root = python.Pytest.of(workspace(c)), workspace(c).root
+    command = ["nice", "-n5", *pytest.command, folder, *options]
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+        process.spawn(command, cwd=root, env=pytest.env, stdout=log, stderr=log) as child,
+    ):
+        yield
+        say(f"waiting for the tests in {folder}")
+        status = child.wait()
+        log.seek(0)
+        print(log.read(), end="", flush=True)
+    if status:
+        raise CheckFailed(f"the tests in {folder} failed")
 
 
 def _pytest(c: Context, folder: str, *options: str) -> None:

@@ -177,7 +177,9 @@ def test_so_is_each_change_outside_the_tree(make_lab):
     assert len(set(kernels)) == len(kernels)
 
 
-@pytest.mark.parametrize(("seed", "outside"), [(25, False), (26, True)])
+@pytest.mark.parametrize(
+    ("seed", "outside"), [pytest.param(25, False, marks=pytest.mark.long), (26, True)]
+)
 def test_two_hundred_random_steps(make_lab, seed, outside):
     lab, dice, steps = make_lab(outside=outside), random.Random(seed), []
     kinds = [*IN_TREE, *(OUTSIDE if outside else ()), *TOOLS, "kill", "revert", "revert", "revert"]
