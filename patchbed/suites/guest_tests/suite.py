@@ -70,7 +70,7 @@ class GuestTests(Suite):
                 status = p.wait()
             found = state.load(Path(folder, FINDINGS), Findings) or Findings()
 
-        session.choose(found.collected)
+        session.choose([*session.journal.tests, *found.tests, *found.collected])  # as they ran
         session.leave_out(found.not_for_kernel)
         for case in found.tests.values():
             session.record(case, announce=self.quiet)  # Or else pytest has shown it.
