@@ -215,10 +215,11 @@ class Context:
         kernel, whole = self.booting_kernel(), self.submission.whole
         return gcov.measure(whole, kernel, self.builder, self.runner(), self.passing())
 
-    def reported(self, patch: Patch, *checks: str) -> set[tuple[str, int]]:
-        """Return the places of a patch at which some checks have a finding already."""
+    def unreported(self, patch: Patch, findings: Sequence[Finding], *checks: str) -> list[Finding]:
+        """Leave out the findings at whose place in a patch some checks have one already."""
         results = (one for one in self.results if one.patch == patch.number and one.check in checks)
-        return {(found.file, found.line) for one in results for found in one.findings if found.line}
+        places = {(old.file, old.line) for one in results for old in one.findings if old.line}
+        return [found for found in findings if (found.file, found.line) not in places]
 
     def stop(self) -> None:
         self._runner.stop()

@@ -48,6 +48,11 @@ class Patch:
     def changes(self) -> list[FileChange]:
         return hunks.between(self.after.repo, self.before.id, self.after.id)
 
+    @functools.cached_property
+    def added(self) -> set[tuple[str, int]]:
+        """The file and the number of each line that it adds."""
+        return {(change.path, line) for change in self.changes for line in change.added}
+
     @property
     def files(self) -> list[str]:
         """The files that it adds or changes."""

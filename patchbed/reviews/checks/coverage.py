@@ -87,7 +87,7 @@ def _functions_with_losses(
             continue
         if touched.is_test(patch.after, change.path):
             continue
-        old = without_comments(touched.read(patch.before, change.old_path))
+        old = without_comments(patch.read_old(change))
         code = {number for number, line in enumerate(old.split("\n"), start=1) if line.strip()}
         losses = [
             hunk.new.start

@@ -45,11 +45,7 @@ class Sparse(Check[Patch]):
         if not after.ran_sparse:
             advice = "The tree may need a newer version of it."
             return Result.not_run("kbuild did not run sparse", advice=advice)
-        new, reported = (
-            diagnostics.new(before.lines, after.lines),
-            context.reported(patch, "warnings"),
-        )
-        if new := [one for one in new if (one.file, one.line) not in reported]:
+        if new := context.unreported(patch, diagnostics.new(before.lines, after.lines), "warnings"):
             return Result.warned(counted(len(new), "new warning"), new)
         return Result.passed("no new warning")
 

@@ -30,8 +30,7 @@ class ExtraWarnings(Check[Patch]):
             return Result.not_run(reason, old, at_fault=Culprit.BASE)
         if after.error:
             return Result.not_run("make W=1 failed", [Finding(after.error)])
-        reported = context.reported(patch, "warnings")
-        if new := [one for one in new if (one.file, one.line) not in reported]:
+        if new := context.unreported(patch, new, "warnings"):
             return Result.warned(counted(len(new), "new warning"), new)
         return Result.passed("no new warning")
 

@@ -165,7 +165,6 @@ def _new_warnings(
             cmd_files.remove(kbuild.files, *built)
             old = linting.make(kbuild, *built)
 
-    added = {(change.path, line) for change in patch.changes for line in change.added}
     unbuilt = {
         sources[name]
         for name in sources
@@ -173,7 +172,7 @@ def _new_warnings(
     }
 
     def is_uncompared(one: Finding) -> bool:
-        if (one.file, one.line) in added:
+        if (one.file, one.line) in patch.added:
             return False
         return one.file in unbuilt or (
             not one.file.endswith(SOURCES) and unbuilt == {*sources.values()}

@@ -55,18 +55,16 @@ class VariantCheck(Check[Patch]):
         evidence = context.compiled(patch)
         before = self._output(context, variant, patch.before, evidence.before.objects, patch)
         new = diagnostics.not_among(diagnostics.parse(before.lines if before else []), found)
-        reported = context.reported(patch, *EARLIER_COMPILERS)
 
         if errors := diagnostics.errors(new):
-            if all((one.file, one.line) in reported for one in errors):
+            if not context.unreported(patch, errors, *EARLIER_COMPILERS):
                 context.require_no_failure(*EARLIER_COMPILERS, up_to=patch)
             return Result.failed("it does not compile", new)
         if after.error and not diagnostics.errors(found):
             at_fault = Culprit.SERIES if before and not before.error else Culprit.HOST
             return Result.not_run("make failed", [Finding(after.error)], at_fault=at_fault)
-        if new := [one for one in new if (one.file, one.line) not in reported]:
-            added = {(change.path, line) for change in patch.changes for line in change.added}
-            if before or any((one.file, one.line) in added for one in new):
+        if new := context.unreported(patch, new, *EARLIER_COMPILERS):
+            if before or any((one.file, one.line) in patch.added for one in new):
                 return Result.failed(counted(len(new), "new warning"), new)
             return Result.warned("warnings in old code, which was not compiled so before", new)
         if not after.error:
