@@ -56,6 +56,7 @@ def review(series: str = "", *, workspace: Directory = ".", **options: Any) -> R
     for name in flags.keys() & {"compile", "module", "copy"}:
         flags[name] = list(map(Path, _listed(flags[name])))
     flags |= {"mail": str(flags.get("mail", "")), "any_arch": "arch" not in options}
+    flags |= {"any_profile": "profile" not in options}
     asked, allowed = reviewing.Request(series, **flags), _listed(options.pop("allow_report", ()))
     with _opened(workspace) as place:
         config = configured.load(place)

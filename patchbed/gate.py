@@ -10,6 +10,7 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -240,6 +241,25 @@ def clone(source: Path, target: Path) -> None:
     delete(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     process.run(["cp", "--archive", "--reflink=auto", "--", source, target])
+
+
+def retime(directory: Path) -> dict[int, int]:
+    """Date all of a directory's files to this moment, in the order that their times had.
+
+    Return the new time for each old one, in nanoseconds.
+    """
+
+    def each() -> Iterator[tuple[int, str, os.stat_result]]:
+        for _, _, names, parent in os.fwalk(directory):
+            for name in names:
+                yield parent, name, os.stat(name, dir_fd=parent, follow_symlinks=False)
+
+    old = {found.st_ino: found.st_mtime_ns for _, _, found in each()}
+    new = {then: now for now, then in enumerate(sorted({*old.values()}), start=time.time_ns())}
+    for parent, name, found in each():
+        now = new[old[found.st_ino]]
+        os.utime(name, ns=(now, now), dir_fd=parent, follow_symlinks=False)
+    return new
 
 
 def renew(directory: Path) -> None:

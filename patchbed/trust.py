@@ -30,6 +30,8 @@ class Trust:
     seed: str = field(default="", compare=False)
     # This tree is such a seed, so a stranger will see the object tree that it is built in.
     exposed: bool = field(default=False, compare=False)
+    # This tree is such a seed, but is built in a copy of those objects, which stay as they are.
+    confined: bool = False
     # Other names for parts of the same strangers' code: in a review, the tree after each patch.
     aliases: tuple[str, ...] = field(default=(), compare=False)
 
@@ -41,7 +43,7 @@ class Trust:
     @property
     def sandboxed(self) -> bool:
         """Whether all that runs the tree's code, or reads what it has made, is in the sandbox."""
-        return bool(self.strangers) and self.sandboxing is not Sandboxing.NEVER
+        return bool(self.strangers or self.confined) and self.sandboxing is not Sandboxing.NEVER
 
     @property
     def cache_key(self) -> object:
@@ -50,7 +52,8 @@ class Trust:
 
     def adding(self, strangers: Iterable[str], *, onto: str) -> "Trust":
         """Return the trust after more strangers' code is applied to the tree with the id `onto`."""
-        more = replace(self, strangers=(*self.strangers, *strangers), exposed=False)
+        everyone = *self.strangers, *strangers
+        more = replace(self, strangers=everyone, exposed=False, confined=False)
         is_first = more.sandboxed and more != self and not self.seed
         return replace(more, seed=onto) if is_first else more
 

@@ -10,7 +10,7 @@ from patchbed import gate, process, sandbox, steps
 from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
 from patchbed.kbuild import ccache, error_paths, results, tree_tools
-from patchbed.kbuild.configure import NOTES, configure
+from patchbed.kbuild.configure import NOTES, configure, inherit
 from patchbed.kbuild.incremental import descent, relink
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.kbuild.kernel import Build
@@ -157,29 +157,39 @@ class Builder:
                 tools=(pahole,),
             )
             with error_paths.rewritten(tree, top=kbuild.source, cwd=objects.path, log=self.log):
-                with self.progress.step("configuring"):
+                with self.progress.step("configuring", often_quick=not target.boots):
                     configure(kbuild, layers, tree)
                 yield kbuild, objects
 
     def _start(self, objects: ObjectTree, target: Target, tree: Tree) -> None:
         """Empty an object tree. A stranger's series then gets the objects of the tree under it."""
         objects.start_empty()
-        if self.fresh or self.only_configures or not tree.seed:
+        if self.fresh or self.only_configures or not (base := tree.seed):
             return
+        wanted = target.for_seed()
+        if target.boots and not tree.trust.confined and self._is_made(target, base.confined()):
+            base, wanted = base.confined(), target.lenient()
         seed = None
         with (
             suppress(BuildFailed, BadInput),  # The series may be what fixes that tree.
-            self.progress.step("bringing the base's objects up to date, for the sandbox"),
-            self.quiet()._opened(target.for_seed(), tree.seed) as (kbuild, opened),
+            self.progress.step("bringing the base's objects up to date", often_quick=True),
+            self._opened(wanted, base) as (kbuild, opened),
         ):
             seed = opened
-            if target.boots:
-                self.compile(kbuild)
-            else:
-                kbuild.make("prepare")
+            if seed.record.made != seed.key:
+                if target.boots:
+                    self.compile(kbuild)
+                else:
+                    kbuild.make("prepare")
+                seed.record.made = seed.key
         if seed:
-            with self.progress.step("copying the objects for the sandbox"):
+            with self.progress.step("copying the objects for the sandbox", often_quick=True):
                 objects.start_from(seed)
+            inherit(tree, source=seed.name, copy=objects.name)
+
+    def _is_made(self, target: Target, tree: Tree) -> bool:
+        layers = Layers.of(target.lenient().config, tree, target.arch)
+        return ObjectTree(target, tree, layers, pahole="").is_made
 
     def _ccache(self, objects: ObjectTree, target: Target, tree: Tree) -> dict[str, str]:
         env = ccache.namespace(target.toolchain.cc, objects.record.headers)
@@ -215,12 +225,12 @@ def _kernel(
         plan = descent.Plan(kbuild, tree, variables, objects.last_descent)
         lines = builder.compile(kbuild, *variables, skipped=plan.skipped)
         results.collect(kbuild, entry, profiled)
-        objects.record.descent = plan.finished(lines)
+        objects.record.descent, objects.record.made = plan.finished(lines), objects.key
 
 
 @steps.cached("checks")
 def _config(entry: Path, builder: Builder, target: Target, tree: Tree) -> None:
-    with builder.configured(target, tree) as kbuild:
+    with dataclasses.replace(builder, only_configures=True).configured(target, tree) as kbuild:
         kbuild.files.copy_out(".config", entry / "config")
 
 

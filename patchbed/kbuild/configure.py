@@ -32,6 +32,12 @@ def configure(kbuild: Kbuild, layers: Layers, tree: Tree) -> None:
         kbuild.files.write(".config", kbuild.files.read("trial"))
 
 
+def inherit(tree: Tree, *, source: str, copy: str) -> None:
+    """Tell the copy of an object tree what is known of the answers in it. Both are named."""
+    for answer in ("first", "trial"):
+        tree.repo.remember(f"{answer}{copy}", tree.repo.recall(f"{answer}{source}") or "")
+
+
 def _unless_known(
     kbuild: Kbuild, tree: Tree, question: str, answer: Sequence[str], ask: Callable[[], None]
 ) -> None:

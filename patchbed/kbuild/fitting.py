@@ -1,6 +1,6 @@
 """Fitting a target to what is needed of it: the options of a suite, or those that reach a line."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,12 +48,14 @@ def ways_to(
     *,
     start: Tree,
     options: Sequence[str] = (),
+    avoid: Set[str] = frozenset(),
 ) -> Ways:
     """Find what the target's config for `start` lacks to compile some places of `tree`.
 
     `options` come with what they depend on, so that a tree which lacks them gets that all the same.
+    No way turns on an option of `avoid`.
     """
-    entry = _ways(builder, target, places, tree, start, options)
+    entry = _ways(builder, target, places, tree, start, options, avoid)
     return state.read(entry / "ways", dict[str, dict[str, str] | None])
 
 
@@ -85,11 +87,12 @@ def _ways(
     tree: Tree,
     start: Tree,
     options: Sequence[str],
+    avoid: Set[str],
 ) -> None:
     config = builder.values(target.lenient(), start)
     with tree.repo.locked(builder.progress):
         builder.check_out(tree)
-        state.save(entry / "ways", reach.find(tree, target.arch, config, places, options))
+        state.save(entry / "ways", reach.find(tree, target.arch, config, places, options, avoid))
 
 
 def _lacking(kernel: Build, config: Config) -> list[Option]:

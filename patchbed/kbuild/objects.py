@@ -1,10 +1,12 @@
 """An object tree: where it lies, who may use it, and what must be deleted before it is used again.
 
-Each target of a source has up to three of them:
+Each target of a source has up to four kinds:
 
 1. The user's own, in the checkout, where kbuild refers to the source by relative paths.
 2. The seed, beside it. It has only ever held the one tree that a stranger's series goes onto.
 3. The sandbox's, which starts as a copy of the seed, and is mounted in its place.
+4. Those of a review's base, one for each of the latest configs. They are in the sandbox too, so
+   that the options which one series needs never cost the seed its objects.
 """
 
 import time
@@ -15,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from patchbed import fingerprints, gate, state, steps
 from patchbed.errors import BadInput
 from patchbed.kbuild import ccache, cmd_files, outside
-from patchbed.kbuild.incremental import recovery, untracked
+from patchbed.kbuild.incremental import last_link, recovery, untracked
 from patchbed.kbuild.incremental.descent import Descent
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
@@ -25,6 +27,7 @@ from patchbed.sandbox import OBJECT_TREES
 from patchbed.source.tree import Tree
 
 CLOCK_LAG_NS = 50 * 10**6  # A file's time comes from a coarser clock than ours.
+CONFIGS_KEPT = 3  # of a base, for each target
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Record:
     outside: dict[str, str] = field(default_factory=dict)  # the fingerprints of what it has read
     in_use_since: int = 0  # If it is not 0 before a use, the last one was cut short.
     descent: Descent | None = None
+    made: str = ""  # the key of the last target that was built in it to the end
 
 
 class ObjectTree:
@@ -55,6 +59,7 @@ class ObjectTree:
     ) -> None:
         """`shown` names the user's files that will be copied in, such as a module's."""
         self._target, self._tree, trust = target, tree, tree.trust
+        self.key = steps.key(target.lenient())
         kinds = "whole" if layers.whole else "", "suite" if target.config.for_suite else ""
         words = OBJECT_TREES, target.arch.name, target.toolchain.name, target.config.profile
         own = "-".join(filter(None, [*words, target.variant, *kinds]))
@@ -62,6 +67,8 @@ class ObjectTree:
 
         # Where kbuild sees it, and where it really is.
         self.path = tree.repo.checkout / (f"{own}-seed" if trust.sandboxed else name)
+        if trust.confined:
+            name = f"{own}-base-{self.key if target.boots else 'any'}"
         self.files = gate.Directory(
             tree.repo.path / "sandboxed" / name if trust.sandboxed else self.path
         )
@@ -71,7 +78,7 @@ class ObjectTree:
         self.allowed: set[str] = set()
         if trust.sandboxed or trust.exposed:
             self.allowed = {*trust.strangers, *trust.aliases, *shown}
-        if trust.exposed:
+        if trust.exposed or trust.confined:
             strings = (str(o) for o in layers.asked.values() if o.is_string and not o.shipped)
             self.allowed |= {tree.id, *target.toolchain.variables, *strings}
 
@@ -86,7 +93,13 @@ class ObjectTree:
         same_tools = self.record.tools == self._empty.tools
         return same_tools and {*self.record.holds} <= self.allowed and self.files.root.is_dir()
 
+    @property
+    def is_made(self) -> bool:
+        """Whether a copy of it would spare another build most of its work."""
+        return self.is_reusable and self.record.made == self.key and not self.record.in_use_since
+
     def start_empty(self) -> None:
+        self._drop_old_configs()
         self._record_file.unlink(missing_ok=True)
         gate.renew(self.files.root)
         self.record = replace(self._empty)
@@ -94,13 +107,16 @@ class ObjectTree:
     def start_from(self, seed: "ObjectTree") -> None:
         self._record_file.unlink(missing_ok=True)
         gate.clone(seed.files.root, self.files.root)
-        self.record = replace(seed.record, holds=[], descent=None)
+        self.record = replace(seed.record, holds=[], descent=None, made="")
+        time.sleep(CLOCK_LAG_NS / 10**9)  # So that the copies do not look like a make's work.
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Delete what is stale, and record what the makes in this block read."""
         self.path.mkdir(exist_ok=True)
-        self.last_descent, began = self._catch_up(), time.time_ns()
+        self.last_descent = self._catch_up()
+        self._overlook_checkouts()
+        began = time.time_ns()
         self.record = replace(
             self.record,
             pahole=self._empty.pahole,
@@ -108,6 +124,9 @@ class ObjectTree:
             holds=sorted(self.allowed),
             in_use_since=began,
             descent=None,
+            made=self.key
+            if (self.record.made, self.record.tree) == (self.key, self._tree.id)
+            else "",
         )
         state.save(self._record_file, self.record)
         try:
@@ -116,6 +135,25 @@ class ObjectTree:
             self._finish(began)
             raise
         self._finish(began)
+
+    def _drop_old_configs(self) -> None:
+        if not self._tree.trust.confined:
+            return
+        records = self._record_file.parent.glob(f"{self.files.root.name.rpartition('-')[0]}-*")
+        newest = sorted(records, key=lambda path: path.stat().st_mtime, reverse=True)
+        for record in newest[CONFIGS_KEPT - 1 :]:
+            record.unlink()
+            gate.delete(self.files.root.with_name(record.name.removesuffix("-sandboxed.json")))
+
+    def _overlook_checkouts(self) -> None:
+        """Keep make from compiling for files that were only checked out again.
+
+        A base's objects were all made from the one tree, however new its files look after a series.
+        """
+        trust = self._tree.trust
+        if (trust.exposed or trust.confined) and self.record.tree == self._tree.id:
+            last_link.follow_times(self.files, gate.retime(self.files.root))
+            time.sleep(CLOCK_LAG_NS / 10**9)
 
     def _catch_up(self) -> Descent | None:
         record, tree = self.record, self._tree

@@ -34,7 +34,17 @@ class Target:
             for part in (config.minimal, config.extra)
         ]
         files = [(f.name, f.required if f.text is None else f.text) for f in config.files]
-        return self.toolchain, fingerprints.of_tool("pahole"), options, config.in_tree, files
+        pahole = fingerprints.of_tool("pahole")
+        return self.toolchain, pahole, config.start, options, config.in_tree, files
+
+    @property
+    def shared(self) -> "Target":
+        """This target without what was added for one series."""
+        return replace(self, config=self.config.shared or self.config)
+
+    def sharing(self, config: Config) -> "Target":
+        """Return this target, to be built from a copy of the objects of a more usual config."""
+        return self._configured(shared=config)
 
     def with_options(self, options: Iterable[Option]) -> "Target":
         return self._configured(extra=(*self.config.extra, *options))
@@ -42,7 +52,8 @@ class Target:
     def with_files(self, files: Iterable[ConfigFile]) -> "Target":
         """Add the files that a suite needs. An option that the user named keeps its value."""
         new = [file for file in files if file not in self.config.files]
-        return self._configured(files=(*self.config.files, *new), for_suite=True) if new else self
+        apart = not self.config.shared
+        return self._configured(files=(*self.config.files, *new), for_suite=apart) if new else self
 
     def lenient(self, fragments: Iterable[Path] | None = None) -> "Target":
         """Still ask for the extra options, but build even if Kconfig refuses them.
@@ -61,15 +72,16 @@ class Target:
         """Return a compile-only target with more options. Kconfig may refuse any of its options."""
         minimal = tuple(replace(option, required=False) for option in self.config.minimal)
         more = self.with_options(options).lenient()._configured(minimal=minimal, for_suite=False)
-        return replace(more, variant=name)
+        shared = self.config.shared and self.shared.as_variant(name).config
+        return replace(more._configured(shared=shared), variant=name)
 
     def for_seed(self) -> "Target":
         """Return the target for the trusted tree that lies under a stranger's series.
 
         make would expand a string from that series' fragment, so strings are left out.
         """
-        extra = tuple(option for option in self.config.extra if not option.is_string)
-        return self._configured(extra=extra).lenient()
+        extra = tuple(option for option in self.shared.config.extra if not option.is_string)
+        return self.shared._configured(extra=extra).lenient()
 
     def _configured(self, **changes: object) -> "Target":
         return replace(self, config=replace(self.config, **changes))  # type: ignore[arg-type]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchbed.arch import Arch
@@ -72,6 +72,9 @@ class Config:
     in_tree: tuple[str, ...] = ()
     files: tuple[ConfigFile, ...] = ()  # They come between `minimal` and `extra`.
     for_suite: bool = False  # If so it has an object tree apart, and the selection's stays warm.
+    start: str = ""  # allmodconfig, in place of allnoconfig
+    # What it was before options were added for one series. The objects of that are shared.
+    shared: "Config | None" = field(default=None, compare=False)
 
 
 def gather(

@@ -12,7 +12,7 @@ from patchbed.source.tree import Tree
 
 @dataclass(frozen=True)
 class Layers:
-    start: str  # allnoconfig or alldefconfig, which gives a value to what `first` does not name
+    start: str  # such as allnoconfig, which gives a value to what `first` does not name
     preamble: str  # the tree's own fragments that a profile lists, which are not checked
     first: tuple[Option, ...]
     later: tuple[Option, ...]  # Options that these make visible get their defaults.
@@ -49,7 +49,7 @@ class Layers:
 
         first = [*filter(keeps, first), *(needs.values() if whole else ())]
         later = list(filter(keeps, later))
-        start = "alldefconfig" if whole or preamble else "allnoconfig"
+        start = config.start or ("alldefconfig" if whole or preamble else "allnoconfig")
         return cls(start, preamble, tuple(first), tuple(later), bool(whole), tuple(notes))
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TypeVar
@@ -39,9 +39,16 @@ def parse(texts: Iterable[str], tree: Tree) -> Places:
     return places
 
 
-def find(tree: Tree, arch: Arch, config: Config, places: Places, options: Sequence[str]) -> Ways:
+def find(
+    tree: Tree,
+    arch: Arch,
+    config: Config,
+    places: Places,
+    options: Sequence[str],
+    avoid: Set[str] = frozenset(),
+) -> Ways:
     """Find what a config lacks for some places and options. The tree must be checked out."""
-    return dict(_Finder(tree, arch, dict(config), list(places)).ways(places, options))
+    return dict(_Finder(tree, arch, dict(config), list(places), avoid).ways(places, options))
 
 
 @dataclass
@@ -50,6 +57,7 @@ class _Finder:
     arch: Arch
     config: dict[str, str]  # with what the places so far need
     wanted: list[str]  # the files, which are the first choice for compiling a header
+    avoid: Set[str] = frozenset()  # options that are not to be turned on
 
     def ways(self, places: Places, options: Sequence[str]) -> Iterator[tuple[str, Changes]]:
         """What each needs beyond those before it, or None for no way."""
@@ -67,7 +75,7 @@ class _Finder:
     def _take(self, find: Callable[[Goal, Config], Changes], goal: Goal) -> Changes:
         """A driver for another platform is the last resort, which COMPILE_TEST offers."""
         for more in ({}, {"COMPILE_TEST": "y"}):
-            if (way := find(goal, self.config | more)) is not None:
+            if self.avoid.isdisjoint(more) and (way := find(goal, self.config | more)) is not None:
                 self.config |= more | way
                 return more | way
         return None
@@ -78,7 +86,10 @@ class _Finder:
 
     def _grant(self, name: str, config: Config) -> Changes:
         """Built in, unless it can only be a module."""
-        fixed = {need for need in fragments.TO_BOOT if config.get(need) == "y"}
+        unwanted = {option for option in self.avoid if config.get(option, "n") == "n"}
+        if name in unwanted:
+            return None
+        fixed = unwanted | {need for need in fragments.TO_BOOT if config.get(need) == "y"}
         ways = (solving.to_grant(name, value, self._kconfig, config, fixed) for value in "ym")
         return next((way for way in ways if way is not None), None)
 

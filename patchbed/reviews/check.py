@@ -41,6 +41,7 @@ class Stage(enum.IntEnum):
     TESTS = enum.auto()
     GUEST_TESTS = enum.auto()
     COVERAGE = enum.auto()
+    EXERCISE = enum.auto()  # It runs changed code with no test, for the kernel's checkers to judge.
     MUTATION = enum.auto()
 
 
@@ -54,6 +55,10 @@ class Check(ABC, Generic[Subject]):
     def why(self, subject: Subject, plan: "Plan") -> str | None:
         """Say why the plan must have this check, or return None if it does not apply."""
         return f"it runs for every {self.scope}"
+
+    def reads(self, patch: Patch, file: str) -> bool:
+        """Tell whether it is meant to find a syntax error in a file. Its result says if it did."""
+        return False
 
     @abstractmethod
     def run(self, subject: Subject, context: "Context") -> Result | Iterable[Result]:

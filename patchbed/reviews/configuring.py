@@ -3,9 +3,8 @@
 import contextlib
 from dataclasses import dataclass, field
 
-from patchbed import doctor
 from patchbed.errors import BadInput
-from patchbed.kbuild import fitting
+from patchbed.kbuild import fitting, wide_options
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
@@ -24,21 +23,22 @@ class Configuration:
     ways: Ways = field(default_factory=dict)  # to the series' code and its tests
 
 
-def find(plan: Plan, builder: Builder) -> Configuration:
-    """Choose one of the plan's targets, and add what the series and its tests need."""
-    touched, usual = Touched.by(plan.submission.whole), plan.targets[0]
-    folders = {file.split("/")[1] for file in touched.files if file.startswith("arch/")}
+def usual(plan: Plan) -> Target:
+    """Choose one of the plan's targets: that of the one architecture whose code is changed."""
+    files = (change.path or change.old_path for change in plan.submission.whole.changes)
+    code = (file for file in in_kernel(list(files), *SOURCES) if "/boot/dts/" not in file)
+    folders = {file.split("/")[1] for file in code if file.startswith("arch/")}
     named = [target for target in plan.targets if target.arch.srcarch in folders]
-    first, *others = named if len(named) == 1 else plan.targets
-    chosen = _fitted(plan, touched, builder, first)
-    if not _reaches_any(chosen, touched):
-        fitted = (_fitted(plan, touched, builder, other) for other in others if _installed(other))
-        chosen = next((one for one in fitted if one.ways and _reaches_any(one, touched)), chosen)
+    return named[0] if len(named) == 1 else plan.targets[0]
 
-    target, progress = chosen.target, builder.progress
-    if target.arch != usual.arch:
+
+def find(plan: Plan, builder: Builder) -> Configuration:
+    """Add to the usual target what the series and its tests need."""
+    first, progress = usual(plan), builder.progress
+    chosen = _fitted(plan, Touched.by(plan.submission.whole), builder, first)
+    if (target := chosen.target).arch != plan.targets[0].arch:
         progress.say(f"building for {target.arch.name}, whose files the series changes")
-    for file in (file for file in target.config.files if file not in usual.config.files):
+    for file in (file for file in target.config.files if file not in first.config.files):
         progress.say(f"adding the options of {file.name}")
     return Configuration(fitting.reaching(target, chosen.ways, progress), chosen.ways)
 
@@ -63,18 +63,24 @@ def _fitted(plan: Plan, touched: Touched, builder: Builder, target: Target) -> C
         needed = dict.fromkeys(file for one in plan.suites for file in one.config(target.arch))
         target = target.with_files(f for f in needed if not fitting.meets(builder, target, base, f))
         if (options := touched.new_options) or places:
+            avoid = _avoided(plan, builder, target)
             ways = fitting.ways_to(
-                builder, target, places, touched.final, start=base, options=options
+                builder, target, places, touched.final, start=base, options=options, avoid=avoid
             )
         if old := {file: list[int]() for file in lost if ways.get(file) is None}:
-            ways = {**ways, **fitting.ways_to(builder, target, old, base, start=base)}
+            avoid = _avoided(plan, builder, target)
+            ways = {**ways, **fitting.ways_to(builder, target, old, base, start=base, avoid=avoid)}
     return Configuration(target, ways)
 
 
-def _reaches_any(configuration: Configuration, touched: Touched) -> bool:
-    ways = [configuration.ways[file] for file in touched.subjects if file in configuration.ways]
-    return not ways or any(way is not None for way in ways)
+def _avoided(plan: Plan, builder: Builder, target: Target) -> set[str]:
+    """Return the options that the booted kernel is better without. Their code is only compiled.
 
-
-def _installed(target: Target) -> bool:
-    return not any(need.problem() for need in doctor.to_build(target.toolchain))
+    A driver for another platform could not run. An option that many objects depend on costs most
+    of a kernel, which is worth it only for a test.
+    """
+    avoided = {"COMPILE_TEST"}
+    if not any(chosen.expected for chosen in plan.suites):
+        with contextlib.suppress(BuildFailed, BadInput):  # The series may be what mends the base.
+            avoided.update(wide_options.of(builder, target.shared, plan.submission.base))
+    return avoided

@@ -76,6 +76,11 @@ class Context:
         return self.builder.progress
 
     @_once
+    def once(self, work: Callable[..., Any], *arguments: Hashable) -> Any:
+        """Return work(self, *arguments), which several checks may ask for."""
+        return work(self, *arguments)
+
+    @_once
     def require_tool(self, name: str) -> None:
         tools.require(name, self.submission.whole.after.trust)
 
@@ -108,9 +113,18 @@ class Context:
         return f"{chosen.target.arch.name} {chosen.target.toolchain.name}" if chosen else ""
 
     @_once
+    def shared_kernel(self) -> Build:
+        """Return the base with no option added, which every review of that base starts from."""
+        return self._base(configuring.usual(self.plan).shared.lenient(), "building the base")
+
+    @_once
     def base_kernel(self) -> Build:
-        target = self.target()
-        self.progress.say("building the base")
+        return self._base(self.target(), "building the base, with the series' config")
+
+    def _base(self, target: Target, message: str) -> Build:
+        doctor.require(doctor.to_build(target.toolchain))
+        if not self.builder.has_built(target, self.submission.base):
+            self.progress.say(message)
         try:
             return self.builder.build(target, self.submission.base)
         except BuildFailed as failure:

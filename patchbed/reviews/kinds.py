@@ -34,7 +34,7 @@ KINDS = (
     KCONFIG,
     SHELL,
     Kind("Rust", r".*\.rs", ("build",)),
-    Kind("device tree", r".*\.dts[io]?", ("build",)),
+    Kind("device tree", r".*\.dts[io]?"),
     Kind("device tree binding", r"Documentation/devicetree/bindings/.*\.yaml"),
     Kind("grammar", r".*\.(y|l|asn1)"),
     Kind("Python script", r".*\.py", (), r"python[\d.]*"),

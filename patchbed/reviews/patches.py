@@ -198,7 +198,7 @@ def _trees(base: Tree, ids: Sequence[str], series: Series) -> Iterator[tuple[Tre
         elif trust != base.trust:
             trust = replace(trust, aliases=so_far)
         after = replace(tree, trust=trust)
-        yield (
-            replace(trees[number - 2], trust=trust) if number > 1 else base.as_base_of(tree),
-            after,
-        )
+        if number > 1:
+            yield replace(trees[number - 2], trust=trust), after
+        else:
+            yield base.as_base_of(tree).confined(), after

@@ -19,12 +19,14 @@ TOOL = re.compile(r"(?!tools/testing/)(samples|scripts|tools)/.*\.(c|S|rs|sh|py|
 
 # Seconds that the default deadline allows for one task, on a slow host. Any other gets a minute.
 ALLOWANCES = {
-    Stage.BASE: 3600,
+    Stage.TEXT: 300,
+    Stage.BASE: 5400,
     Stage.BUILD: 1800,
-    Stage.VARIANTS: 300,
+    Stage.VARIANTS: 900,
     Stage.BOOT: 900,
     Stage.GUEST_TESTS: 1800,
     Stage.COVERAGE: 1800,
+    Stage.EXERCISE: 2400,
 }
 SUITE_ALLOWANCE = 1800  # beside the budget, for building its tests and comparing them
 
@@ -86,7 +88,7 @@ def make(
     near = [*kunit.choose(touched), *selftests.choose(touched, outline.budget)]
     plan = replace(outline, suites=() if submission.conflict else [*near, *outline.suites])
     tasks = sorted(_tasks(plan, checks), key=lambda task: (task.stage, task.patch))
-    readings = [reading for patch in submission.applied for reading in _readings(patch)]
+    readings = [one for patch in submission.applied for one in _readings(patch, checks)]
     applying = [*(task.check for task in tasks), *([READ] if readings else [])]
     to_read = {reading.file for reading in readings}
     return replace(
@@ -129,10 +131,12 @@ def _tasks(plan: Plan, checks: Mapping[str, AnyCheck]) -> Iterator[Task]:
                 yield Task(check.name, number, str(why), check.stage)
 
 
-def _readings(patch: Patch) -> Iterator[Reading]:
-    for change in patch.changes:
-        if change.path and (kind := kinds.of(patch, change.path)):
-            yield Reading(patch.number, change.path, kind.name, kinds.readers(patch, change.path))
+def _readings(patch: Patch, checks: Mapping[str, AnyCheck]) -> Iterator[Reading]:
+    for file in patch.files:
+        others = (name for name, check in checks.items() if check.reads(patch, file))
+        readers = tuple(dict.fromkeys([*kinds.readers(patch, file), *others]))
+        if (kind := kinds.of(patch, file)) or readers:
+            yield Reading(patch.number, file, kind.name if kind else "file", readers)
 
 
 def _changes_code(patch: Patch, touched: Touched) -> bool:

@@ -43,3 +43,8 @@ class Tree:
         """Return this tree, marked if need be so that `patched` can start from its objects."""
         is_seed = self.id == patched.trust.seed and not self.trust.seed
         return replace(self, trust=replace(self.trust, exposed=is_seed))
+
+    def confined(self) -> "Tree":
+        """If this tree is a seed, have it built in a copy of the seed's objects."""
+        trust = replace(self.trust, exposed=False, confined=True, seed=self.id)
+        return replace(self, trust=trust) if self.trust.exposed else self

@@ -88,6 +88,7 @@ def review(
         range=range,
         base_commit=base_commit,
         any_arch=not arch,
+        any_profile=not profile,
         checks=checks or (),
         skip=skip or (),
         suite=suite or (),

@@ -34,6 +34,8 @@ from patchbed.suites.user_code import UserCode
 from patchbed.workflows import review_input
 from patchbed.workspace import GUEST_TOOLS, Workspace
 
+PROFILE = "review"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -45,6 +47,7 @@ class Request:
     range: str = ""
     base_commit: bool = True
     any_arch: bool = True  # The review may take the architecture whose files the series changes.
+    any_profile: bool = True  # It takes the profile `review`, unless the settings name another.
     checks: Sequence[str] = ()
     skip: Sequence[str] = ()
     suite: Sequence[str] = ()
@@ -154,6 +157,8 @@ def _planned(
     only, skip = (plan.named(names, checks) for names in (request.checks, request.skip))
     if "applies" in skip:
         raise BadInput("every other check needs the check 'applies', so it cannot be skipped")
+    if request.any_profile:
+        wanted = replace(wanted, profile=wanted.profile or PROFILE)
     builder = building.builder_for(place, wanted, progress)
     given = list(_given_suites(workspace, request, builder))
     with cache.locked(place.build, progress):
@@ -172,10 +177,7 @@ def _planned(
         if submission.whole.after.trust.sandboxed:
             sandbox.require()
 
-        guest_tests = GuestTests(place, [f"--series={one.name}"], quiet=True)
-        given.append(
-            Given("tests", "tests", f"the guest tests marked series({one.name!r})", guest_tests)
-        )
+        given.append(_guest_tests(place, one.name))
         mutate = request.mutate or "mutation" in only
         own_tests = _digest(workspace, request)
         outline = Plan(submission, targets, request.budget, mutate, given, own_tests)
@@ -185,11 +187,17 @@ def _planned(
 def _targets(
     place: Workspace, wanted: BuildSettings, below: SeriesBase, *, any_arch: bool
 ) -> list[Target]:
-    targets = [building.target_for(place, wanted, below.stack, below.tree.base)]
+    def target_for(settings: BuildSettings) -> Target:
+        own, under = (
+            building.target_for(place, settings, stack, below.tree.base)
+            for stack in (below.stack, below.stack[:-1])
+        )
+        return own.sharing(under.config)
+
+    targets = [target_for(wanted)]
     for name in (name for name in arch.ARCHES if any_arch and name != targets[0].arch.name):
         with contextlib.suppress(BadInput):  # The user's config is for one architecture.
-            other = replace(wanted, arch=name)
-            targets.append(building.target_for(place, other, below.stack, below.tree.base))
+            targets.append(target_for(replace(wanted, arch=name)))
     return targets
 
 
@@ -210,6 +218,12 @@ def _given_suites(workspace: Workspace, request: Request, builder: Builder) -> I
         code = UserCode(builder, request.compile, request.module)
         command = Command(request.cmd, copy=request.copy, fresh_guest=True, build=code.build)
         yield Given("reproducer", "reproducer", "--cmd gives one", command)
+
+
+def _guest_tests(place: Workspace, series: str) -> Chosen:
+    suite, why = GuestTests(place, [f"--series={series}"], quiet=True), f"series({series!r})"
+    named = any(series.encode() in file.read_bytes() for file in place.guest_tests.rglob("*.py"))
+    return Given("tests", "tests", f"the guest tests marked {why}", suite, expected=named)
 
 
 def _digest(workspace: Workspace, request: Request) -> str:

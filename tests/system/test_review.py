@@ -21,7 +21,8 @@ def test_even(vm):
 def review(user):
     shutil.copytree(Path(__file__).with_name("even"), user.root / "patches/even")
     user.write_tests(TEST)
-    outcome = user.invoke("review", "--series", "even", "--mutate", "--json", timeout=1800)
+    arguments = "--series", "even", "--profile", "none", "--mutate", "--json"
+    outcome = user.invoke("review", *arguments, timeout=1800)
     return json.loads(outcome.stdout)
 
 

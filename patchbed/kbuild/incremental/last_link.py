@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from patchbed import cache, state
-from patchbed.gate import Refused
+from patchbed.gate import Directory, Refused
 from patchbed.kbuild.incremental.btf_inputs import BtfInputs
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.process import CommandFailed
@@ -93,6 +93,17 @@ class LastLink:
             for name in (f"{BTF}.options", FUNCTIONS)
         )
         return BtfInputs(kbuild, self.links[-2], options, functions)
+
+
+def follow_times(objects: Directory, times: Mapping[int, int]) -> None:
+    """Keep the last link of use after gate.retime(), which has returned `times`."""
+
+    def moved(stamp: re.Match[str]) -> str:
+        seconds, nanoseconds = divmod(times.get(int(stamp[1] + stamp[2]), 0), 10**9)
+        return f'"{seconds}.{nanoseconds:09},'
+
+    if record := objects.text(RECORD):
+        objects.write(RECORD, re.sub(r'"(\d{1,12})\.(\d{9}),', moved, record))
 
 
 def _inputs(kbuild: Kbuild, links: Sequence[Link]) -> list[str]:

@@ -16,7 +16,10 @@ class Base(Check[Submission]):
         return "the series is compared with it" if submission.applied else None
 
     def run(self, submission: Submission, context: Context) -> Result:
-        context.base_kernel()
+        if any(chosen.expected for chosen in context.plan.suites):
+            context.base_kernel()  # Now, so that the series can start from its objects.
+        else:
+            context.shared_kernel()
         return Result.moot("the base builds")
 
 

@@ -35,6 +35,7 @@ class Chosen(ABC):
     why: str  # which tests these are, and why they were chosen
     own = False  # The series adds or changes some of them.
     budgeted = False
+    expected = True  # If not, there is most likely no such test, and nothing is built ahead for it.
     sources: Sequence[str] = ()  # the files that must be compiled into the kernel
     unplanned: Sequence[str] = ()  # tests that are near too, but would not fit in the budget
 
@@ -69,8 +70,11 @@ class Chosen(ABC):
 class Given(Chosen):
     """A suite that is not part of the tree, and so is the same for every kernel."""
 
-    def __init__(self, check: str, label: str, why: str, suite: Suite) -> None:
+    def __init__(
+        self, check: str, label: str, why: str, suite: Suite, *, expected: bool = True
+    ) -> None:
         self.check, self.label, self.why, self._suite = check, label, why, suite
+        self.expected = expected
 
     def config(self, arch: Arch) -> Sequence[ConfigFile]:
         return self._suite.config
