@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from patchbed.guest.report_forms import CUT_HERE, FORMS, MESSENGERS, NOTICES, OTHER, Form
+from patchbed.guest.report_forms import (
+    CUT_HERE,
+    FORMS,
+    LOCKDEP_STOPS,
+    MESSENGERS,
+    NOTICES,
+    OTHER,
+    Form,
+)
 
 MARKER = "patchbed: "
 MAX_REPORT_LINES = 1500
@@ -81,6 +89,11 @@ class KernelReport:
         return self.headline.startswith("Kernel panic")
 
     @property
+    def stops_lockdep(self) -> bool:
+        form = _form(self.headline) or OTHER
+        return form.stops_lockdep or bool(LOCKDEP_STOPS.search(self.text))
+
+    @property
     def is_kunit_result(self) -> bool:
         return bool(KUNIT_RESULT.match(self.headline))
 
@@ -107,7 +120,7 @@ class KernelReport:
 
 def scan(log: str) -> list[KernelReport]:
     """Every report in a log, in order. None holds the lines of another, or our markers."""
-    return [report for _, report in _located_reports(log)]
+    return [report for _, report in located_reports(log)]
 
 
 def named_code(text: str) -> tuple[set[str], set[str]]:
@@ -126,14 +139,14 @@ def ending(log: str, lines: int = 40) -> str:
     last = log.splitlines()[-max(lines, MAX_ENDING_LINES) :]
     tail = "\n".join(last)
     start = max(0, len(last) - lines)
-    found = _located_reports(tail)
+    found = located_reports(tail)
     if causes := [each for each in found if not each[1].is_panic] or found:
         offset, _ = causes[-1]
         start = min(start, tail.count("\n", 0, offset))
     return "\n".join(last[start:])
 
 
-def _located_reports(log: str) -> list[tuple[int, KernelReport]]:
+def located_reports(log: str) -> list[tuple[int, KernelReport]]:
     """The reports, each with the offset at which it begins."""
     return sorted([*_kernel_reports(log), *_kunit_failures(log)], key=lambda each: each[0])
 

@@ -29,7 +29,8 @@ def find(guest: "Guest") -> list[KernelReport]:
 
     with guest.watched(), guest.ssh.deadline(guest.settings.run_timeout, "scanning for leaks"):
         scan(MIN_AGE_MS)  # This finds little: an object must be unchanged since an earlier scan.
-        return in_both(scan(BETWEEN_SCANS_MS), scan(BETWEEN_SCANS_MS))
+        suspects = scan(BETWEEN_SCANS_MS)
+        return in_both(suspects, scan(BETWEEN_SCANS_MS)) if suspects else []
 
 
 def in_both(first: str, second: str) -> list[KernelReport]:

@@ -247,7 +247,7 @@ def command(
 
     root_device, payload_device, *_ = disks.devices(arch, settings)
     kernel_options = parameters.of(
-        arch, settings, accel=accel, root=root_device, payload=payload_device
+        kernel, settings, accel=accel, root=root_device, payload=payload_device
     )
     initrd = initramfs.of(kernel, root)
     restrict = "off" if settings.network else "on"

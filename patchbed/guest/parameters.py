@@ -1,7 +1,9 @@
 """The kernel's command line."""
 
-from patchbed.arch import Arch
+from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
+from patchbed.guest import checkers
+from patchbed.kbuild.kernel import Kernel
 from patchbed.settings import VmSettings, words
 
 # The guest would not boot, or its log would go elsewhere.
@@ -9,7 +11,8 @@ OURS = "init", "root", "rootfstype", "console", "--"
 MAX_BYTES = 1024  # of the 2048 that the kernel keeps
 
 
-def of(arch: Arch, settings: VmSettings, *, accel: str, root: str, payload: str) -> list[str]:
+def of(kernel: Kernel, settings: VmSettings, *, accel: str, root: str, payload: str) -> list[str]:
+    arch = ARCHES[kernel.arch]
     return [
         # The console is the evidence, so nothing may be kept from it.
         "ignore_loglevel",
@@ -21,6 +24,7 @@ def of(arch: Arch, settings: VmSettings, *, accel: str, root: str, payload: str)
         # For a dump, QEMU must stay until somebody has come for it.
         f"panic={settings.idle_timeout if settings.dump else -1}",
         "softlockup_panic=1",
+        *(checkers.PATIENT_DETECTORS if checkers.is_slow(kernel) else []),
         # Closing a probe waits for several grace periods.
         "rcupdate.rcu_expedited=1",
         # Code at a new address is translated anew, which makes each exec three times as slow.

@@ -40,6 +40,12 @@ class Form:
     # Its stack trace is taken in an interrupt, and the function at fault is the interrupted one.
     from_interrupt: bool = False
 
+    @property
+    def stops_lockdep(self) -> bool:
+        """Lockdep turns itself off at its own reports, and when memory can no longer be trusted."""
+        own = self.source.startswith("kernel/locking/") and "RCU" not in self.name
+        return own or (self is not OTHER and bool({*self.taints} & {*"BDM"}))
+
 
 CUT_HERE = r"-{12}\[ cut here \]-{12}"
 END_TRACE = r"---\[ end "
@@ -240,6 +246,9 @@ FORMS = (
     Form("kobject", "lib/kobject.c",
          r"kobject\b.{1,200} something is seriously wrong",
          subject=r"(tried to [a-z ]+)"),
+    Form("duplicate in sysfs", "fs/sysfs/dir.c",
+         r"sysfs: cannot create duplicate filename ",
+         subject=WHOLE_HEADLINE),
 
     # Networking
     Form("device still in use", "net/core/dev.c",
@@ -272,6 +281,11 @@ NOTICES = (
     r"WARNING: 'bootconfig' found",  # init/main.c
     r"WARNING: workqueue cpumask: ",  # kernel/workqueue.c
     r"WARNING: (?:timekeeping: |(?:Over|Under)flow in clocksource)",  # kernel/time/timekeeping.c
+)
+
+# What shows that lockdep has turned itself off, in a report of any form.
+LOCKDEP_STOPS = re.compile(
+    r"DEBUG_(?:LOCKS|RWSEMS)_WARN_ON|turning off the locking correctness|Disabling lock debugging"
 )
 
 # The signatures of reports that a sound kernel gives when its host is slow.

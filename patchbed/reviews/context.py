@@ -8,11 +8,12 @@ import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from patchbed import doctor, process, sandbox
 from patchbed.errors import BadInput, Error
-from patchbed.guest import boot_flags
+from patchbed.guest import boot_flags, checkers
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
@@ -29,6 +30,7 @@ from patchbed.reviews.results import Culprit, Finding, Passing, Result, Status
 from patchbed.reviews.testing import gcov
 from patchbed.runs.journal import Journal
 from patchbed.runs.report import Report
+from patchbed.runs.results import CONSOLE
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
 from patchbed.source.tree import Tree
@@ -160,11 +162,24 @@ class Context:
         settings = boot_flags.apply(
             Workspace(self.workspace.root), self._runner.settings, arch, trust
         ).isolated()
+        if patches := self.building():
+            settings = checkers.allowing_for(self.kernel(patches[-1]), settings)
         if modules := ",".join(self.modules()):
             self.progress.say(f"each boot loads {modules}")
             append = f"{settings.append} modules_load={modules}".lstrip()
             settings = dataclasses.replace(settings, append=append)
         return dataclasses.replace(self._runner, settings=settings)
+
+    @property
+    def results_folder(self) -> Path:
+        """It has a subfolder for each run in a guest."""
+        assert self._runner.results
+        return self._runner.results
+
+    def has_run_guests(self) -> bool:
+        """Tell whether the kernel of the whole series exists, and some guest has been started."""
+        started = any(self.results_folder.glob(f"*/{CONSOLE}"))
+        return started and self.submission.patches[-1] in self.building()
 
     def journal(self, label: str) -> Journal:
         """Return a journal for one run of a suite, which goes on if the review was cut short."""

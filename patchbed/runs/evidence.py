@@ -16,7 +16,7 @@ from patchbed.workspace import PROGRAM
 BETWEEN = "since the last command"  # the name of the case for what a guest did while left alone
 
 
-def _is_allowed(report: KernelReport, patterns: Iterable[str]) -> bool:
+def is_allowed(report: KernelReport, patterns: Iterable[str]) -> bool:
     return not report.is_panic and any(report_pattern(p).search(report.text) for p in patterns)
 
 
@@ -24,8 +24,8 @@ def of_reports(
     name: str, reports: Sequence[KernelReport], patterns: Sequence[str], kernel: Kernel | None
 ) -> Case:
     """With the kernel, stack traces get their files and lines."""
-    allowed = tuple(dict.fromkeys(r.headline for r in reports if _is_allowed(r, patterns)))
-    if not (others := [report for report in reports if not _is_allowed(report, patterns)]):
+    allowed = tuple(dict.fromkeys(r.headline for r in reports if is_allowed(r, patterns)))
+    if not (others := [report for report in reports if not is_allowed(report, patterns)]):
         return Case(name, allowed=allowed)
     text = "\n\n".join(map(str, others))
     panic = next((report for report in others if report.is_panic), None)

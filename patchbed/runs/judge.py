@@ -14,7 +14,7 @@ from patchbed.guest.loss import Loss
 from patchbed.guest.machine import Machine
 from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import SILENT, Progress
-from patchbed.runs import evidence
+from patchbed.runs import evidence, lockdep
 from patchbed.runs.report import AFTER, BOOT, Case
 from patchbed.runs.results import CONSOLE, DUMP
 from patchbed.settings import VmSettings
@@ -225,6 +225,8 @@ class Judge:
         reports, last = kernel_log.scan(log), self._checkpoint
         if self.settings.leaks:
             reports = [one for one in reports if not leaks.SUMMARY.match(one.headline)] + leaked
+        if self.results:
+            lockdep.note(self.results, self.kernel, name, reports)
         explained = last.taints + "".join(report.taints for report in reports)
         reports += evidence.unexplained_taints(flags, explained)
         case = evidence.of_reports(name, reports, allow, self.kernel)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from patchbed import steps
 from patchbed.errors import BadInput, Error, GuestLost
+from patchbed.guest import checkers
 from patchbed.guest.machine import Machine
 from patchbed.kbuild import symbols
 from patchbed.kbuild.kernel import Kernel
@@ -71,7 +72,8 @@ class Runner:
             suite.check(kernel)
         if self.results:
             results.clear(self.results)
-        runner = replace(self, settings=suite.guest_settings(kernel, self.settings))
+        settings = checkers.allowing_for(kernel, self.settings)
+        runner = replace(self, settings=suite.guest_settings(kernel, settings))
         journal = journal or Journal()
         for case in journal.tests.values():
             self.on_case(case)
@@ -134,7 +136,7 @@ class Runner:
         guest_options.require(kernel, self.settings)
         return Judge(
             kernel,
-            self.settings,
+            checkers.allowing_for(kernel, self.settings),
             self.state,
             results=self.results,
             progress=self.progress,

@@ -64,6 +64,7 @@ BUG: using smp_processor_id() in preemptible [00000000] code: sh/71
 softirq: huh, entered softirq 3 NET_RX 00000000aabbccdd with preempt_count 00000100, exited with 1?
 BUG: workqueue leaked atomic, lock or RCU: kworker/0:1[9]
 schedule_timeout: wrong timeout value ffffffffffffffff
+sysfs: cannot create duplicate filename '/devices/mine'
 psi: task underflow! cpu=0 t=2 tasks=[0 0 0 0] clear=4 set=0
 watchdog: BUG: soft lockup - CPU#0 stuck for 26s! [sh:1]
 NMI watchdog: Watchdog detected hard LOCKUP on cpu 1

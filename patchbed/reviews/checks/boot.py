@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from patchbed.guest import checkers
 from patchbed.kbuild.kernel import Build
 from patchbed.reviews import kinds
 from patchbed.reviews.check import Check, Scope, Stage
@@ -41,7 +42,8 @@ class Boot(Check[Submission]):
             culprit, previous = culprit if is_worse else None, after
 
         result = _judge(after, compared, culprit)
-        yield replace(result, kernel={"name": str(after.kernel), "image": str(after.kernel.image)})
+        booted = {"name": str(after.kernel), "image": str(after.kernel.image)}
+        yield replace(result, kernel=booted | {"checkers": ",".join(checkers.of(after.kernel))})
         if context.modules() and (result.ok or not after.boot.outcome.lost):
             yield from _unloaded_modules(context, [*patches, last])
 

@@ -100,6 +100,7 @@ class Review:
     patches: list[PatchReview]
     checks: list[CheckRow] = field(default_factory=list)  # of the series as a whole
     kernel: str | None = None  # the image of the series' kernel, if it was booted
+    checkers: list[str] | None = None  # those of that kernel, such as KASAN
     tests: list[TestRow] = field(default_factory=list)
     tested_on: str = ""
     range_diff: str = ""
@@ -127,6 +128,7 @@ class Review:
         return cls(
             verdict=verdict.word,
             kernel=kernel.get("image"),
+            checkers=[*filter(None, kernel.get("checkers", "").split(","))] if kernel else None,
             series=series.name,
             version=series.version,
             subject=submission.subject,
