@@ -11,17 +11,17 @@ class Arch:
     name: str
     machine: str  # uname -m, QEMU and virtme-ng
     srcarch: str  # the folder under arch/
-    debian: str
-    image: str  # the make target, and the file under arch/*/boot
-    image_magic: tuple[int, bytes]  # with its offset
-    qemu_package: str  # Debian's
-    console: str
-    early_console: str
-    virtio_bus: str  # the suffix of QEMU's virtio devices, as virtme-ng has it for the root
-    tcg_cpu: str
-    tcg_has_pmu: bool
+    # The rest is only for one that boots.
+    debian: str = ""
+    image: str = ""  # the make target, and the file under arch/*/boot
+    image_magic: tuple[int, bytes] = (0, b"")  # with its offset
+    qemu_package: str = ""  # Debian's
+    console: str = ""
+    early_console: str = ""
+    virtio_bus: str = ""  # the suffix of QEMU's virtio devices, as virtme-ng has it for the root
+    tcg_cpu: str = ""
+    tcg_has_pmu: bool = False
     clock_settime: int = 112  # the system call, which most architectures number alike
-    for_32_bits: tuple[str, ...] = ()  # the options of its 32-bit kernel, if it has one
 
     @property
     def cache_key(self) -> str:
@@ -57,7 +57,6 @@ ARCHES = {
             tcg_cpu="max",
             tcg_has_pmu=False,
             clock_settime=227,
-            for_32_bits=("CONFIG_64BIT=n", "CONFIG_X86_32=y"),
         ),
         Arch(
             name="arm64",
@@ -86,7 +85,6 @@ ARCHES = {
             virtio_bus="pci",
             tcg_cpu="rv64,sstc=false",  # With it, timers stop for Linux 7.3 under QEMU 7.2.
             tcg_has_pmu=False,
-            for_32_bits=("CONFIG_ARCH_RV32I=y",),
         ),
     )
 }

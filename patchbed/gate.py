@@ -243,8 +243,8 @@ def clone(source: Path, target: Path) -> None:
     process.run(["cp", "--archive", "--reflink=auto", "--", source, target])
 
 
-def retime(directory: Path) -> dict[int, int]:
-    """Date all of a directory's files to this moment, in the order that their times had.
+def retime(directory: Path, *, since: int) -> dict[int, int]:
+    """Date the files that were written since some time to this moment, and keep their order.
 
     Return the new time for each old one, in nanoseconds.
     """
@@ -252,7 +252,9 @@ def retime(directory: Path) -> dict[int, int]:
     def each() -> Iterator[tuple[int, str, os.stat_result]]:
         for _, _, names, parent in os.fwalk(directory):
             for name in names:
-                yield parent, name, os.stat(name, dir_fd=parent, follow_symlinks=False)
+                found = os.stat(name, dir_fd=parent, follow_symlinks=False)
+                if found.st_mtime_ns >= since:
+                    yield parent, name, found
 
     old = {found.st_ino: found.st_mtime_ns for _, _, found in each()}
     new = {then: now for now, then in enumerate(sorted({*old.values()}), start=time.time_ns())}

@@ -55,6 +55,7 @@ class Toolchain:
     arch: Arch
     llvm: bool = False
     variables: tuple[str, ...] = ()  # the user's own for make, each as NAME=value
+    folder: Path | None = None  # the cache entry of a cross compiler from Debian
 
     def __post_init__(self) -> None:
         for text in self.variables:
@@ -78,7 +79,8 @@ class Toolchain:
     @property
     def cross(self) -> str:
         usual = "" if self.arch.native or self.llvm else f"{self.arch.triple}-"
-        return self.given.get("CROSS_COMPILE", usual)
+        prefix = self.given.get("CROSS_COMPILE", usual)
+        return f"{self.folder}/bin/{prefix}" if self.folder else prefix
 
     @property
     def cc(self) -> str:

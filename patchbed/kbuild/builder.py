@@ -39,6 +39,7 @@ class Builder:
     debian: Archive = dataclasses.field(default_factory=Archive)  # for what the host lacks
     fresh: bool = False  # Reuse no kernel, object, link or BTF, and replace those that are cached.
     only_configures: bool = False  # It has object trees of its own, which need no seed.
+    sees_checkouts: bool = False  # A file that was only checked out again counts as changed.
 
     cache_key = None
 
@@ -139,7 +140,7 @@ class Builder:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         self.log.write_text("")
         self.check_out(tree)
-        with objects.in_use():
+        with objects.in_use(sees_checkouts=self.sees_checkouts):
             remote = LOCAL_ONLY  # The sandbox has no network.
             if not tree.trust.sandboxed:
                 remote = self.remote.checked(target.toolchain.cc, self.progress)
@@ -154,7 +155,7 @@ class Builder:
                 log=self.log,
                 env=remote.environment | self._ccache(objects, target, tree),
                 rust=layers.wants_rust,
-                tools=(pahole,),
+                tools=(pahole, Tool(target.toolchain.cc, target.toolchain.folder)),
             )
             with error_paths.rewritten(tree, top=kbuild.source, cwd=objects.path, log=self.log):
                 with self.progress.step("configuring", often_quick=not target.boots):
@@ -169,11 +170,11 @@ class Builder:
         wanted = target.for_seed()
         if target.boots and not tree.trust.confined and self._is_made(target, base.confined()):
             base, wanted = base.confined(), target.lenient()
-        seed = None
+        seed, usual = None, dataclasses.replace(self, sees_checkouts=False)
         with (
             suppress(BuildFailed, BadInput),  # The series may be what fixes that tree.
             self.progress.step("bringing the base's objects up to date", often_quick=True),
-            self._opened(wanted, base) as (kbuild, opened),
+            usual._opened(wanted, base) as (kbuild, opened),
         ):
             seed = opened
             if seed.record.made != seed.key:

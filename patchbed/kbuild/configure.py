@@ -68,23 +68,28 @@ class _Trial:
         kbuild, layers = self._kbuild, self._layers
         wanted = _lines([layers.preamble, *layers.first])
 
-        def ask_for_the_first() -> None:
-            kbuild.files.write("wanted", wanted)
+        def ask(text: str, answer: str) -> None:
+            kbuild.files.write("wanted", text)
             files = (
                 f"KCONFIG_ALLCONFIG={kbuild.objects}/wanted",
-                f"KCONFIG_CONFIG={kbuild.objects}/first",
+                f"KCONFIG_CONFIG={kbuild.objects}/{answer}",
             )
             kbuild.make(*files, layers.start)
 
+        ask_for_the_first = functools.partial(ask, wanted, "first")
         _unless_known(kbuild, self._tree, layers.start + wanted, ["first"], ask_for_the_first)
         kbuild.files.write("trial", start := kbuild.files.read("first"))
         self._at_first = self._final = kbuild.config("trial")
 
         def ask_for_the_rest() -> None:
-            if rest := _lines([*layers.later, *self._added.values()]):
+            if not (rest := _lines([*layers.later, *self._added.values()])):
+                return
+            if layers.with_defaults:
                 kbuild.files.write("trial", start + os.fsencode(rest))
                 kbuild.make(f"KCONFIG_CONFIG={kbuild.objects}/trial", "olddefconfig")
-                self._final = kbuild.config("trial")
+            else:
+                ask(wanted + rest, "trial")
+            self._final = kbuild.config("trial")
 
         ask_for_the_rest()
         for _ in range(ROUNDS):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from patchbed import gate, process
 from patchbed.errors import HostError
+from patchbed.kbuild import cmd_files
 from patchbed.kbuild.make import BuildFailed, Make
 from patchbed.kbuild.tree_tools import Tool
 from patchbed.kconfig import fragments
@@ -62,15 +63,23 @@ class Kbuild:
     def with_environment(self, more: Mapping[str, str]) -> "Kbuild":
         return replace(self, env={**self.env, **more})
 
-    def listed(self, objects: Sequence[str], *, as_module: bool = False) -> list[str]:
+    def listed(self, objects: Sequence[str]) -> list[str]:
         """Return those of the objects that a full build would compile.
 
         kbuild compiles any that it is asked for, and one that the config leaves out may well fail.
+        All are deleted, since make tells nothing of one that is up to date.
         """
+        return list(self.modules_of(objects))
+
+    def modules_of(self, objects: Sequence[str]) -> dict[str, str]:
+        """Return the listed objects, each with the name of its module, or "" if it is built in."""
         if not objects:
-            return []
-        lists = "$(real-obj-m)" + ("" if as_module else " $(real-obj-y) $(lib-y)")
-        tell = f"$(if $(filter $(abspath $@),$(abspath {lists})),$(info listed: $@))"
+            return {}
+        cmd_files.remove(self.files, *objects)
+        is_in = "$(filter $(abspath $@),$(abspath {}))".format
+        module = f"$(if {is_in('$(real-obj-m)')},$(or $(modname),$(basename $(@F))))"
+        lists = "$(real-obj-m) $(real-obj-y) $(lib-y)"
+        tell = f"$(if {is_in(lists)},$(info listed: $@ {module}))"
         variables = (f"{name}={tell}" for name in PER_OBJECT_FLAGS)
         dry = "--dry-run", "-k", "MAKE=make --old-file=prepare"
         try:
@@ -82,8 +91,9 @@ class Kbuild:
                 raise
         if not (output := "\n".join(lines)):  # It prints the commands that it would run.
             raise HostError("make's dry run printed nothing")
-        listed = {self.objects / name for name in re.findall(r"(?m)^listed: (\S+)$", output)}
-        return [name for name in objects if self.objects / name in listed]
+        rows = re.findall(r"(?m)^listed: (\S+) ?(\S*)$", output)
+        listed = {self.objects / name: module for name, module in rows}
+        return {name: listed[path] for name in objects if (path := self.objects / name) in listed}
 
     def run(self, command: Sequence[str], *, stdin: bytes = b"") -> str:
         """Run a tool in the object tree as make would, and return its output."""

@@ -37,6 +37,8 @@ class Record:
     tools: str  # a digest of the toolchain
     pahole: str
     tree: str = ""  # the id of the last tree that was used in it
+    tree_since: int = 0  # What was made in it since then was made from that tree.
+    checkout: str = ""  # what Repo.last_checkout was at its last use
     holds: list[str] = field(default_factory=list)  # see ObjectTree.allowed
     headers: str = ""  # what ccache.hiding_headers() gave for that tree
     outside: dict[str, str] = field(default_factory=dict)  # the fingerprints of what it has read
@@ -111,22 +113,24 @@ class ObjectTree:
         time.sleep(CLOCK_LAG_NS / 10**9)  # So that the copies do not look like a make's work.
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self, *, sees_checkouts: bool = False) -> Iterator[None]:
         """Delete what is stale, and record what the makes in this block read."""
         self.path.mkdir(exist_ok=True)
         self.last_descent = self._catch_up()
-        self._overlook_checkouts()
+        is_same = self.record.tree == self._tree.id
+        if is_same and not sees_checkouts:
+            self._overlook_checkouts()
         began = time.time_ns()
         self.record = replace(
             self.record,
             pahole=self._empty.pahole,
             tree=self._tree.id,
+            tree_since=self.record.tree_since if is_same else began,
+            checkout=self._tree.repo.last_checkout,
             holds=sorted(self.allowed),
             in_use_since=began,
             descent=None,
-            made=self.key
-            if (self.record.made, self.record.tree) == (self.key, self._tree.id)
-            else "",
+            made=self.key if is_same and self.record.made == self.key else "",
         )
         state.save(self._record_file, self.record)
         try:
@@ -146,13 +150,12 @@ class ObjectTree:
             gate.delete(self.files.root.with_name(record.name.removesuffix("-sandboxed.json")))
 
     def _overlook_checkouts(self) -> None:
-        """Keep make from compiling for files that were only checked out again.
-
-        A base's objects were all made from the one tree, however new its files look after a series.
-        """
-        trust = self._tree.trust
-        if (trust.exposed or trust.confined) and self.record.tree == self._tree.id:
-            last_link.follow_times(self.files, gate.retime(self.files.root))
+        """Keep make from compiling for files that were only checked out again, after others."""
+        trust, record = self._tree.trust, self.record
+        since = 1 if trust.exposed or trust.confined else record.tree_since  # A base has one tree.
+        if since and record.checkout != self._tree.repo.last_checkout:
+            times = gate.retime(self.files.root, since=since)
+            last_link.follow_times(self.files, times)
             time.sleep(CLOCK_LAG_NS / 10**9)
 
     def _catch_up(self) -> Descent | None:

@@ -72,7 +72,7 @@ class Config:
     in_tree: tuple[str, ...] = ()
     files: tuple[ConfigFile, ...] = ()  # They come between `minimal` and `extra`.
     for_suite: bool = False  # If so it has an object tree apart, and the selection's stays warm.
-    start: str = ""  # allmodconfig, in place of allnoconfig
+    start: str = ""  # allmodconfig or allnoconfig, if that is to decide every option not named here
     # What it was before options were added for one series. The objects of that are shared.
     shared: "Config | None" = field(default=None, compare=False)
 

@@ -18,6 +18,7 @@ class Layers:
     later: tuple[Option, ...]  # Options that these make visible get their defaults.
     whole: bool  # whether a whole config has taken the place of the shipped fragments
     notes: tuple[str, ...]
+    with_defaults: bool = True  # If not, `start` also decides what `later` makes visible.
 
     @classmethod
     def of(cls, config: Config, tree: Tree, arch: Arch) -> "Layers":
@@ -50,7 +51,8 @@ class Layers:
         first = [*filter(keeps, first), *(needs.values() if whole else ())]
         later = list(filter(keeps, later))
         start = config.start or ("alldefconfig" if whole or preamble else "allnoconfig")
-        return cls(start, preamble, tuple(first), tuple(later), bool(whole), tuple(notes))
+        layers = tuple(first), tuple(later)
+        return cls(start, preamble, *layers, bool(whole), tuple(notes), not config.start)
 
     @cached_property
     def asked(self) -> dict[str, Option]:

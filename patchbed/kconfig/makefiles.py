@@ -8,10 +8,10 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from patchbed import gate, sandbox
+from patchbed import cache, gate, sandbox
 from patchbed.arch import Arch
 from patchbed.process import CommandFailed
 from patchbed.trust import Trust
@@ -30,6 +30,7 @@ class Makefiles:
     config: Mapping[str, str]
     possible: Callable[[str], bool]  # whether Kconfig can be brought to turn an option on
     trust: Trust
+    answers: dict[str, str] = field(default_factory=dict)  # what make printed, for this source
 
     def options_for(self, file: str) -> list[str] | None:
         """Those that are not on yet, outermost first. None if no way was found."""
@@ -81,18 +82,7 @@ class Makefiles:
         on = {name: value for name, value in self.config.items() if value in ("y", "m")}
         values = on | dict.fromkeys(options, "y")
         preamble = [*(f"CONFIG_{k} := {v}" for k, v in values.items()), *self._arch_folders(folder)]
-        printed = ""
-        with contextlib.suppress(CommandFailed):  # It is only a part of another Makefile.
-            printed = sandbox.run_script(
-                [
-                    *("make", "--silent", "--no-builtin-rules", "-f-", f"-f{LISTED}"),
-                    *(f"FOLDER={folder}", f"SRCARCH={self.arch.srcarch}", "BITS=64"),
-                ],
-                cwd=self.source,
-                trust=self.trust,
-                stdin="".join(f"{line}\n" for line in preamble).encode(),
-                read=[LISTED],
-            )
+        printed = self._ask_make(folder, "".join(f"{line}\n" for line in preamble))
         listed, files = (
             " ".join(re.findall(f"(?m)^{w}: (.*)", printed)) for w in ("listed", "read")
         )
@@ -100,6 +90,22 @@ class Makefiles:
         mentioned = (name for name in OPTION.findall(text) if name not in on)
         paths = {PurePosixPath(os.path.normpath(folder / name)) for name in listed.split()}
         return paths, list(dict.fromkeys(mentioned))
+
+    def _ask_make(self, folder: PurePosixPath, preamble: str) -> str:
+        if (key := cache.digest(str(folder), preamble)) not in self.answers:
+            self.answers[key] = ""
+            with contextlib.suppress(CommandFailed):  # It is only a part of another Makefile.
+                self.answers[key] = sandbox.run_script(
+                    [
+                        *("make", "--silent", "--no-builtin-rules", "-f-", f"-f{LISTED}"),
+                        *(f"FOLDER={folder}", f"SRCARCH={self.arch.srcarch}", "BITS=64"),
+                    ],
+                    cwd=self.source,
+                    trust=self.trust,
+                    stdin=preamble.encode(),
+                    read=[LISTED],
+                )
+        return self.answers[key]
 
     def _arch_folders(self, folder: PurePosixPath) -> list[str]:
         own = f"arch/{self.arch.srcarch}/Makefile"

@@ -88,7 +88,7 @@ def _entries(
     if file in reading or not source.is_file(file):
         return
     yield (entry := Entry("file", file, file, []))
-    for number, keyword, rest in _statements(source.text(file)):
+    for number, keyword, rest in statements(source.text(file)):
         if keyword in ("config", "menuconfig"):
             yield (entry := Entry("config", rest, f"{file}:{number}", list(blocks)))
         elif keyword in ("menu", "choice", "if", "comment"):
@@ -121,7 +121,7 @@ def _add_attribute(entry: Entry, keyword: str, rest: str) -> None:
         entry.type = keyword.removeprefix("def_")
 
 
-def _statements(text: str) -> Iterator[tuple[int, str, str]]:
+def statements(text: str) -> Iterator[tuple[int, str, str]]:
     """Each statement's line, keyword and arguments, without comments and help texts."""
     pending, in_help, help_indent = "", False, 0
     for number, raw in enumerate(text.expandtabs().splitlines(), start=1):

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TypeVar
 
@@ -51,6 +51,21 @@ def find(
     return dict(_Finder(tree, arch, dict(config), list(places), avoid).ways(places, options))
 
 
+@dataclass(frozen=True)
+class Way:
+    options: dict[str, str]  # with all that they depend on
+    tristate: str  # the one that would make a module of the file, if any
+
+
+def each_alone(
+    tree: Tree, arch: Arch, config: Config, files: Sequence[str], options: Sequence[str]
+) -> dict[str, Way]:
+    """Find what a config lacks for each file and option by itself, if there is a way at all."""
+    finder = _LeastFinder(tree, arch, dict(config), [])
+    ways = {goal: finder.alone(goal, is_file=goal in files) for goal in (*files, *options)}
+    return {goal: way for goal, way in ways.items() if way}
+
+
 @dataclass
 class _Finder:
     tree: Tree
@@ -58,6 +73,7 @@ class _Finder:
     config: dict[str, str]  # with what the places so far need
     wanted: list[str]  # the files, which are the first choice for compiling a header
     avoid: Set[str] = frozenset()  # options that are not to be turned on
+    answers: dict[str, str] = field(default_factory=dict)  # for Makefiles
 
     def ways(self, places: Places, options: Sequence[str]) -> Iterator[tuple[str, Changes]]:
         """What each needs beyond those before it, or None for no way."""
@@ -102,7 +118,7 @@ class _Finder:
     def _to_object(self, file: str, config: Config) -> Changes:
         possible = functools.cache(lambda name: self._grant(name, config) is not None)
         source, arch = self.tree.repo.checkout, self.arch
-        makefiles = Makefiles(source, arch, config, possible, self.tree.trust)
+        makefiles = Makefiles(source, arch, config, possible, self.tree.trust, self.answers)
         names = makefiles.options_for(file)
         return None if names is None else self._values(names, config)
 
@@ -125,7 +141,7 @@ class _Finder:
         if (way := self._to_object(includer, config)) is None:
             return None
         lines = enumerate(self._text(includer).split("\n"), start=1)
-        line = next((number for number, text in lines if re.search(_inclusion(file), text)), 0)
+        line = next((number for number, text in lines if re.search(inclusion(file), text)), 0)
         guard = self._to_branch(self._code(includer).get(line), {**config, **way})
         return None if guard is None else way | guard
 
@@ -135,7 +151,7 @@ class _Finder:
         shared = "include" in path.parts
         wider = ["**/*.c"] if shared else [f"{path.parent.parent}/**/*.c"]
         for globs in filter(None, [wanted if shared else [], [f"{path.parent}/*.c"], wider]):
-            found = self.tree.repo.files_with(self.tree.id, _inclusion(file), *globs)
+            found = self.tree.repo.files_with(self.tree.id, inclusion(file), *globs)
             usable = (name for name in found if PLAIN_PATH.fullmatch(name))
             yield sorted(usable, key=lambda name: (name.count("/"), name))
 
@@ -146,7 +162,27 @@ class _Finder:
         return conditionals.code_lines(file, self._text(file))
 
 
-def _inclusion(file: str) -> str:
+class _LeastFinder(_Finder):
+    """Its ways name every option, since nothing gets a default in a least config."""
+
+    def alone(self, goal: str, *, is_file: bool) -> Way | None:
+        start = dict(self.config)
+        way = self._take(self._to_object if is_file else self._grant, goal)
+        self.config = start
+        if way is None:
+            return None
+        return Way(way, next(filter(self._kconfig.is_tristate, reversed(way)), ""))
+
+    def _values(self, names: Iterable[str], config: Config) -> Changes:
+        changes: dict[str, str] = {}
+        for name in names:
+            if (way := self._grant(name, {**config, **changes})) is None:
+                return None
+            changes |= way
+        return changes
+
+
+def inclusion(file: str) -> str:
     """A regular expression, for both git and Python."""
     name = file.rpartition("include/")[2] if "include/" in file else PurePosixPath(file).name
     literal = re.sub(r"[.+]", r"[\g<0>]", name.removeprefix("uapi/"))

@@ -145,8 +145,7 @@ class Context:
             earlier = error
         self.progress.say(f"building patch {patch.label}: {patch.subject}")
         try:
-            tree = previous.after if previous else patch.before
-            return evidence.of(patch, self.builder, self.target(patch), earlier=tree)
+            return evidence.of(patch, self.builder, self.target(patch))
         except (BuildFailed, BadInput) as error:
             raise self._blamed(patch, error, earlier) from None
 

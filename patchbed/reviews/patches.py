@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from patchbed.errors import BadInput
 from patchbed.kbuild.series_base import SeriesBase
-from patchbed.kconfig.conditionals import without_comments
+from patchbed.kconfig.conditionals import COMMENT_OR_LITERAL, without_comments
 from patchbed.kconfig.reach import PLAIN_PATH
 from patchbed.progress import Progress
 from patchbed.source import apply, commits, hunks
@@ -66,7 +66,8 @@ class Patch:
         """Tell whether the compiler sees no difference in a file of C or assembly."""
         if change.path != change.old_path or not change.path.endswith((".c", ".h", ".S")):
             return False
-        return _code(self.read_old(change)) == _code(self.read(change.path))
+        old, new = self.read_old(change), self.read(change.path)
+        return _code(old) == _code(new) and _risky_comments(new) <= _risky_comments(old)
 
     def read_old(self, change: FileChange) -> str:
         """Return a changed file as it was before the patch, or nothing if it is new."""
@@ -125,6 +126,12 @@ def _code(text: str) -> list[str]:
     """Return the lines that have code. An empty one counts only where it ends a macro."""
     lines = without_comments(text).replace("\\\n", " ").split("\n")
     return [line.strip() for line in lines if line.strip()]
+
+
+def _risky_comments(text: str) -> int:
+    """Count those that a compiler warns of: with a /* inside, or one line that goes on."""
+    comments = filter(None, COMMENT_OR_LITERAL.findall(text))
+    return sum("/*" in one[2:] or (one.startswith("//") and one.endswith("\\")) for one in comments)
 
 
 def in_kernel(files: Sequence[str], *suffixes: str) -> list[str]:

@@ -15,6 +15,9 @@ from patchbed.reviews.testing.chosen import Chosen
 from patchbed.reviews.testing.touched import Touched
 
 KERNEL_CODE = ".c", ".h", ".S", ".rs", ".dts", ".dtsi", ".dtso"
+APART = re.compile(
+    r"(Documentation|LICENSES|samples|tools/testing)/.*|[A-Z]+|\.[\w.-]+|.*\.(rst|md)"
+)
 TOOL = re.compile(r"(?!tools/testing/)(samples|scripts|tools)/.*\.(c|S|rs|sh|py|pl|awk)")
 
 # Seconds that the default deadline allows for one task, on a slow host. Any other gets a minute.
@@ -62,6 +65,13 @@ class Plan:
     unchecked: Sequence[str] = ()  # changed files of kinds that have no syntax, such as plain text
     skipped: Sequence[str] = ()  # the checks of --skip, and those that apply but --checks lacks
     changing_code: Sequence[int] = ()  # the patches that a test must run, for a Tested-by
+    building: Sequence[int] = ()  # the patches that can change what the kernel's build makes
+
+    @property
+    def builds(self) -> bool:
+        """Whether the review needs a kernel at all."""
+        has_tests = any(chosen.expected for chosen in self.suites)
+        return bool(self.building or has_tests or self.submission.conflict)
 
     @property
     def deadline(self) -> int:
@@ -86,11 +96,17 @@ def make(
     touched = Touched.by(submission.whole)
 
     near = [*kunit.choose(touched), *selftests.choose(touched, outline.budget)]
-    plan = replace(outline, suites=() if submission.conflict else [*near, *outline.suites])
+    plan = replace(
+        outline,
+        suites=() if submission.conflict else [*near, *outline.suites],
+        building=[patch.number for patch in submission.applied if _reaches_kernel(patch)],
+    )
+    if not plan.builds:
+        plan = replace(plan, suites=())
     tasks = sorted(_tasks(plan, checks), key=lambda task: (task.stage, task.patch))
     readings = [one for patch in submission.applied for one in _readings(patch, checks)]
     applying = [*(task.check for task in tasks), *([READ] if readings else [])]
-    to_read = {reading.file for reading in readings}
+    to_read = {*(one.file for one in readings), *in_kernel(touched.files, *KERNEL_CODE)}
     return replace(
         plan,
         suites=[one for one in plan.suites if one.check in chosen],
@@ -132,11 +148,24 @@ def _tasks(plan: Plan, checks: Mapping[str, AnyCheck]) -> Iterator[Task]:
 
 
 def _readings(patch: Patch, checks: Mapping[str, AnyCheck]) -> Iterator[Reading]:
-    for file in patch.files:
+    for change in patch.changes:
+        if not (file := change.path) or patch.only_comments(change):
+            continue
         others = (name for name, check in checks.items() if check.reads(patch, file))
         readers = tuple(dict.fromkeys([*kinds.readers(patch, file), *others]))
         if (kind := kinds.of(patch, file)) or readers:
             yield Reading(patch.number, file, kind.name if kind else "file", readers)
+
+
+def _reaches_kernel(patch: Patch) -> bool:
+    """A script or a table may generate code, so a file of any kind counts, unless it cannot."""
+    return any(
+        "/boot/dts/" not in name
+        and (not APART.fullmatch(name) or "build" in kinds.readers(patch, name))
+        for change in patch.changes
+        for name in filter(None, {change.path, change.old_path})
+        if not patch.only_comments(change)
+    )
 
 
 def _changes_code(patch: Patch, touched: Touched) -> bool:

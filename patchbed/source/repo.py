@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -94,6 +95,15 @@ class Change:
     @property
     def is_link(self) -> bool:
         return LINK in (self.old_mode, self.new_mode)
+
+
+@dataclass(frozen=True)
+class Match:
+    """The first place in a file at which a search has found some text."""
+
+    file: str
+    line: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -317,12 +327,31 @@ class Repo:
         """Rewrite the files that differ and no others, so that make rebuilds what it must."""
         index_is_right = self.recall("checked-out")
         self.remember("checked-out", "")
+        if index_is_right != tree:
+            self.remember("last-checkout", secrets.token_hex(8))
         if not index_is_right:  # The last checkout was cut short, and may have left any file.
             self.git("read-tree", tree)
             self.git("clean", "-ffdxq", f"--exclude={OBJECT_TREES}")
             self.git("update-index", "-q", "--refresh")
         self.git("read-tree", "--reset", "-u", tree)
         self.remember("checked-out", tree)
+
+    @property
+    def last_checkout(self) -> str:
+        """A name that is new whenever the checkout has held another tree."""
+        return self.recall("last-checkout") or ""
+
+    def search(self, pattern: str, globs: Sequence[str]) -> list[Match]:
+        """Find a Perl regular expression in the checkout, which is much faster than in a tree."""
+        try:
+            found = self.git("grep", "-IPnoz", "-e", pattern, "--", *(f":(glob){g}" for g in globs))
+        except process.CommandFailed as error:
+            if error.returncode != 1:  # the status for no match
+                raise
+            return []
+        rows = re.findall(r"([^\0\n]*)\0(\d+)\0(.*)", found)
+        first = {(file, text): int(line) for file, line, text in reversed(rows)}
+        return [Match(file, line, text) for (file, text), line in reversed(first.items())]
 
     def check_out_elsewhere(self, tree: str, folder: Path, *, index: Path) -> None:
         self.git("read-tree", "--reset", "-u", tree, index=index, work_tree=folder)

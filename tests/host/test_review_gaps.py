@@ -20,29 +20,29 @@ def places(check):
 
 
 @pytest.mark.parametrize("file", [MAIN, HEADER, "kernel/entry.S"])
-def test_lines_under_an_option_are_a_gap_only_if_the_user_turns_it_off(box, file):
+def test_lines_under_an_option_are_a_gap_only_if_no_config_has_it(box, file):
     box.release_with({MAKEFILE: "obj-y += entry.o\n", "kernel/entry.S": ".text\n"})
-    change = file, "", "#define A 1\n#ifdef CONFIG_MODULES\n#define B \\\n\t2\n/* Why. */\n#endif\n"
+    code = "#define A 1\n#ifdef CONFIG_%s\n#define B \\\n\t2\n/* Why. */\n#endif\n"
 
-    check = build_check(box, change, flags=NO_MODULES, status=1)
+    check = build_check(box, (file, "", code % "HAVE_MAGIC"), status=1)
 
     assert (check["status"], check["at_fault"], places(check)) == ("not run", "host", [(file, 3)])
-    assert check["findings"][0]["text"] == "lines 3-4 not compiled: this needs CONFIG_MODULES=y"
-    assert check["advice"] == "Add --config CONFIG_MODULES=y"
+    assert check["findings"][0]["text"] == "lines 3-4 not compiled: this needs CONFIG_HAVE_MAGIC=y"
+    assert check["advice"] == "Add --config CONFIG_HAVE_MAGIC=y"
     assert "--config" not in reply(box)
-    assert build_check(box, change, status=0)["findings"] == []
+    check = build_check(box, (file, "", code % "MODULES"), flags=NO_MODULES, status=0)
+    assert "other configs read the rest" in check["reason"]
 
 
 def test_every_kind_of_file_that_nothing_compiles_is_a_gap(box):
-    box.release_with({MAKEFILE: "obj-$(CONFIG_MODULES) += big.o\nbig-$(CONFIG_FPROBE) += part.o\n"})
-    files = ["kernel/part.c", "kernel/unused.h", "kernel/a.rs", "arch/x86/boot/dts/a.dts"]
-    files += ["kernel/odd name.c", "kernel/-x.c", "samples/a.c", "scripts/a.c", "tools/perf/a.c"]
+    box.release_with({MAKEFILE: "obj-$(CONFIG_A) += big.o\nbig-$(CONFIG_B) += part.o\n"})
+    files = ["kernel/part.c", "kernel/unused.h", "kernel/odd name.c", "kernel/-x.c"]
     changes = [(file, "", "\nno code at all\n") for file in files]
 
-    check = build_check(box, (HEADER, "1", "2"), *changes, flags=NO_MODULES, status=1)
+    check = build_check(box, (HEADER, "1", "2"), *changes, status=1)
 
     assert sorted(places(check)) == sorted((file, 2) for file in files)
-    assert "--config CONFIG_MODULES=y --config CONFIG_FPROBE=y" in check["advice"]
+    assert "--config CONFIG_A=y --config CONFIG_B=y" in check["advice"]
 
 
 def test_what_adds_no_code_to_compile_is_no_gap(box):
@@ -80,16 +80,18 @@ def test_a_header_counts_as_compiled_for_any_of_its_users(box):
 
 def test_an_object_that_another_config_left_behind_does_not_count(box):
     files = {"kernel/a.c": '#include "a.h"\n', "kernel/a.h": "int a(void);\n"}
-    box.release_with({MAKEFILE: "obj-$(CONFIG_MODULES) += a.o\n", **files})
+    box.release_with({MAKEFILE: "obj-$(A) += a.o\n", **files})
     change = "kernel/a.h", "", "int b(void);\n"
     box.series("mine", ["Add", change])
-    box.build("--series", "mine", "--config", "CONFIG_MODULES=y")
+    box.build("--series", "mine", "--profile", "review", "--make", "A=y")
 
-    assert places(build_check(box, change, flags=NO_MODULES, status=1)) == [("kernel/a.h", 1)]
+    assert places(build_check(box, change, status=1)) == [("kernel/a.h", 1)]
 
 
 def test_a_later_patch_may_wire_a_file_in(box):
-    code = "static int a = 1;\n#ifdef CONFIG_MODULES\nint b;\n#endif\n"
+    code = (
+        "static int a = 1;\n#ifdef CONFIG_A\nint b;\n#elif defined CONFIG_MODULES\nint c;\n#endif\n"
+    )
     box.series(
         "mine",
         ["Add a file", ("kernel/a.c", "", "static int z;\n")],
@@ -104,7 +106,7 @@ def test_a_later_patch_may_wire_a_file_in(box):
     check = checks(result["patches"][1])["build"]
     assert (places(check), check["advice"]) == (
         [("kernel/b.c", 3)],
-        "Add --config CONFIG_MODULES=y",
+        "Add --config CONFIG_A=y",
     )
 
 
@@ -131,9 +133,8 @@ def test_stubs_are_compiled_with_their_option_off_in_a_tree_apart(box, tmp_path)
 
     assert build_check(box, (HEADER, "", STUBS % "return 0;"), status=0)["status"] == "passed"
 
-    main, apart = sorted(
-        tmp_path.glob("cache/patchbed/sources/*/linux/.obj*/.config"), key=lambda p: len(str(p))
-    )
+    trees = "cache/patchbed/sources/*/linux/.obj*-%s/.config"
+    [main], [apart] = (tmp_path.glob(trees % name) for name in ("review", "option-off"))
     assert "CONFIG_PRINTK=y" in main.read_text()
     assert "CONFIG_PRINTK=y" not in apart.read_text()
     apart.unlink()

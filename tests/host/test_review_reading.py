@@ -118,7 +118,7 @@ def test_a_file_that_moves_keeps_its_old_warnings(box):
     box.replace(box.linux / MAKEFILE, "old", "new")
     box.commit()
     box.git("format-patch", "-1", "-o", box.root / "patches/mine")
-    names = "warnings", "W=1", "sparse", "clang"
+    names = "warnings", "clang", "W=1", "sparse"
 
     result = review(box, *only(",".join(names)), status=0)
 
@@ -130,7 +130,7 @@ def test_a_makefile_that_refuses_clang_does_not_make_that_check_vanish(box):
     refusal = "$(if $(findstring clang,$(CC)),$(if $(filter %.o,$(MAKECMDGOALS)),$(error no)))\n"
     box.series("mine", [*HARMLESS, (MAKEFILE, "", refusal)])
 
-    assert having(review(box, *only("clang"), status=1), "not run") == [(1, "clang")]
+    assert having(review(box, *only("clang"), status=1), "failed") == [(1, "clang")]
 
 
 def test_later_patches_and_checks_are_blocked_by_the_patch_that_does_not_build(box):

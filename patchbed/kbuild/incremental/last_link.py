@@ -99,7 +99,8 @@ def follow_times(objects: Directory, times: Mapping[int, int]) -> None:
     """Keep the last link of use after gate.retime(), which has returned `times`."""
 
     def moved(stamp: re.Match[str]) -> str:
-        seconds, nanoseconds = divmod(times.get(int(stamp[1] + stamp[2]), 0), 10**9)
+        old = int(stamp[1] + stamp[2])
+        seconds, nanoseconds = divmod(times.get(old, old), 10**9)
         return f'"{seconds}.{nanoseconds:09},'
 
     if record := objects.text(RECORD):

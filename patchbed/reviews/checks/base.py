@@ -13,7 +13,7 @@ class Base(Check[Submission]):
     stage = Stage.BASE
 
     def why(self, submission: Submission, plan: Plan) -> str | None:
-        return "the series is compared with it" if submission.applied else None
+        return "the series is compared with it" if plan.builds and submission.applied else None
 
     def run(self, submission: Submission, context: Context) -> Result:
         if any(chosen.expected for chosen in context.plan.suites):

@@ -26,8 +26,9 @@ class Boot(Check[Submission]):
     scope = Scope.SERIES
     stage = Stage.BOOT
 
-    def why(self, submission: Submission, plan: Plan) -> str:
-        return "the series must boot, and so must each patch that changes the kernel"
+    def why(self, submission: Submission, plan: Plan) -> str | None:
+        reason = "the series must boot, and so must each patch that changes the kernel"
+        return reason if plan.builds else None
 
     def run(self, submission: Submission, context: Context) -> Iterator[Result]:
         last, culprit, previous = submission.patches[-1], None, None

@@ -10,6 +10,8 @@ from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.compiling import diagnostics, evidence, option_off
 from patchbed.reviews.compiling.gaps import Gap
 from patchbed.reviews.context import Context
+from patchbed.reviews.matrix import judging, reading
+from patchbed.reviews.matrix.matrix import Matrix
 from patchbed.reviews.obstacles import Blocked
 from patchbed.reviews.patches import Patch
 from patchbed.reviews.plan import Plan
@@ -20,8 +22,8 @@ class Build(Check[Patch]):
     name = "build"
     stage = Stage.BUILD
 
-    def why(self, patch: Patch, plan: Plan) -> str:
-        return "each patch must build with no later one"
+    def why(self, patch: Patch, plan: Plan) -> str | None:
+        return "each patch must build with no later one" if plan.building else None
 
     def run(self, patch: Patch, context: Context) -> Result:
         try:
@@ -33,10 +35,48 @@ class Build(Check[Patch]):
         ways = context.configuration().ways
         deleted = (change.old_path for change in patch.changes if not change.path)
         unbuilt = [
-            Gap(file, [0], never_built=True) for file in deleted if ways.get(file, {}) is None
+            Gap(file, [0], never_built=True)
+            for file in deleted
+            if ways.get(file, {}) is None and not reading.is_forgotten(patch, file)
         ]
-        read = (file for file in patch.files if self.name in kinds.readers(patch, file))
-        return _judge([*_open_gaps(patch, context), *unbuilt]).having_read(read)
+        read = [file for file in patch.files if self.name in kinds.readers(patch, file)]
+        gaps, where = list(_open_gaps(patch, context)), "it builds and links"
+        if gaps and not any(gap.error and not gap.error_is_old for gap in gaps):
+            matrix, where = Matrix.of(patch, context), f"{where}, and other configs read the rest"
+            gaps = [gap for gap in gaps if not _is_foreign_kconfig(matrix, gap)]
+            for row in reading.rows(matrix) if gaps else ():
+                if (
+                    matrix.after(row).output.error
+                    and not (failure := judging.judge(matrix, row)).ok
+                ):
+                    return failure.having_read(read)
+                if not (gaps := reading.left_by(matrix, row, gaps)):
+                    break
+            gaps = _not_wired_in(patch, context, gaps)
+        return _judge([*gaps, *unbuilt], where).having_read(read)
+
+
+def _is_foreign_kconfig(matrix: Matrix, gap: Gap) -> bool:
+    return kinds.KCONFIG.matches(gap.file) and reading.is_read_by_kconfig(matrix, gap.file)
+
+
+def _not_wired_in(patch: Patch, context: Context, gaps: list[Gap]) -> list[Gap]:
+    """Leave out the lines that the matrix of the whole series compiles."""
+    submission = context.submission
+    if not gaps or patch is submission.applied[-1] or submission.conflict:
+        return gaps
+    matrix = Matrix.of(submission.whole, context)
+
+    def is_read(file: str, line: int) -> bool:
+        end = submission.follow(patch, file, line)
+        reads = (matrix.after(row).read for row in matrix.homes)
+        return bool(end and any(end[1] in read.get(end[0], ()) for read in reads))
+
+    left = (
+        dataclasses.replace(gap, lines=[n for n in gap.lines if not is_read(gap.file, n)])
+        for gap in gaps
+    )
+    return [gap for gap in left if gap.lines]
 
 
 def _open_gaps(patch: Patch, context: Context) -> Iterator[Gap]:
@@ -74,9 +114,9 @@ def _open_gaps(patch: Patch, context: Context) -> Iterator[Gap]:
             yield dataclasses.replace(final, file=gap.file, lines=list(lines))
 
 
-def _judge(gaps: Sequence[Gap]) -> Result:
+def _judge(gaps: Sequence[Gap], success: str) -> Result:
     if not gaps:
-        return Result.passed("it builds and links")
+        return Result.passed(success)
     findings = [finding for gap in gaps for finding in _describe(gap)]
     if any(gap.error and not gap.error_is_old for gap in gaps):
         return Result.failed("it does not build with an option off", findings)

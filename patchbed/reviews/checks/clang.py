@@ -1,30 +1,18 @@
-"""Whether a patch's objects also compile with clang."""
+"""Whether the code that a patch affects compiles with clang."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 
-from patchbed import doctor
-from patchbed.reviews.compiling.variants import Variant, VariantCheck
-from patchbed.reviews.context import Context
-from patchbed.reviews.patches import Patch
-from patchbed.reviews.plan import Plan
-
-TAKES_CLANG = "scripts/Makefile.clang"
+from patchbed.reviews.matrix.judging import RowCheck
+from patchbed.reviews.matrix.matrix import Matrix
+from patchbed.reviews.matrix.rows import Row
 
 
-class Clang(VariantCheck):
+class Clang(RowCheck):
     name = "clang"
+    rank = 2
 
-    def why(self, patch: Patch, plan: Plan) -> str | None:
-        base, is_gcc = plan.submission.base, "clang" not in plan.targets[0].toolchain.cc
-        if is_gcc and patch.kernel_files(".c", ".h") and base.repo.entries(base.id, [TAKES_CLANG]):
-            return "it changes C files, and the tree supports clang"
-        return None
-
-    def variant(self, patch: Patch, context: Context) -> Variant:
-        context.require_tool(program := doctor.clang().name)
-        target = context.target().as_variant(self.name)
-        variables = (*target.toolchain.variables, f"CC={program}")
-        return Variant(replace(target, toolchain=replace(target.toolchain, variables=variables)))
+    def rows(self, matrix: Matrix) -> Iterable[Row]:
+        return matrix.with_clang
 
 
 CHECK = Clang()

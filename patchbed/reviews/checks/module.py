@@ -1,23 +1,18 @@
-"""Whether a patch's built-in objects also compile as modules, where they can be."""
+"""Whether the code that a patch affects compiles with allmodconfig, and so as modules."""
 
-from patchbed.kconfig.fragments import Option
-from patchbed.reviews.compiling.variants import Variant, VariantCheck
-from patchbed.reviews.context import Context
-from patchbed.reviews.patches import Patch
-from patchbed.reviews.plan import Plan
+from collections.abc import Iterable
+
+from patchbed.reviews.matrix.judging import RowCheck
+from patchbed.reviews.matrix.matrix import Matrix
+from patchbed.reviews.matrix.rows import Row
 
 
-class Module(VariantCheck):
+class Module(RowCheck):
     name = "module"
-    rank = 2
+    rank = 0
 
-    def why(self, patch: Patch, plan: Plan) -> str | None:
-        return "its C files may be under a tristate" if patch.kernel_files(".c", ".h") else None
-
-    def variant(self, patch: Patch, context: Context) -> Variant | None:
-        options = [Option(name, "m", self.name) for name in context.compiled(patch).tristates]
-        target = context.target().as_variant(self.name, options)
-        return Variant(target, as_modules=True) if options else None
+    def rows(self, matrix: Matrix) -> Iterable[Row]:
+        return [row for row in matrix.homes if row.port is matrix.usual]
 
 
 CHECK = Module()

@@ -13,9 +13,7 @@ class Warnings(Check[Patch]):
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         """A script or a table may generate code, so a file of any kind counts."""
-        paths = (change.path or change.old_path for change in patch.changes)
-        built = any(not path.startswith("Documentation/") for path in paths)
-        return "the build may read what it changes" if built else None
+        return "the build may read what it changes" if patch.number in plan.building else None
 
     def run(self, patch: Patch, context: Context) -> Result:
         evidence = context.compiled(patch)
@@ -24,7 +22,7 @@ class Warnings(Check[Patch]):
         if evidence.uncompared:
             reason = "warnings in old code, which this config did not compile before the patch"
             return Result.warned(reason, evidence.uncompared)
-        if not evidence.after.objects:
+        if not evidence.objects:
             return Result.moot("the build compiles none of its files, and has no new warning")
         return Result.passed("no new warning in any file")
 

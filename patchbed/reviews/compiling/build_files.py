@@ -47,7 +47,7 @@ def sources_named(patch: Patch) -> tuple[list[str], list[str]]:
     Where a change names none, as with a new flag, the first source of that Makefile stands in.
     """
     listed, unlisted = list[str](), list[str]()
-    for file, before, after, removed, added in _changed_makefiles(patch):
+    for file, before, after, removed, added in changed_makefiles(patch):
         new, old = _sources(file, after, added), _sources(file, before, removed)
         first = _sources(file, after, range(1, after.count("\n") + 1))[:1]
         listed += new or ([] if old else first)
@@ -59,7 +59,7 @@ def directories_with_new_flags(patch: Patch) -> list[str]:
     """Return the directories whose Makefiles change in more than their lists of objects."""
     return [
         str(PurePosixPath(file).parent)
-        for file, before, after, removed, added in _changed_makefiles(patch)
+        for file, before, after, removed, added in changed_makefiles(patch)
         if any(
             (statement := statement_at(text, line).strip()) and not LIST.match(statement)
             for text, lines in ((before, removed), (after, added))
@@ -68,7 +68,7 @@ def directories_with_new_flags(patch: Patch) -> list[str]:
     ]
 
 
-def _changed_makefiles(patch: Patch) -> Iterator[tuple[str, str, str, list[int], list[int]]]:
+def changed_makefiles(patch: Patch) -> Iterator[tuple[str, str, str, list[int], list[int]]]:
     for change in patch.changes:
         file = change.path
         if file and not file.startswith(NOT_THE_KERNEL) and kinds.of(patch, file) is kinds.MAKEFILE:

@@ -10,6 +10,8 @@ SOURCES = ".c", ".S"
 PLACE = r"(?:\.+/)*([^\s:]+):(\d+):(?:\d+:)?"
 DIAGNOSTIC = re.compile(rf"{PLACE} ((?:warning|(?:fatal )?error): .*)", re.IGNORECASE)
 EXPANSION = re.compile(rf"{PLACE} note: in expansion of macro")
+OBJTOOL = re.compile(r"(\S+/\S+)\.o: ((?:warning|error): objtool: .*)")
+OFFSET = re.compile(r"\+0x[0-9a-f]+")  # Any change moves it.
 INCLUDER = re.compile(r"(?:In file included)? +from (?:\.+/)*([^\s:]+\.[cS]):\d+")
 # A program crashed, or is not on PATH. A missing script of the tree would have a slash.
 BROKEN_TOOL = re.compile(
@@ -26,6 +28,8 @@ def parse(lines: Iterable[str]) -> list[Finding]:
     for line in lines:
         if match := DIAGNOSTIC.match(line):
             found.append(Finding(match[3], match[1], int(match[2])))
+        elif match := OBJTOOL.match(line):
+            found.append(Finding(OFFSET.sub("", match[2]), f"{match[1]}.c"))
         elif found and (use := EXPANSION.match(line)):
             found[-1] = Finding(found[-1].text, use[1], int(use[2]))
     return list(dict.fromkeys(found))

@@ -44,7 +44,7 @@ def find(builder: Builder, kbuild: Kbuild, tree: Tree, wanted: Lines) -> list[Ga
     kconfigs = functools.cache(lambda: build_files.kconfigs_read(kbuild))
 
     def unused(file: str) -> Gap:
-        options = [name for name in _makefile_options(tree, file) if config.get(name, "n") == "n"]
+        options = [name for name in makefile_options(tree, file) if config.get(name, "n") == "n"]
         return Gap(file, list(wanted[file]), turn_on=options)
 
     for file, lines in wanted.items():
@@ -104,7 +104,7 @@ def not_taken(
     return left
 
 
-def _makefile_options(tree: Tree, file: str) -> list[str]:
+def makefile_options(tree: Tree, file: str) -> list[str]:
     """Return the options in the Makefile lines that lead to a file's object, outermost first."""
     path = PurePosixPath(file)
     goals, options = {path.with_suffix(".dtb" if path.suffix == ".dts" else ".o")}, []

@@ -1,6 +1,6 @@
 """The warnings that a patch brings, from `make W=1` and from sparse."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from patchbed.errors import HostError
@@ -8,7 +8,6 @@ from patchbed.kbuild import cmd_files
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.tree_tools import Tool
-from patchbed.reviews.compiling import users
 
 W1, SPARSE = "W=1", "sparse"
 # sparse runs second, and with W=1 too: nothing is compiled again, so all the output is its own.
@@ -37,28 +36,6 @@ def sparse_version(sparse: Tool) -> str:
         return sparse.version()
     except HostError:
         return ""
-
-
-def choose_objects(
-    kbuild: Kbuild, files: Sequence[str], *, prefer: Collection[str] | None = None
-) -> dict[str, str]:
-    """Return the objects through which to check the files, each with its source.
-
-    A header is checked as a part of one file that includes it. After a build, give `prefer`: then
-    only the objects of that build count.
-    """
-    chosen: dict[str, str] = {}
-    for file in sorted(files, key=lambda name: name.endswith(".h")):
-        using = [
-            user
-            for user in users.of(kbuild, file)
-            if user.is_kernel_object and user.source.endswith(".c")
-            if user.fresh or prefer is None
-        ]
-        using.sort(key=lambda u: (u.source != file, u.name not in (prefer or ()), not u.fresh))
-        if using and (using[0].source == file or not any(u.name in chosen for u in using)):
-            chosen[using[0].name] = using[0].source
-    return chosen
 
 
 def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[str, Output]:

@@ -9,6 +9,9 @@ endif
 allnoconfig alldefconfig:
 	@awk -f scripts/conf.awk Kconfig $(KCONFIG_ALLCONFIG) > $(KCONFIG_CONFIG)
 
+allmodconfig:
+	@awk -v all=1 -f scripts/conf.awk Kconfig $(KCONFIG_ALLCONFIG) > $(KCONFIG_CONFIG)
+
 olddefconfig:
 	@awk -f scripts/conf.awk Kconfig $(KCONFIG_CONFIG) > $(O)/new && mv $(O)/new $(KCONFIG_CONFIG)
 
@@ -33,6 +36,8 @@ $(O)/kernel/%.o: kernel/%.S $(wildcard kernel/*.h) $(O)/.config
 	$(object)
 
 prepare: ;
+
+vmlinux: bzImage
 
 modules:
 

@@ -6,6 +6,8 @@ NR == FNR {
 		names[++count] = name
 	else if ($1 == "depends")
 		needs[name] = $3
+	if (all && $1 ~ /^(bool|tristate)$/ && NF > 1)
+		wanted[name] = $1 ~ /bool/ ? "y" : "m"
 	next
 }
 /^CONFIG_/ {

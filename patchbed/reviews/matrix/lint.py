@@ -1,0 +1,101 @@
+"""`make W=1` and sparse on a patch's own objects, each in the first row that has it."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from patchbed import state, steps
+from patchbed.errors import HostError
+from patchbed.kbuild import tree_tools
+from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.make import BuildFailed
+from patchbed.kbuild.targets import Target
+from patchbed.kbuild.tree_tools import Tool
+from patchbed.reviews.compiling import linting
+from patchbed.reviews.compiling.linting import Output
+from patchbed.reviews.context import Context
+from patchbed.reviews.matrix.matrix import Matrix, object_of
+from patchbed.reviews.matrix.rows import Row
+from patchbed.reviews.patches import Patch
+from patchbed.source.tree import Tree
+
+Outputs = dict[str, Output]  # by linter
+
+
+@dataclass(frozen=True)
+class Lint:
+    matrix: Matrix
+    row: Row
+    sparse: Tool | None = field(repr=False)
+
+    @functools.cached_property
+    def after(self) -> Outputs:
+        if not (outputs := self._run(self.matrix.patch.after, self.row.objects)):
+            raise HostError("make no longer lists the objects that it has just compiled")
+        return outputs
+
+    @functools.cached_property
+    def before(self) -> Outputs:
+        changes = self.matrix.patch.changes
+        former = {object_of(one.path): one.old_path for one in changes if one.path}
+        olds = (former.get(name, name) for name in self.row.objects)
+        return self._run(self.matrix.tree_before, [object_of(old) for old in olds if old])
+
+    def _run(self, tree: Tree, objects: Sequence[str]) -> Outputs:
+        try:
+            entry = _linted(
+                self.matrix.context.builder, self.row.target, tree, objects, self.sparse
+            )
+        except _ToolFailed as failure:
+            return failure.outputs
+        except BuildFailed as failure:
+            return {linting.W1: Output.of(failure)}
+        return state.read(entry / "outputs", Outputs)
+
+
+def of(patch: Patch, context: Context) -> list[Lint]:
+    """Code that does not compile is left out. Another check says so."""
+    return context.once(_of, patch)  # type: ignore[no-any-return]
+
+
+def _of(context: Context, patch: Patch) -> list[Lint]:
+    matrix = Matrix.of(patch, context)
+    sparse = tree_tools.sparse(patch.after, context.builder.debian, context.progress)
+    working = sparse if linting.sparse_version(sparse) else None
+    return [Lint(matrix, row, working) for row in _rows(matrix)]
+
+
+def _rows(matrix: Matrix) -> Iterator[Row]:
+    left = [name for name in matrix.nearest if matrix.sources[name].endswith(".c")]
+    for kind in ("homes", "least"):
+        for row in getattr(matrix, kind) if left else ():
+            after = matrix.after(row)
+            mine = [name for name in left if name in after.objects]
+            left = [name for name in left if name not in mine]
+            if mine and not after.output.error:
+                yield row.compiling(mine)
+
+
+class _ToolFailed(Exception):
+    """It is not cached: the user may repair the tool and try again."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self.outputs = outputs
+
+
+@steps.cached("checks")
+def _linted(
+    entry: Path,
+    builder: Builder,
+    target: Target,
+    tree: Tree,
+    objects: Sequence[str],
+    sparse: Tool | None,
+) -> None:
+    with builder.configured(target, tree) as kbuild:
+        outputs = linting.run(kbuild, kbuild.listed(objects), sparse=sparse)
+    checker = outputs.get(linting.SPARSE)
+    if any(output.error for output in outputs.values()) or (checker and not checker.ran_sparse):
+        raise _ToolFailed(outputs)
+    state.save(entry / "outputs", outputs)
