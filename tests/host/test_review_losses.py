@@ -273,7 +273,7 @@ def test_a_planned_kunit_suite_that_no_kernel_has_is_named(box):
     with_kunit(box, a=kunit_suite("a", one="0"))
     box.series("mine", ["Tidy", ("kernel/list.c", "3", "3 + 0")])
 
-    result = review(box, *only("kunit"), status=1)
+    result = review(box, *only("kunit"), status=0)
 
-    assert result["verdict"] == "incomplete"
+    assert result["verdict"] == "warned"
     assert texts(result, "kunit") == ["kernel/list-absent-test.c was planned, and did not run"]

@@ -6,7 +6,7 @@ from reviews import checks, having, only, reply, review
 from patchbed.kbuild import request
 from patchbed.progress import SILENT
 from patchbed.reviews import maintainers
-from patchbed.reviews.testing import kunit, nearest_selftests, proof
+from patchbed.reviews.testing import kunit, proof
 from patchbed.reviews.testing.touched import Touched, functions
 from patchbed.runs.report import BOOT, Case, Outcome, Report
 from patchbed.settings import BuildSettings
@@ -108,19 +108,19 @@ def test_a_selftest_that_nothing_builds_leaves_the_review_incomplete(near):
     assert (result["verdict"], having(result, "not run")) == ("incomplete", [(1, "read")])
 
 
-def test_both_kernels_get_the_options_of_a_collection_and_the_series_new_ones(near):
+def test_the_kernel_gets_the_series_new_options_and_none_that_no_test_needs(near):
     near.release_with({f"{DEMO}/config": 'CONFIG_FPROBE=y\nCONFIG_CMDLINE="$(shell)"\n'})
     near.series("mine", [*HARMLESS, ("Kconfig", "", 'config NEW\n\tbool "New"\n')])
 
-    review(near, *only("boot,selftests"), status=0)
+    review(near, *only("selftests"), status=0)
 
-    config = (near.root / "build/results/review/boot/config").read_text().split()
-    assert {"CONFIG_FPROBE=y", "CONFIG_NEW=y"} <= {*config}
+    config = (near.root / "build/results/review/selftests-demo-nearest/config").read_text().split()
+    assert ("CONFIG_NEW=y" in config, "CONFIG_FPROBE=y" in config) == (True, False)
     assert "shell" not in "".join(config)
 
 
 def test_a_nearby_test_earns_no_tag_for_code_that_it_did_not_run(near):
-    near.series("mine", ["Remove", (MAIN, '#include "answer.h"\n\n', '#include "answer.h"\n')])
+    near.series("mine", ["Remove", (MAIN, "\treturn 0;\n", "\treturn 0;;\n")])
 
     assert checks(review(near, status=0))["selftests"]["status"] == "passed"
     assert "Tested-by" not in reply(near)
@@ -144,25 +144,6 @@ def touched(box, files, *changes):
 
 def function(name, body="", static=""):
     return f"{static}int {name}(int a,\n\tint b)\n{{\n\t{body}\n}}\n"
-
-
-def test_the_nearest_kunit_suites_share_a_name_or_call_a_changed_function(box):
-    suite = "kunit_test_suite(s);\n"
-    files = {
-        "lib/math/int_pow.c": function("power", "old") + function("probe", "old", "static "),
-        "lib/math/tests/int_log_kunit.c": suite,
-        "lib/math/tests/int_pow_kunit.c": suite,
-        "lib/math/tests/gcd_kunit.c": f"probe();\nhorsepower();\n{suite}",
-        "net/int_pow_test.c": suite,
-        "net/caller_test.c": f"power(1);\n{suite}",
-    }
-    changes = [("lib/math/int_pow.c", "old", "new")] * 2
-
-    [found] = kunit.choose(touched(box, files, *changes))
-
-    assert [name.rpartition("/")[2] for name in found.sources] == [
-        *("int_pow_kunit.c", "int_log_kunit.c", "caller_test.c")
-    ]
 
 
 def test_a_series_own_kunit_tests_are_the_cases_that_it_changes(box):
@@ -191,15 +172,6 @@ def test_only_a_failure_of_its_own_proves_a_test(without, meaning):
     report = without and Report(None, "kunit", Case(BOOT), (without,))
 
     assert proof.row("a", [Case("s.a")], report).meaning.startswith(meaning)
-
-
-def test_of_a_large_collection_only_the_tests_that_share_a_word_are_near(box):
-    names = ["Makefile", "uptime-1.c", "self.c", *(f"other{n}.c" for n in range(10))]
-    files = {f"{SELFTESTS}/proc/{name}": "# lib.mk\n" for name in names}
-
-    found = touched(box, files, ("fs/proc/uptime.c", "", "int a;\n"), ("fs/stat.c", "", "int b;\n"))
-
-    assert nearest_selftests.find(found) == {"proc": ["uptime-1"]}
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,26 @@ def test_a_test_needs_the_files_that_its_programs_and_tools_open(tmp_path):
     assert Sources(tmp_path).needs("t").loaded == {"types", "tool_kern"}
 
 
+def test_a_program_goes_into_only_those_tests_of_a_file_that_name_it(tmp_path):
+    includes = "".join(f'#include "{name}.skel.h"\n' for name in ("bounds", "cfg", "pasted"))
+    files = {
+        "Makefile": "",
+        "prog_tests/all.c": f"{includes}static void load(void) {{ cfg__open(); }}\n"
+        "void test_bounds(void) { RUN(bounds); }\nvoid test_cfg(void) { load(); }\n",
+        **{f"progs/{name}.c": "" for name in ("bounds", "cfg", "pasted")},
+    }
+    for name, text in files.items():
+        (path := tmp_path / FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    sources = Sources(tmp_path)
+
+    found = {test: {path.stem for path in sources.files(test)} for test in sources.tests}
+
+    assert found == {"bounds": {"all", "bounds", "pasted"}, "cfg": {"all", "cfg", "pasted"}}
+    assert "cfg" not in sources.code("bounds")
+    assert sources.needs("bounds") is sources.needs("cfg")
+
+
 NEWER_MAKEFILE = """\
 ARENA_SKEL := arena/arena.skel.h
 $(OUTPUT)/$(TRUNNER_BINARY): $(TRUNNER_TEST_OBJS) \\

@@ -13,6 +13,7 @@ from patchbed.kbuild.make import BuildFailed
 from patchbed.reviews.context import Context
 from patchbed.reviews.patches import Patch
 from patchbed.reviews.results import Finding, Result
+from patchbed.reviews.testing.equipping import NOTHING, Equipment
 from patchbed.runs import comparison
 from patchbed.runs.comparison import Comparison, Row
 from patchbed.runs.matching import without_numbers
@@ -23,7 +24,11 @@ PLACE = re.compile(r"([\w./+-]+\.[chS]):(\d+)")
 
 
 def first_patches(
-    context: Context, label: str, compared: Comparison, rows: Sequence[Row]
+    context: Context,
+    label: str,
+    compared: Comparison,
+    rows: Sequence[Row],
+    equipment: Equipment = NOTHING,
 ) -> dict[Patch, list[Row]]:
     """Return the rows that begin with each patch. They fail in the suite with this label."""
     patches, wanted = context.building(), {row.test for row in rows}
@@ -36,7 +41,8 @@ def first_patches(
         context.progress.say(f"running what failed on patch {patch.label}")
         runner = context.runner().labelled(label + f"-patch-{patch.number}-{run + 1}")
         with contextlib.suppress(BuildFailed):
-            report = runner.run(context.suite(label), context.kernel(patch), only=only)
+            kernel = equipment.fitted(context, context.kernel(patch))
+            report = equipment.for_guests(runner).run(context.suite(label), kernel, only=only)
             found = comparison.compare([compared.before], [report]).rows
             return [row for row in found if row.blames_series]
         return []

@@ -8,7 +8,7 @@ from patchbed.arch import Arch
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
 from patchbed.kconfig.config_files import ConfigFile
-from patchbed.runs.report import Case, Report
+from patchbed.runs.report import Case, Outcome, Report
 from patchbed.runs.suite import Suite
 
 
@@ -34,7 +34,8 @@ class Chosen(ABC):
     label: str  # It is unique in a plan, and names their results' directory.
     why: str  # which tests these are, and why they were chosen
     own = False  # The series adds or changes some of them.
-    budgeted = False
+    budgeted = False  # They are only near the series, and a review can do without some of them.
+    limit = 0  # the seconds after which each test is ended, if they are budgeted
     expected = True  # If not, there is most likely no such test, and nothing is built ahead for it.
     sources: Sequence[str] = ()  # the files that must be compiled into the kernel
     unplanned: Sequence[str] = ()  # tests that are near too, but would not fit in the budget
@@ -46,6 +47,14 @@ class Chosen(ABC):
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> Suite:
         """Return a suite that has the chosen tests of both kernels."""
 
+    def to_compare(self, after: Report) -> Sequence[str] | None:
+        """Return the tests that the base must run too, or None for all."""
+        return None
+
+    def needs_old_copy(self) -> bool:
+        """Tell whether the base's copy of the tests may differ from the series' own."""
+        return True
+
     def files_read(self, suite: Suite, report: Report) -> Sequence[str]:
         """Return the series' files that building and running these tests has read."""
         return ()
@@ -53,6 +62,10 @@ class Chosen(ABC):
     def absent(self, before: Report, after: Report) -> Sequence[str]:
         """Return what the plan has asked for, and the kernels turned out not to have."""
         return ()
+
+    def is_near(self, absent: str) -> bool:
+        """Tell whether something that absent() gave is only near the series, and not its own."""
+        return False
 
     def is_edited(self, test: str) -> bool:
         """Tell whether the series adds, changes or deletes the code of a test."""
@@ -65,6 +78,16 @@ class Chosen(ABC):
     def without_change(self, builder: Builder, base: Build, patched: Build) -> Build:
         """Return a kernel with the series' tests and no other change. It may not build."""
         return base
+
+
+def not_passing(report: Report) -> list[str]:
+    """Return the tests that have anything but passes. Any test may cause what follows the last."""
+    return [
+        test.name
+        for test in report.tests
+        if report.after.outcome.bad
+        or any(case.outcome is not Outcome.PASSED for case in (test, *test.subtests))
+    ]
 
 
 class Given(Chosen):

@@ -18,8 +18,10 @@ from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
 from patchbed.reviews.patches import Patch, Submission, in_kernel
 from patchbed.reviews.results import Passing
-from patchbed.reviews.testing.passing import failure_on
-from patchbed.reviews.testing.touched import is_test
+from patchbed.reviews.testing import ran
+from patchbed.reviews.testing.passing import failure_on, target_for
+from patchbed.reviews.testing.selftests import NEAREST
+from patchbed.reviews.testing.touched import Touched, function_lines, is_test
 from patchbed.runs.report import Case
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
@@ -84,7 +86,7 @@ def measure(
         raise NotMeasurable("the series changes no C file, and only those are instrumented")
     if plain.llvm:
         raise NotMeasurable("only kernels built with gcc are measured")
-    kernel = builder.build(plain.target, plain.tree, profiled=objects)
+    kernel = builder.build(target_for(plain, passing), plain.tree, profiled=objects)
     if not (kernel.path / "gcov").exists():
         raise NotMeasurable("kbuild instrumented none of its files. Is CONFIG_GCOV_KERNEL on?")
 
@@ -98,18 +100,57 @@ def measure(
         with contextlib.closing(boot.connect(runner.machine, kernel, runner.settings)) as guest:
             read(guest)
 
-    read_running()
-    for suite, tests in passing:
+    def run(suite: Suite, tests: Passing) -> None:
         failure = failure_on(kernel, replace(runner, on_finish=read), suite, tests)
         ours = isinstance(suite, GuestTests)
-        if failure and (ours or failure.outcome.trouble):  # A tree's test may just be flaky.
+        # A tree's test may just be flaky, or slower with the counters.
+        if failure and (ours or failure.trouble):
             raise FailsInstrumented(failure)
         if ours:  # pytest has judged its guest, and left it up.
             read_running()
+
+    read_running()
+    nearest = [(suite, tests) for suite, tests in passing if tests.label.endswith(NEAREST)]
+    for suite, tests in (one for one in passing if one not in nearest):
+        run(suite, tests)
+    # One at a time, which shows what each of them runs, and only while any can add to the verdict.
+    for suite, tests in nearest:
+        for test in tests.only or [case.name for case in tests.cases[1:-1]]:
+            if _is_complete(series, _summed(readings)):
+                break
+            count = len(readings)
+            run(suite, replace(tests, only=[test]))
+            alone = _summed([readings[0], *readings[count:]])
+            ran.remember(series.before, f"{suite.name}:{test}", _functions_run(series, alone))
+    return _summed(readings)
+
+
+def _summed(readings: Sequence[Runs]) -> Coverage:
+    """The first is of a boot alone. Each later guest has counted a boot of its own."""
     at_boot, *later = readings
-    # Each guest has counted a boot of its own.
     total = {at: n + sum(max(0, one.get(at, 0) - n) for one in later) for at, n in at_boot.items()}
     return Coverage(total, at_boot)
+
+
+def _functions_run(series: Patch, coverage: Coverage) -> dict[str, set[str]]:
+    """Return the functions that the tests have run, in each file that was measured."""
+    return {
+        file: {
+            name
+            for name, lines in function_lines(series.read(file))
+            if any(coverage.run_by_tests((file, line)) for line in lines)
+        }
+        for file in {file for file, _ in coverage.total} & {*series.files}
+    }
+
+
+def _is_complete(series: Patch, coverage: Coverage) -> bool:
+    """Tell whether the tests have run each changed function, and every added line."""
+    touched, functions = Touched.by(series), _functions_run(series, coverage)
+    added = (place for place in series.added if place in coverage.total)
+    return all(map(coverage.run_by_tests, added)) and all(
+        names.issuperset(touched.functions(file)) for file, names in functions.items()
+    )
 
 
 def _read(guest: "Guest", kernel: Build, seconds: float) -> Runs:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from patchbed import steps
+from patchbed.guest import kernel_log
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
 from patchbed.reviews import obstacles
@@ -16,15 +18,20 @@ from patchbed.reviews.obstacles import Unavailable
 from patchbed.reviews.patches import Submission
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Culprit, Result
-from patchbed.reviews.testing import blame, passing, proof, sorting
+from patchbed.reviews.testing import blame, equipping, passing, proof, sorting
 from patchbed.reviews.testing.chosen import Chosen
+from patchbed.reviews.testing.equipping import Equipment
 from patchbed.reviews.testing.sorting import OldCopy, Sorted
 from patchbed.reviews.testing.touched import Touched
 from patchbed.runs import compare, comparison
+from patchbed.runs.changed_code import ChangedCode
 from patchbed.runs.comparison import Comparison
-from patchbed.runs.report import AFTER, BOOT, Case, Report
+from patchbed.runs.report import AFTER, BOOT, Case, Outcome, Report
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
+
+MOST_TRIES = 4  # of one suite, each with more options or packages than the last
+BEGUN_WITHIN = 1 / 3  # of the budget. The nearest tests leave the rest for comparing.
 
 
 class SuiteCheck(Check[Submission]):
@@ -38,23 +45,55 @@ class SuiteCheck(Check[Submission]):
 
     def run(self, submission: Submission, context: Context) -> Iterator[Result]:
         context.booting_kernel()
-        context.base_kernel()
         for chosen in context.plan.suites_of(self.name):
-            yield from obstacles.attempt(_Trial(chosen, context).results)
+            if chosen.budgeted and _is_all_reported(context):
+                yield Result.moot("the kernel has reported a fault of each patch already")
+            else:
+                yield from obstacles.attempt(functools.partial(_results, chosen, context))
+
+
+def _is_all_reported(context: Context) -> bool:
+    failures = context.failures(*(t.check for t in context.plan.tasks if t.stage >= Stage.BOOT))
+    reported = {r.patch for r in failures if any(kernel_log.scan(f.text) for f in r.findings)}
+    return bool(reported) and reported.issuperset(context.plan.changing_code)
+
+
+def _results(chosen: Chosen, context: Context) -> Iterator[Result]:
+    """Run the tests on the series' kernel until they lack nothing that can be had."""
+    context.progress.say(f"running {chosen.label}")
+    trial = _Trial(chosen, context)
+    try:
+        trial = trial.equipped(equipping.at_first(context, chosen))
+        after = trial.first_run()
+        for _ in range(MOST_TRIES - 1):
+            more = equipping.after(context, chosen, trial.equipment, after)
+            if not more or (better := trial.equipped(more)) is trial:
+                break
+            trial, after = better, better.first_run()
+    except BuildFailed as failure:
+        yield trial.unbuilt(failure)
+    else:
+        yield from trial.results(after)
 
 
 @dataclass(frozen=True)
 class _Trial:
     chosen: Chosen
     context: Context
+    equipment: Equipment = equipping.NOTHING
 
-    @property
+    @functools.cached_property
     def base(self) -> Build:
-        return self.context.base_kernel()
+        """With options, it is built in the series' object tree, which has compiled them already."""
+        if not self.equipment.options:
+            return self.context.base_kernel()
+        tree = replace(self.context.submission.base, trust=self.patched.trust)
+        self.context.progress.say("building the base, with the same options")
+        return self.context.builder.build(self.patched.target.lenient(), tree)
 
-    @property
+    @functools.cached_property
     def patched(self) -> Build:
-        return self.context.booting_kernel()
+        return self.equipment.fitted(self.context, self.context.booting_kernel())
 
     @property
     def suite(self) -> Suite:
@@ -63,68 +102,122 @@ class _Trial:
     @functools.cached_property
     def runner(self) -> Runner:
         """No budget cuts its runs short."""
-        return self.context.runner().labelled(self.chosen.label)
+        return self.equipment.for_guests(self.context.runner().labelled(self.chosen.label))
 
-    def results(self) -> Iterator[Result]:
-        chosen, budget = self.chosen, self.context.plan.budget
-        self.context.progress.say(f"running {chosen.label}")
+    def equipped(self, equipment: Equipment) -> "_Trial":
+        """Return a trial with more, or this one if the kernel does not build so."""
+        if more := [one for one in equipment.options if one not in self.equipment.options]:
+            self.context.progress.say(f"adding {', '.join(more)}, for {self.chosen.label}")
+        better = replace(self, equipment=equipment)
         try:
-            first = replace(self.runner, budget=budget if chosen.budgeted else math.inf)
-            journal = self.context.journal(chosen.label)
-            after = first.run(self.suite, self.patched, strict=False, journal=journal)
+            _ = better.patched
         except BuildFailed as failure:
-            yield self._unbuilt(failure)
-            return
+            self.context.progress.say(f"the tests go without, as {failure.summary}")
+            return self
+        return better
 
+    def first_run(self) -> Report:
+        budget = self.context.plan.budget * BEGUN_WITHIN if self.chosen.budgeted else math.inf
+        journal = self.context.journal(f"{self.chosen.label}-{steps.key(self.equipment)}")
+        runner = replace(self.runner, budget=budget)
+        return runner.run(self.suite, self.patched, strict=False, journal=journal)
+
+    def results(self, after: Report) -> Iterator[Result]:
+        chosen, budget = self.chosen, self.context.plan.budget
+        after, slow = self._without_slow_tests(after)
         compared = self._against_base(after)
+        if chosen.budgeted and self.equipment.options and compared.before.boot.outcome.lost:
+            yield Result.warned(
+                f"{chosen.why}: with the options that they need, the base does not boot"
+            )
+            return
         if self.context.failures("boot"):  # That trouble has been reported.
             compared = compared.with_rows(row for row in compared.rows if row.name != BOOT)
         found = sorting.sort(chosen, compared, self._old_copy(compared))
+        found.remarks += (f"{test} takes too long on this kernel" for test in slow)
         result = found.result(chosen, compared, budget).having_read(
             chosen.files_read(self.suite, after)
         )
-        if not (chosen.own or after.tests or result.findings or found.failed):
+        if not (chosen.own or after.tests or slow or result.findings or found.failed):
             yield Result.moot("what is near the series turned out to be no test, or its own")
             return
         if found.failed:
             yield from self._blamed(found, compared, result)
             return
-        result = replace(result, passing=passing.of(chosen.label, after))
+        result = replace(result, passing=passing.of(chosen.label, after, self.equipment.options))
         yield self._with_proof(result, after) if chosen.own and result.passing else result
 
-    def _unbuilt(self, failure: BuildFailed) -> Result:
-        chosen, base, findings = self.chosen, self.base, [diagnostics.first_error(failure.error)]
+    def unbuilt(self, failure: BuildFailed) -> Result:
+        chosen, findings = self.chosen, [diagnostics.first_error(failure.error)]
         if diagnostics.BROKEN_TOOL.search(failure.error):
             return Result.not_run(f"a build tool failed on {chosen.label}", findings)
+        base = self.context.base_kernel()
         try:
             suite = chosen.suite(self.context.builder, lambda: base, base)
             if tests := suite.tests(base):
                 suite.prepare(base, tests)
         except BuildFailed:
             reason = f"{chosen.label} does not build, but neither does the base's"
+            if chosen.budgeted:
+                return Result.warned(reason, findings)
             return Result.not_run(reason, findings, at_fault=Culprit.BASE)
         return Result.failed(f"{chosen.label} does not build", findings)
 
+    def _without_slow_tests(self, after: Report) -> tuple[Report, list[str]]:
+        """Leave out the tests that were ended at their limit, if the base comes near that too."""
+        ended = (test for test in after.tests if test.outcome is Outcome.HUNG and not test.trouble)
+        if not (self.chosen.limit and (late := [test.name for test in ended])):
+            return after, []
+        before = self.runner.labelled("base-timed").run(self.suite, self.base, only=late)
+        slow = [test.name for test in before.tests if test.seconds > self.chosen.limit / 2]
+        tests = tuple(test for test in after.tests if test.name not in slow)
+        return replace(after, tests=tests, left_out=(*after.left_out, *slow)), slow
+
     def _against_base(self, after: Report) -> Comparison:
+        only = self.chosen.to_compare(after)
+        if only is None and after.left_out:
+            only = [test.name for test in after.tests]
+        if only == [] and not (after.boot.outcome.bad or after.after.outcome.bad):
+            return comparison.compare([after], [after])
         runner = replace(self.runner, budget=self.context.plan.budget)
         try:
-            return compare.against(runner, self.suite, self.base, after)
+            if reported := self._by_reports(after):
+                return reported
+            return compare.against(runner, self.suite, self.base, after, only=only)
         except BuildFailed:
             if after.worst.outcome.bad:
                 reason = (
                     f"{after}, and the base's {self.chosen.label} does not build to be compared"
                 )
                 raise Unavailable(reason, at_fault=Culprit.BASE) from None
-            return comparison.compare([Report(self.base, after.suite, Case(BOOT))], [after])
+            return comparison.compare([Report(after.kernel, after.suite, Case(BOOT))], [after])
+
+    def _by_reports(self, after: Report) -> Comparison | None:
+        """Compare with one run of the base, if all that failed has a report of changed code."""
+        code = ChangedCode.between(self.base, after.kernel)
+        failed = [test for test in after.tests if test.outcome.bad]
+        if not (
+            code and failed and all(t.signatures and code.is_named_in(t.trouble) for t in failed)
+        ):
+            return None
+        only = [test.name for test in failed]
+        before = self.runner.labelled("base-once").run(self.suite, self.base, only=only)
+        compared = comparison.compare([before], [after])
+        rows = [row for row in compared.rows if any(symptom.is_report for symptom in row.worse)]
+        is_certain = {row.test for row in rows if row.before} == {*only}
+        return compared.with_rows(rows) if is_certain else None
 
     def _old_copy(self, compared: Comparison) -> OldCopy | None:
         """Run the base's copy of the tests on the series' kernel, if the series has changed any."""
         before, runner = compared.before, replace(self.runner, budget=self.context.plan.budget)
-        if not (tests := [test.name for test in before.tests]):
+        tests = [test.name for test in before.tests]
+        if not tests or before.kernel == compared.after.kernel or not self.chosen.needs_old_copy():
             return None
         try:
             if not (old := self.suite.old_tests(self.context.builder, self.base, self.patched)):
                 return None
+            if old.kernel.tree.id == self.base.tree.id:  # The series changes nothing but tests.
+                return OldCopy(comparison.compare([before], [before]).rows)
             self.context.progress.say(f"running {compare.OLD_COPY} of them on the series' kernel")
             report = self.runner.labelled("old-tests").run(self.suite, old.kernel, only=tests)
         except BuildFailed as failure:
@@ -144,7 +237,9 @@ class _Trial:
 
     def _blamed(self, found: Sorted, compared: Comparison, rest: Result) -> Iterator[Result]:
         """Put each failure on the patch that it begins with. `rest` has all other findings."""
-        begun = blame.first_patches(self.context, self.chosen.label, compared, found.failed)
+        begun = blame.first_patches(
+            self.context, self.chosen.label, compared, found.failed, self.equipment
+        )
         for patch, rows in begun.items():
             findings = dict.fromkeys(sorting.finding(row, patch) for row in rows)
             reason = f"{self.chosen.why}: {compared.after}"

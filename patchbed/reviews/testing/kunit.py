@@ -2,22 +2,21 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from patchbed.arch import Arch
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
+from patchbed.kconfig import conditionals
 from patchbed.kconfig.config_files import ConfigFile
-from patchbed.reviews.patches import NOT_THE_KERNEL
-from patchbed.reviews.testing.chosen import Chosen
-from patchbed.reviews.testing.touched import KUNIT_SUITE, Touched, read, words
+from patchbed.reviews.testing import nearest_kunit
+from patchbed.reviews.testing.chosen import Chosen, not_passing
+from patchbed.reviews.testing.touched import KUNIT_SUITE, Touched, read
 from patchbed.runs.report import Case, Report
 from patchbed.suites.kunit.suite import FRAMEWORK, KUnit
 
 NAME = "kunit"
-MOST_NEAREST = 5  # files
-TEST_FILES = "**/*test*.c", "**/*kunit*.c", "**/test*/**/*.c"
 CASE = re.compile(r"\bKUNIT_CASE\w*\(\s*(\w+)")
 BUILD_FILE = re.compile(r"(.*/)?(Makefile|Kbuild|Kconfig[\w.-]*)")
 # The review's other boots are not to run the tests.
@@ -26,36 +25,16 @@ CONFIG = ConfigFile(FRAMEWORK.name, f"{FRAMEWORK.text}CONFIG_KUNIT_DEFAULT_ENABL
 
 def choose(touched: Touched) -> list[Chosen]:
     """One kernel has them all built in, and one boot runs them."""
-    changed = [file for file in touched.in_kernel if file.endswith(".c")]
-    final, base, pattern = touched.final, touched.base, KUNIT_SUITE.pattern
-    found = final.repo.files_with(final.id, pattern, *TEST_FILES, *changed)
-    found += base.repo.files_with(base.id, pattern, *changed) if changed else []
-    suites = [file for file in dict.fromkeys(found) if not file.startswith(NOT_THE_KERNEL)]
-    own = [file for file in suites if file in touched.tests]
-    others = [file for file in suites if file not in own]
-    unlisted = (file for file in others if file in touched.unlisted)
-    nearest = list(dict.fromkeys([*unlisted, *_nearest(touched, others)]))
+
+    def has_suite(file: str) -> bool:
+        return any(KUNIT_SUITE.search(read(tree, file)) for tree in (touched.final, touched.base))
+
+    changed = (file for file in touched.in_kernel if file not in touched.commented)
+    with_suites = list(filter(has_suite, changed))
+    own = [file for file in with_suites if file in touched.tests]
+    near = *filter(has_suite, touched.unlisted), *with_suites, *nearest_kunit.find(touched)
+    nearest = [file for file in dict.fromkeys(near) if file not in own]
     return [_Suites(touched, own, nearest)] if own or nearest else []
-
-
-def _nearest(touched: Touched, suites: Sequence[str]) -> list[str]:
-    """Pick those beside a file that share its name, and those that call a changed function."""
-    tree, callers = touched.final, list[str]()
-    if suites and (names := "|".join(touched.public_functions)):
-        callers = tree.repo.files_with(tree.id, f"(^|[^[:alnum:]_])({names})[(]", *suites)
-
-    def nearness(suite: str, file: str) -> int:
-        home, folder = PurePosixPath(suite).parent, PurePosixPath(file).parent
-        inside = home in (folder, folder / "test", folder / "tests")
-        if inside and (words(suite) & words(file) or suite == file):
-            return 4 if words(suite) == words(file) else 3
-        if suite in callers:
-            return 2
-        # A folder with a .kunitconfig is tested as a whole.
-        return int(inside and bool(tree.repo.entries(tree.id, [f"{home}/.kunitconfig"])))
-
-    ranks = {s: max((nearness(s, file) for file in touched.subjects), default=0) for s in suites}
-    return sorted(filter(ranks.__getitem__, suites), key=lambda s: -ranks[s])[:MOST_NEAREST]
 
 
 class _Suites(Chosen):
@@ -67,10 +46,25 @@ class _Suites(Chosen):
         self.why = f"{', '.join(PurePosixPath(file).name for file in self.sources)}, in one boot"
 
     def config(self, arch: Arch) -> list[ConfigFile]:
-        return [CONFIG]
+        """A suite that another file includes may hide behind an #ifdef of its own."""
+        files = [CONFIG]
+        for file in self.sources:
+            if text := "".join(_guards(file, read(self._touched.final, file))):
+                files.append(ConfigFile(PurePosixPath(file).name, text))
+        return files
 
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> KUnit:
         return KUnit()
+
+    def to_compare(self, after: Report) -> Sequence[str] | None:
+        """A change to a test, or to what is built, may have taken cases out of the kernel."""
+        touched = self._touched
+        may_lose = touched.tests or any(map(BUILD_FILE.fullmatch, touched.files))
+        return None if may_lose or self._lacks_cases(after) else not_passing(after)
+
+    def _lacks_cases(self, report: Report) -> bool:
+        sources = "".join(read(self._touched.base, file) for file in self.sources)
+        return not {*CASE.findall(sources)} <= {*map(_function, report.leaves)}
 
     def absent(self, before: Report, after: Report) -> list[str]:
         """Return each file that neither kernel has run, and each new case that did not run."""
@@ -86,6 +80,9 @@ class _Suites(Chosen):
             elif KUNIT_SUITE.search(new):
                 missing.append(file)
         return missing
+
+    def is_near(self, absent: str) -> bool:
+        return absent in self.sources and absent not in self._own
 
     def is_edited(self, test: str) -> bool:
         trees = self._touched.base, self._touched.final
@@ -110,6 +107,16 @@ class _Suites(Chosen):
         tree = touched.final.repo.with_files_of(touched.base.id, touched.final.id, kept)
         builder.progress.say("building its KUnit tests without its other changes")
         return builder.build(patched.target.lenient(), dataclasses.replace(touched.final, id=tree))
+
+
+def _guards(file: str, source: str) -> Iterator[str]:
+    """Yield a line of config for each option that the registration of a suite is under."""
+    branches = conditionals.code_lines(file, source)
+    for found in KUNIT_SUITE.finditer(source):
+        branch = branches.get(source.count("\n", 0, found.start()) + 1)
+        for change in branch.config_changes({}) if branch else ():
+            yield from (f"CONFIG_{name}=y\n" for name in change)
+            break
 
 
 def _function(case: Case) -> str:

@@ -15,7 +15,7 @@ from patchbed.reviews.results import Passing
 from patchbed.reviews.testing import faults
 from patchbed.reviews.testing.faults import Fault
 from patchbed.reviews.testing.gcov import AddedLine, Runs
-from patchbed.reviews.testing.passing import failure_on
+from patchbed.reviews.testing.passing import failure_on, target_for
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
 from patchbed.source.tree import Tree
@@ -89,7 +89,9 @@ def _try(mutant: Mutant, sound: Build, builder: Builder, runner: Runner, passing
     with tree.repo.locked(builder.progress):
         faulty = tree.repo.with_file(tree.id, mutant.file, mutant.fault.source)
     try:
-        kernel = builder.quiet().build(sound.target, dataclasses.replace(tree, id=faulty))
+        kernel = builder.quiet().build(
+            target_for(sound, passing), dataclasses.replace(tree, id=faulty)
+        )
     except BuildFailed:
         return Fate.UNBUILDABLE
     try:

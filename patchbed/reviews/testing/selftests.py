@@ -5,26 +5,25 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
-from patchbed.arch import Arch
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
-from patchbed.kconfig.config_files import ConfigFile
 from patchbed.reviews.testing import nearest_selftests
-from patchbed.reviews.testing.chosen import Chosen
-from patchbed.reviews.testing.touched import Touched
+from patchbed.reviews.testing.chosen import Chosen, not_passing
+from patchbed.reviews.testing.touched import Touched, read
 from patchbed.runs.report import Case, Outcome, Report
 from patchbed.runs.suite import Suite
 from patchbed.suites.selftests.builder import SELFTESTS
 from patchbed.suites.selftests.collection import BPF, collection_of
-from patchbed.suites.selftests.suite import Selftests, config_of
+from patchbed.suites.selftests.suite import Economy, Selftests
 
 NAME = "selftests"
-# Not a string, which make would expand in the base's build, outside the sandbox.
-PLAIN_OPTION = re.compile(r"^(?:CONFIG_\w+=\w+|# CONFIG_\w+ is not set)(?=\s|$)", re.MULTILINE)
+NEAREST = "-nearest"  # ends the label of the tests that are not the series' own
 EXPECTED_SECONDS = 60  # for one test: a little more than kselftest's own default timeout
 FEWEST_PLANNED = 3
+LISTING = re.compile(r"TEST_\w+|[:+]?=|\\")  # the words of a Makefile around a test's name
 
 
 def choose(touched: Touched, budget: int) -> list[Chosen]:
@@ -34,11 +33,10 @@ def choose(touched: Touched, budget: int) -> list[Chosen]:
         for file in files:
             if collection := collection_of(tree, file):
                 own[collection].append(file)
-    fitting = max(FEWEST_PLANNED, budget // EXPECTED_SECONDS)
     return [
-        *(_Own(touched, name, files) for name, files in own.items()),
+        *(_Own(touched, name, files, budget) for name, files in own.items()),
         *(
-            _Nearest(touched, name, own.get(name, ()), tests[:fitting], tests[fitting:])
+            _Nearest(touched, name, own.get(name, ()), budget, tests)
             for name, tests in nearest_selftests.find(touched).items()
         ),
     ]
@@ -47,45 +45,63 @@ def choose(touched: Touched, budget: int) -> list[Chosen]:
 class _InCollection(Chosen):
     check = NAME
 
-    def __init__(self, touched: Touched, collection: str, files: Sequence[str]) -> None:
+    def __init__(
+        self, touched: Touched, collection: str, files: Sequence[str], budget: int
+    ) -> None:
         """`files` are those that the series touches in the collection."""
         self._touched, self._collection, self._files = touched, collection, files
-        self.label = f"{NAME}-{collection}{'' if self.own else '-nearest'}".replace("/", "-")
+        self._economy = Economy(touched.base, max(budget, EXPECTED_SECONDS))
+        self.label = f"{NAME}-{collection}{'' if self.own else NEAREST}".replace("/", "-")
 
-    def config(self, arch: Arch) -> list[ConfigFile]:
-        """Return the collection's options as the series leaves them, for the base too."""
-        final = self._touched.final
-        found = (file.found_in(final, arch) for file in config_of(self._collection, arch))
-        return [
-            replace(file, text="\n".join(lines))
-            for file in found
-            if (lines := PLAIN_OPTION.findall(file.text or ""))
-        ]
+    def needs_old_copy(self) -> bool:
+        """It need not run for new files, and for the lines that only list those."""
+        touched = self._touched
+        paths = [file for file in (*touched.files, *touched.deleted) if file.startswith(SELFTESTS)]
+        old = touched.base.repo.entries(touched.base.id, paths) if paths else {}
+        new = {PurePosixPath(file).stem for file in paths if file not in old}
 
-    def _suite(self, builder: Builder, kernel: Build, tests: Sequence[str] | None) -> Selftests:
-        return Selftests(builder, kernel.target.arch, self._collection, tests, strict=False)
+        def only_lists(file: str) -> bool:
+            before, after = ({*read(tree, file).split()} for tree in (touched.base, touched.final))
+            added = (word for word in after - before if not LISTING.fullmatch(word))
+            is_list = PurePosixPath(file).name in ("Makefile", ".gitignore")
+            return is_list and before <= after and all(PurePosixPath(w).stem in new for w in added)
+
+        return not all(file.endswith("/config") or only_lists(file) for file in old)
+
+    def _suite(
+        self, builder: Builder, kernel: Build, tests: Sequence[str] | None, economy: Economy
+    ) -> Selftests:
+        arch = kernel.target.arch
+        return Selftests(builder, arch, self._collection, tests, strict=False, economy=economy)
 
     def _own_tests(self, builder: Builder, base: Callable[[], Build], patched: Build) -> list[str]:
         """Return those that any of the files goes into, and those that only one kernel has."""
         if not self._files:
             return []
-        every = self._suite(builder, patched, None)
+        every = self._suite(builder, patched, None, self._economy)
         now, tests = every.tests(patched), every.made_of(patched, self._files)
         with contextlib.suppress(BuildFailed):  # The series may be what mends the collection.
             then = every.tests(base())
-            tests += [*every.made_of(base(), self._files), *sorted({*now} ^ {*then})]
+            tests += every.made_of(base(), self._files)
+            if self._collection == BPF:  # One file has many tests, and they are known exactly.
+                kept = {*now} & {*then} & {*tests}
+                same = {t for t in kept if every.source(base(), t) == every.source(patched, t)}
+                tests = [test for test in tests if test not in same] or tests
+            tests += sorted({*now} ^ {*then})
         return list(dict.fromkeys(tests))
 
 
 class _Own(_InCollection):
     own = True
 
-    def __init__(self, touched: Touched, collection: str, files: Sequence[str]) -> None:
-        super().__init__(touched, collection, files)
+    def __init__(
+        self, touched: Touched, collection: str, files: Sequence[str], budget: int
+    ) -> None:
+        super().__init__(touched, collection, files, budget)
         self.why = f"its own, in {collection}"
 
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> Selftests:
-        return self._suite(builder, patched, self._own_tests(builder, base, patched))
+        return self._suite(builder, patched, self._own_tests(builder, base, patched), self._economy)
 
     def files_read(self, suite: Suite, report: Report) -> list[str]:
         assert isinstance(suite, Selftests)
@@ -120,14 +136,28 @@ class _Nearest(_InCollection):
         touched: Touched,
         collection: str,
         files: Sequence[str],
-        planned: Sequence[str],
-        unplanned: Sequence[str],
+        budget: int,
+        tests: Sequence[str],
     ) -> None:
-        super().__init__(touched, collection, files)
-        self._planned, self.unplanned = planned, unplanned
-        self.why = f"the nearest in {collection} ({', '.join(planned)})"
+        super().__init__(touched, collection, files, budget)
+        fitting = max(FEWEST_PLANNED, budget // EXPECTED_SECONDS)
+        self._planned, self.unplanned = tests[:fitting], tests[fitting:]
+        self.why = f"the nearest in {collection} ({', '.join(self._planned)})"
+        self.limit = max(budget // 4, EXPECTED_SECONDS)
 
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> Selftests:
         own = self._own_tests(builder, base, patched)
-        near = self._suite(builder, patched, self._planned).tests(patched)
-        return self._suite(builder, patched, [test for test in near if test not in own])
+        programs = () if self._files else self._planned  # Otherwise it has been built whole.
+        economy = replace(self._economy, seconds=self.limit, is_strict=True, only=programs)
+        known = self._suite(builder, patched, None, economy).tests(patched)
+        tests = (test for name in self._planned for test in _made_from(name, known))
+        return self._suite(builder, patched, [test for test in tests if test not in own], economy)
+
+    def to_compare(self, after: Report) -> Sequence[str] | None:
+        return None if self.needs_old_copy() else not_passing(after)
+
+
+def _made_from(name: str, tests: Sequence[str]) -> list[str]:
+    """A Makefile may make several programs of one source, such as NAME_32 and NAME_64."""
+    variant = re.compile(rf"{re.escape(name)}_[a-z]*\d+")
+    return [name] if name in tests else list(filter(variant.fullmatch, tests))[-1:]

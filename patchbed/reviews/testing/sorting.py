@@ -1,4 +1,4 @@
-"""What each row of a comparison means for a review. docs/review.md has these rules as a table."""
+"""What each row of a comparison means for a review. docs/checks-tests.md has it as a table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ from patchbed.reviews.testing.chosen import Chosen
 from patchbed.runs.compare import OLD_COPY
 from patchbed.runs.comparison import Change, Comparison, Row
 from patchbed.runs.report import AFTER, BOOT, Case, Outcome
+
+FEWEST_RUN = 2  # of the nearest tests of a collection, before the budget may end them
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Sorted:
     failed: list[Row] = field(default_factory=list)
     unshown: dict[Finding, Culprit | None] = field(default_factory=dict)  # The review lacks these.
     warnings: list[Finding] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # on tests that the review can do without
 
     def result(self, chosen: Chosen, compared: Comparison, budget: int) -> Result:
         """Return the result for all but the failures."""
@@ -41,6 +44,7 @@ class Sorted:
         reason = f"{chosen.why}: {after}"
         if old := sum(row.change is Change.FAILING for row in compared.rows):
             reason += f" ({old} as on the base)"
+        reason += "".join(f"; {remark}" for remark in self.remarks)
         if chosen.unplanned:
             reason += f"; not planned, for a budget of {budget} s: {', '.join(chosen.unplanned)}"
         if self.unshown:
@@ -72,6 +76,8 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
             found.failed.append(row)
         elif row.change is Change.FLAKY and (row.before or not is_edited):
             found.warnings.append(finding(row))
+        elif outcome is Outcome.UNBUILT and chosen.budgeted:
+            found.remarks.append(f"{row.name} does not compile, nor on the base")
         elif outcome is Outcome.UNBUILT:
             found.unshown[Finding(f"{row.name} does not compile, nor on the base")] = Culprit.BASE
         elif is_edited and row.change in (Change.FLAKY, Change.FAILING):
@@ -89,7 +95,13 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
         flaky = (row for row in old.rows if row.change is Change.FLAKY)
         found.warnings += (Finding(f"{OLD_COPY} of {finding(row).text}") for row in flaky)
     for test in after.not_run or (() if found.failed else chosen.absent(compared.before, after)):
-        found.unshown[Finding(f"{test} was planned, and did not run")] = Culprit.HOST
+        text = f"{test} was planned, and did not run"
+        if chosen.budgeted and len(after.tests) + len(after.left_out) >= FEWEST_RUN:
+            found.remarks.append(f"no time was left for {test}")
+        elif chosen.is_near(test) and not after.not_run:
+            found.warnings.append(Finding(text))
+        else:
+            found.unshown[Finding(text)] = Culprit.HOST
     if after.boot.outcome.lost and not found.failed:
         found.unshown[Finding(f"the guest for these tests: {after.boot.reason}")] = None
     elif (

@@ -11,6 +11,7 @@ from patchbed.reviews.compiling import build_files
 from patchbed.reviews.patches import Patch, in_kernel
 from patchbed.source.tree import Tree
 
+MOST_SUBJECTS = 20
 CODE = ".c", ".h", ".S", ".rs"
 KUNIT_SUITE = re.compile("^kunit_test_(init_section_)?suites?[(]", re.MULTILINE)  # also for git
 # The kernel's style puts a function's braces, and no others, alone at the start of a line.
@@ -27,19 +28,23 @@ EMPTY_WORDS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Touched:
     base: Tree
     final: Tree
     files: Sequence[str]  # all that it adds or changes
     deleted: Sequence[str]
     unlisted: Sequence[str] = ()  # the sources that it takes out of a Makefile
+    commented: Sequence[str] = ()  # the files in which it changes nothing but comments
 
     @classmethod
+    @functools.lru_cache(4)
     def by(cls, series: Patch) -> "Touched":
         old = (change.old_path for change in series.changes if change.old_path != change.path)
         _, unlisted = build_files.sources_named(series)
-        return cls(series.before, series.after, series.files, list(filter(None, old)), unlisted)
+        commented = [change.path for change in series.changes if series.only_comments(change)]
+        deleted = list(filter(None, old))
+        return cls(series.before, series.after, series.files, deleted, unlisted, commented)
 
     @property
     def in_kernel(self) -> list[str]:
@@ -57,17 +62,9 @@ class Touched:
 
     @property
     def subjects(self) -> list[str]:
-        """The files that tests are looked for near. Headers count only if there is nothing else."""
-        return [file for file in self.code if not file.endswith(".h")] or self.code
-
-    @functools.cached_property
-    def public_functions(self) -> list[str]:
-        return [
-            name
-            for file in self.subjects
-            for name, text in self.functions(file).items()
-            if not re.search(r"\bstatic\b", text.partition("(")[0]) and name.islower()
-        ]
+        """The files that tests are looked for near, with the headers last."""
+        changed = (file for file in self.code if file not in self.commented)
+        return sorted(changed, key=lambda file: file.endswith(".h"))[:MOST_SUBJECTS]
 
     @property
     def new_options(self) -> list[str]:

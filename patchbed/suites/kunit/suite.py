@@ -44,6 +44,7 @@ class KUnit(Suite):
         self._glob = glob
         self._asked = tuple(map(_kunitconfig, kunitconfig))
         self.config = (FRAMEWORK, *(self._asked or [DEFAULT]))
+        self._listed: dict[Kernel, list[tuple[str, str]]] = {}  # by a boot with a clean log
 
     @property
     def choice(self) -> object:
@@ -65,8 +66,11 @@ class KUnit(Suite):
 
     def run_all(self, runner: Runner, session: Session) -> None:
         kernel = Build.of(session.kernel, needed_by="kunit")
-        machine = runner.appending(LIST).start_guest(session)
-        known = console.listed(Console(machine.console).unread())
+        if session.only is None or (known := self._listed.get(kernel)) is None:
+            machine = runner.appending(LIST).start_guest(session)
+            known = console.listed(Console(machine.console).unread())
+            if not session.boot.outcome.bad:
+                self._listed[kernel] = known
         boots = _Boots(kernel, self._glob, known, runner.settings.allow_report, session.boot)
         if session.strict and self._glob and not boots.chosen:
             names = [f"{suite}.{case}" if "." in self._glob else suite for suite, case in known]

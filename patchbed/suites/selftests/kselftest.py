@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from patchbed.runs.report import Case, Outcome
 from patchbed.runs.shell import Shell
 from patchbed.runs.suite import Prepared
 from patchbed.settings import VmSettings
-from patchbed.suites.selftests import kselftest_output, objects, packages, treefiles
+from patchbed.suites.selftests import kselftest_output, objects, packages, scripts, treefiles
 from patchbed.suites.selftests.builder import SELFTESTS, SHARED, SelftestBuilder
-from patchbed.suites.selftests.collection import SelftestCollection
+from patchbed.suites.selftests.collection import TIMED_OUT, SelftestCollection, timed_out, within
 from patchbed.suites.selftests.kselftest_output import RUNNER
+from patchbed.suites.selftests.scripts import Scripts
 
 # A collection may use any other's files. The networking ones also build libbpf and ynl.
 SOURCES = (
@@ -30,15 +32,23 @@ MOST_USERS = 3  # of a helper
 DEFAULT_TIMEOUT = re.compile(r"\bkselftest_default_timeout=(\d+)")
 
 
+def is_built_from(file: str) -> bool:
+    """Tell whether a change to a file of the tree may change what a collection installs."""
+    is_uapi = "/uapi/" in file or file.endswith(".tbl")
+    return is_uapi or (file.startswith(SOURCES) and file != "MAINTAINERS")
+
+
 class Kselftest(SelftestCollection):
     """Each program that the collection's Makefile lists is a test."""
 
-    def __init__(self, builder: SelftestBuilder, name: str) -> None:
-        self._builder, self._name = builder, name
+    def __init__(self, builder: SelftestBuilder, name: str, only: Sequence[str] = ()) -> None:
+        """With `only`, a program is built only if one of those tests may run it."""
+        self._builder, self._name, self._only = builder, name, only
         self._sources = builder.export([*SOURCES, *_borrowed(builder.export(SOURCES), name)])
         self._folder = self._sources / SELFTESTS / name
         headers = [objects.headers(builder)] if any(self._folder.rglob("*.c")) else []
-        self._installed = _install(builder, name, self._sources, headers) / "files"
+        programs = self._programs_of(only) if only else None
+        self._installed = _install(builder, name, self._sources, headers, programs) / "files"
 
     @property
     def tests(self) -> Collection[str]:
@@ -54,7 +64,7 @@ class Kselftest(SelftestCollection):
                 found += own
             elif path.suffix in (".c", ".h", ".sh", ".py"):
                 name = re.compile(rf"\b{re.escape(path.name.removesuffix('.c'))}\b")
-                found += [test for test in tests if name.search(self.source(test))][:MOST_USERS]
+                found += [test for test in tests if name.search(self._text(test))][:MOST_USERS]
         return list(dict.fromkeys(found))
 
     def build(self, tests: Collection[str]) -> Prepared:
@@ -62,25 +72,40 @@ class Kselftest(SelftestCollection):
 
     def timeout(self, settings: VmSettings) -> float:
         """The tree's runner enforces the collection's own timeout. This is for when it cannot."""
-        own = self._own_timeout()
+        own = self.own_timeout
         return own + settings.hang_timeout if own else settings.run_timeout
 
-    def run(self, test: str, subtests: Sequence[str], shell: Shell) -> Case:
-        printed = shell.run(shlex.join([f"./{RUNNER}", "--test", f"{self._name}:{test}"])).text
-        return kselftest_output.of_runner(test, printed, self._own_timeout())
+    def run(self, test: str, subtests: Sequence[str], shell: Shell, limit: int | None) -> Case:
+        command = shlex.join([f"./{RUNNER}", "--test", f"{self._name}:{test}"])
+        if limit:  # An older runner has no flag for it.
+            command = f"echo timeout={limit} >{shlex.quote(self._name)}/settings; {command}"
+        return kselftest_output.of_runner(test, shell.run(command).text, limit or self.own_timeout)
 
     @property
     def packages(self) -> list[str]:
+        if self._only:
+            return packages.rounded_up(packages.named_in("\n".join(map(self.source, self._only))))
         files = (path for path in self._installed.rglob("*") if path.is_file())
-        return packages.called_by(files)
+        return packages.rounded_up(packages.called_by(files))
 
     def source(self, test: str) -> str:
+        files = (os.path.relpath(path, self._sources) for path in self._paths(test))
+        return "\n".join(map(scripts.of(self._sources).running_code, files))
+
+    def _text(self, test: str) -> str:
         return "".join(treefiles.text(self._sources, path) for path in self._paths(test))
+
+    def _programs_of(self, tests: Sequence[str]) -> list[str]:
+        """Return the name of each C file of the selftests that some tests name."""
+        words = {*tests, *re.findall(r"[\w-]+", "\n".join(map(self.source, tests)))}
+        files = (file for file in scripts.of(self._sources).files if file.endswith(".c"))
+        return sorted(words.intersection(map(_program, files)))
 
     def _paths(self, test: str) -> list[Path]:
         return [self._folder / test, self._folder / f"{test}.c"]
 
-    def _own_timeout(self) -> int:
+    @property
+    def own_timeout(self) -> int:
         """From the collection's `settings` file, or else the runner's default. 0 means none."""
         settings = treefiles.text(self._installed, self._installed / self._name / "settings")
         runner = treefiles.text(self._installed, self._installed / "kselftest/runner.sh")
@@ -88,30 +113,74 @@ class Kselftest(SelftestCollection):
         return int(found[-1]) if found else 0
 
 
-class Ftrace(Kselftest):
-    """Its one program runs hundreds of scripts, so each of those is a test."""
+class Driven(Kselftest):
+    """A collection whose one program runs hundreds of files, so each of those is a test."""
+
+    folder: str  # that has those files
+    suffix: str
+    driver: Sequence[str]  # the files whose code runs with each of them
+
+    @classmethod
+    def cases(cls, selftests: Scripts, collection: str) -> dict[str, str]:
+        """Return the file of each test, by its name."""
+        folder = f"{SELFTESTS}/{collection}/{cls.folder}/"
+        files = (f for f in selftests.files if f.startswith(folder) and f.endswith(cls.suffix))
+        return {file[len(folder) : -len(cls.suffix)]: file for file in sorted(files)}
+
+    @property
+    def tests(self) -> Collection[str]:
+        return list(self.cases(scripts.of(self._sources), self._name))
+
+    @abstractmethod
+    def command(self, file: str) -> str: ...
+
+    def run(self, test: str, subtests: Sequence[str], shell: Shell, limit: int | None) -> Case:
+        command = self.command(shlex.quote(f"{self.folder}/{test}{self.suffix}"))
+        output = shell.run(f"cd {self._name} && {within(limit, command)}")
+        if limit and output.status == TIMED_OUT:
+            return timed_out(test, limit, output.text)
+        own = Outcome.FAILED if output.status else Outcome.PASSED
+        return kselftest_output.of_program(test, own, output.text)
+
+    def source(self, test: str) -> str:
+        shared = (treefiles.text(self._sources, self._folder / name) for name in self.driver)
+        return "\n".join([self._text(test), *shared])
+
+    def _paths(self, test: str) -> list[Path]:
+        return [self._folder / self.folder / f"{test}{self.suffix}"]
+
+
+class Ftrace(Driven):
+    folder, suffix, driver = "test.d", ".tc", ("ftracetest",)
 
     @property
     def tests(self) -> Collection[str]:
         if "--ktap" not in treefiles.text(self._sources, self._folder / "ftracetest"):
             raise BadInput("this tree's ftracetest cannot print KTAP, as it can since Linux 6.4")
-        scripts = self._folder / "test.d"
-        return sorted(str(p.relative_to(scripts).with_suffix("")) for p in scripts.rglob("*.tc"))
+        return super().tests
 
-    def run(self, test: str, subtests: Sequence[str], shell: Shell) -> Case:
-        output = shell.run(
-            f"cd ftrace && ./ftracetest --ktap -v {shlex.quote(f'test.d/{test}.tc')}"
-        )
-        own = Outcome.FAILED if output.status else Outcome.PASSED
-        return kselftest_output.of_program(test, own, output.text)
+    def command(self, file: str) -> str:
+        return f"./ftracetest --ktap -v {file}"
 
-    def _paths(self, test: str) -> list[Path]:
-        return [self._folder / f"test.d/{test}.tc"]
+
+class TrafficControl(Driven):
+    folder, suffix, driver = "tc-tests", ".json", ("plugin-lib/nsPlugin.py",)
+
+    def command(self, file: str) -> str:
+        return f"./tdc.py -f {file}"
+
+
+DRIVEN: dict[str, type[Driven]] = {"ftrace": Ftrace, "tc-testing": TrafficControl}
 
 
 @steps.cached("selftests")
 def _install(
-    entry: Path, builder: SelftestBuilder, collection: str, sources: Path, headers: list[Path]
+    entry: Path,
+    builder: SelftestBuilder,
+    collection: str,
+    sources: Path,
+    headers: list[Path],
+    programs: Sequence[str] | None,
 ) -> None:
     with builder.building(f"the {collection} selftests", entry) as scratch:
         scratch.copy_in(sources)
@@ -120,8 +189,10 @@ def _install(
         flags = f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
         places = f"SRC_PATH={top}", f"OBJ_PATH={installed}"  # for TEST_INCLUDES
         for name in (collection, *_libraries(builder, collection, scratch)):
-            arguments = "install", f"INSTALL_PATH={installed / name}", *places, *flags
-            builder.make(scratch, f"{SELFTESTS}/{name}", *arguments, read=headers)
+            folder = f"{SELFTESTS}/{name}"
+            spared = [] if programs is None else _spared(builder, scratch, folder, programs)
+            arguments = "install", f"INSTALL_PATH={installed / name}", *places, *flags, *spared
+            builder.make(scratch, folder, *arguments, read=headers)
         scratch.copy_out("installed", entry / "files")
         for name in ("kselftest", RUNNER):
             scratch.copy_out(f"{SELFTESTS}/{name}", entry / "files" / name)
@@ -130,6 +201,26 @@ def _install(
         printed = builder.make(scratch, f"{SELFTESTS}/{collection}", *listing, read=headers)
     listed = (line for line in printed.splitlines() if line.startswith(f"{collection}:"))
     Directory(entry).write(f"files/{LIST}", "".join(f"{line}\n" for line in listed))
+
+
+def _spared(
+    builder: SelftestBuilder, scratch: Directory, folder: str, wanted: Sequence[str]
+) -> list[str]:
+    """Put an empty file in place of each other program, and return flags that keep it so."""
+    lists = "$(TEST_GEN_PROGS) $(TEST_GEN_PROGS_EXTENDED) $(TEST_GEN_FILES)"
+    printed = builder.make(scratch, folder, f"--eval=programs: ; @echo made: {lists}", "programs")
+    flags = []
+    for made in "".join(re.findall(r"(?m)^made:(.*)", printed)).split():
+        name = f"{folder}/{Path(made).name}"
+        if _program(name) not in wanted and scratch.is_file(f"{name.removesuffix('.o')}.c"):
+            scratch.write(name, "")
+            flags.append(f"--old-file={made}")
+    return flags
+
+
+def _program(file: str) -> str:
+    """Return NAME, for NAME.c or NAME.bpf.o."""
+    return Path(file).name.partition(".")[0]
 
 
 def _libraries(builder: SelftestBuilder, collection: str, scratch: Directory) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from patchbed.runs.report import Case, Outcome
 from patchbed.suites import ktap
 from patchbed.suites.selftests import packages, transcript
+from patchbed.suites.selftests.collection import timed_out
 
 RUNNER = "run_kselftest.sh"
 UPSTREAM = f"{RUNNER} would pass it, because it exits with 0"
@@ -27,7 +28,7 @@ def of_runner(test: str, printed: str, timeout: int) -> Case:
         return Case(test, Outcome.FAILED, f"{RUNNER} gave no result for it", log)
     directive = result[2] or ""
     if directive.startswith("TIMEOUT"):
-        return Case(test, Outcome.HUNG, f"it did not end within its timeout of {timeout} s", log)
+        return timed_out(test, timeout, log)
     if result[1] == "not ok":
         return of_program(test, Outcome.FAILED, log)
     return of_program(test, Outcome.SKIPPED if directive else Outcome.PASSED, log)

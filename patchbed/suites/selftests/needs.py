@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed.gate import Directory
-from patchbed.suites.selftests import treefiles
+from patchbed.suites.selftests import definitions, treefiles
 from patchbed.suites.selftests.builder import SELFTESTS
+from patchbed.suites.selftests.definitions import Definition
 
 FOLDER = f"{SELFTESTS}/bpf"
 
@@ -49,7 +50,13 @@ class Sources:
         # The first value of each. Later ones are for other runners than test_progs.
         assignments = reversed(ASSIGNMENT.findall(self.makefile))
         self.variables = {name: value.split() for name, value in assignments}
+        # A file may have a hundred tests, and a header a thousand users.
         self._code = functools.cache(self._without_comments)
+        self._includes = functools.cache(self._find_includes)
+        self._needs = functools.cache(self._find_needs)
+        self._definitions = functools.lru_cache(8)(self._find_definitions)
+        self._programs_by_name = functools.cache(self._find_programs_by_name)
+        self._named_in = functools.cache(self._find_named_in)
         self._files = {
             path.stem: treefiles.text(root, path)
             for path in sorted(self.folder.glob("prog_tests/*.c"))
@@ -65,7 +72,9 @@ class Sources:
 
     def needs(self, test: str) -> Needs:
         """A file is the unit: the tests in one have the same needs."""
-        file = self.tests[test]
+        return self._needs(self.tests[test])
+
+    def _find_needs(self, file: str) -> Needs:
         code = self._with_includes(self._test(file))
         strings = _strings(code)
         words = set(re.findall(r"[\w.-]+", strings))
@@ -85,14 +94,25 @@ class Sources:
         )
 
     def code(self, test: str) -> str:
-        """That of a test and its programs."""
-        return "\n".join(map(self._code, self.files(test)))
+        """Return what a test uses of its own file, and the code of its other files."""
+        own, *others = self.files(test)
+        shared = (one.text for one in self._definitions(own) if not one.name)
+        code = (text for text in shared if not SKELETON.search(text))
+        return "\n".join([*code, *(one.text for one in self._used(test)), *map(self._code, others)])
 
     def files(self, test: str) -> list[Path]:
-        """A test's own file, its programs, and the headers that are not the runner's."""
-        programs = map(self._program, self.needs(test).programs - self._for_linking)
-        paths = self._closure([self._test(self.tests[test]), *programs])
-        return [path for path in paths if path not in self._runner]
+        """Return a test's own file, its programs, and the headers that are not the runner's.
+
+        A program that only its file's other tests name is not among them.
+        """
+        file = self.tests[test]
+        mine, others = self._named_by(test), self._named_in(file)
+        programs = self._programs_by_name(file).items()
+        parts = {
+            part for name, own in programs for part in own if name in mine or name not in others
+        }
+        paths = self._closure([self._test(file)]) + self._closure(map(self._program, parts))
+        return [path for path in dict.fromkeys(paths) if path not in self._runner]
 
     def parts(self, skeleton: str) -> set[str]:
         """The programs that a skeleton is made from."""
@@ -139,6 +159,30 @@ class Sources:
         """Programs that the rule for test_progs itself reads."""
         return set(re.findall(r"\$\(TRUNNER_OUTPUT\)/(\w+)\.bpf\.o", self.makefile))
 
+    def _find_definitions(self, path: Path) -> list[Definition]:
+        return list(definitions.in_c(self._code(path)))
+
+    def _used(self, test: str) -> list[Definition]:
+        offered = self._definitions(self._test(self.tests[test]))
+        return definitions.used([f"test_{test}", f"serial_test_{test}"], offered)
+
+    def _named_by(self, test: str) -> set[str]:
+        """Return the words that a test uses. NAME__open() and the like count as NAME."""
+        return {word.partition("__")[0] for one in self._used(test) for word in one.words}
+
+    def _find_named_in(self, file: str) -> set[str]:
+        """Return the programs that any of a file's tests names."""
+        tests = (test for test, home in self.tests.items() if home == file)
+        return self._programs_by_name(file).keys() & set[str]().union(*map(self._named_by, tests))
+
+    def _find_programs_by_name(self, file: str) -> dict[str, set[str]]:
+        """Return the programs of each skeleton that a file includes, and each that it opens."""
+        code = self._with_includes(self._test(file))
+        words = set(re.findall(r"[\w.-]+", strings := _strings(code)))
+        loaded = self._loaded(strings, words) | self._loaded_by_others(file, self._extras(words))
+        opened = {name: {name} for name in loaded}
+        return opened | {name: self.parts(name) & self._programs for name in SKELETON.findall(code)}
+
     def _skeletons(self, file: str) -> set[str]:
         names = SKELETON.findall(self._with_includes(self._test(file)))
         return {part for name in names for part in self.parts(name)} & self._programs
@@ -173,11 +217,11 @@ class Sources:
         return [Path(name).relative_to(FOLDER) for name in found]
 
     def _modules(self, code: str) -> set[str]:
-        words = set(re.findall(r"\w+", code))
+        words, lowered = set(re.findall(r"\w+", code)), code.lower()
         return {
             module
             for module, (name, kfuncs) in self._all_modules.items()
-            if words & kfuncs or any(name in word.lower() for word in words)
+            if words & kfuncs or name in lowered
         }
 
     @functools.cached_property
@@ -221,13 +265,19 @@ class Sources:
 
     def _closure(self, paths: Iterable[Path]) -> list[Path]:
         found = sorted(paths)
+        seen = set(found)
         for path in found:
-            for name in INCLUDE.findall(self._code(path)):
-                places = (Path(os.path.normpath(at / name)) for at in (path.parent, self.folder))
-                local = (p for p in places if p.is_relative_to(self.folder) and p.is_file())
-                if (header := next(local, None)) and header not in found:
-                    found.append(header)
+            found += [header for header in self._includes(path) if header not in seen]
+            seen.update(self._includes(path))
         return found
+
+    def _find_includes(self, path: Path) -> list[Path]:
+        headers = []
+        for name in INCLUDE.findall(self._code(path)):
+            places = (os.path.normpath(f"{at}/{name}") for at in (path.parent, self.folder))
+            local = (p for p in places if p.startswith(f"{self.folder}/") and Path(p).is_file())
+            headers += [Path(header) for header in local][:1]
+        return list(dict.fromkeys(headers))
 
     def _without_comments(self, path: Path) -> str:
         return COMMENT.sub(lambda found: found[1] or " ", treefiles.text(self.root, path))
@@ -237,6 +287,12 @@ class Sources:
 
     def _program(self, name: str) -> Path:
         return self.folder / "progs" / f"{name}.c"
+
+
+@functools.lru_cache(2)
+def of(root: Path) -> Sources:
+    """An exported tree never changes, so all the kernels of one tree share what is read of it."""
+    return Sources(root)
 
 
 def _strings(code: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from patchbed import cache, steps
@@ -78,6 +79,7 @@ def _headers(
     entry: Path, builder: Builder, tree: Tree, toolchain: Toolchain, config: Unkeyed[Config]
 ) -> None:
     builder.progress.say("installing the kernel's headers")
-    with builder.configured(Target(toolchain, config.value), tree) as kbuild:
+    target = Target(toolchain, config.value).lenient()
+    with replace(builder, only_configures=True).configured(target, tree) as kbuild:
         kbuild.make("headers")
         kbuild.files.copy_out("usr/include", entry)

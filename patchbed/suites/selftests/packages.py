@@ -30,6 +30,7 @@ PROGRAMS = {
     "netcat-openbsd": "nc",
     "netsniff-ng": "mausezahn",
     "numactl": "numactl",
+    "procps": "pgrep pkill",
     "psmisc": "killall",
     "python3-jsonschema": "jsonschema",
     "python3-pyroute2": "pyroute2",
@@ -45,6 +46,11 @@ PROGRAMS = {
     "xfsprogs": "mkfs.xfs",
 }
 PACKAGES = {name: package for package, names in PROGRAMS.items() for name in names.split()}
+# Each set of packages costs a guest image. So there are two sets: these small ones, and all.
+COMMON = {
+    *("bc", "diffutils", "findutils", "gawk", "grep", "jq", "libc-bin", "procps", "psmisc"),
+    *("python3-yaml", "sed", "uuid-runtime"),
+}
 SCRIPTS = ".sh", ".py", ".tc"
 COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
 # As bash, dash and the programs that run another, such as `ip netns exec`, say it.
@@ -53,14 +59,28 @@ NOT_FOUND = re.compile(
     r"|(?:exec of|failed to run command|env:) [\"']([\w.+-]+)[\"'](?: failed)?: No such file",
     re.MULTILINE,
 )
+NO_MODULE = re.compile(r"No module named '(\w+)")
 
 
 def called_by(files: Iterable[Path]) -> list[str]:
     """The packages of the programs that are named in the scripts among these files."""
-    words = set()
-    for file in filter(_is_script, files):
-        words.update(re.findall(r"\w[\w.]*", COMMENT.sub("", file.read_text(errors="replace"))))
-    return sorted({PACKAGES[word] for word in words & PACKAGES.keys()})
+    texts = (file.read_text(errors="replace") for file in filter(_is_script, files))
+    return sorted({package for text in texts for package in named_in(COMMENT.sub("", text))})
+
+
+def named_in(code: str) -> set[str]:
+    return {PACKAGES[word] for word in PACKAGES.keys() & re.findall(r"\w[\w.]*", code)}
+
+
+def missed_by(test: Case) -> set[str]:
+    """Return the packages of the programs and the Python modules that a test did not find."""
+    names = *map("".join, NOT_FOUND.findall(test.log)), *NO_MODULE.findall(test.log)
+    return {PACKAGES[name] for name in names if name in PACKAGES}
+
+
+def rounded_up(packages: Iterable[str]) -> list[str]:
+    wanted = {*packages}
+    return sorted(wanted and (COMMON if wanted <= COMMON else PROGRAMS))
 
 
 def with_missing_program(test: Case) -> Case:

@@ -14,11 +14,12 @@ from patchbed.runs.report import Case, Outcome
 from patchbed.runs.shell import Shell
 from patchbed.runs.suite import OldTests, Prepared, Suite
 from patchbed.settings import VmSettings
-from patchbed.suites.selftests import names, options
+from patchbed.source.tree import Tree
+from patchbed.suites.selftests import kselftest, names, options
 from patchbed.suites.selftests.bpf import Bpf
 from patchbed.suites.selftests.builder import SELFTESTS, SelftestBuilder
 from patchbed.suites.selftests.collection import BPF, SelftestCollection
-from patchbed.suites.selftests.kselftest import Ftrace, Kselftest
+from patchbed.suites.selftests.kselftest import DRIVEN, Kselftest
 from patchbed.suites.selftests.names import DENIED, Selection
 from patchbed.workspace import Workspace
 
@@ -38,6 +39,16 @@ class _InTree:
     chosen: Selection
 
 
+@dataclass(frozen=True)
+class Economy:
+    """How a review keeps the tests cheap, on a kernel that its checkers slow down."""
+
+    base: Tree  # Tests that are the same as this tree's are built from it, once for all kernels.
+    seconds: int  # that a test may take, though its collection allows fewer
+    is_strict: bool = False  # No test may take longer.
+    only: Sequence[str] = ()  # the tests whose programs are built, if not all
+
+
 class Selftests(Suite):
     def __init__(
         self,
@@ -47,6 +58,7 @@ class Selftests(Suite):
         wanted: Sequence[str] | None,
         *,
         strict: bool = True,
+        economy: Economy | None = None,
     ) -> None:
         """`wanted` are names or globs. None means all but those in the tree's DENYLIST files.
 
@@ -54,6 +66,7 @@ class Selftests(Suite):
         """
         self.name = collection
         self._builder, self._wanted, self._strict = builder, wanted, strict
+        self._economy = economy
         self._trees: dict[Kernel, _InTree] = {}
         self.config = config_of(collection, arch)
 
@@ -88,6 +101,9 @@ class Selftests(Suite):
         exists = self.name in _collections(kernel)
         return self._in_tree(kernel).collection.made_of(files) if exists else []
 
+    def source(self, kernel: Kernel, test: str) -> str:
+        return self._in_tree(kernel).collection.source(test)
+
     def old_tests(self, builder: Builder, base: Build, patched: Build) -> OldTests | None:
         """The kernel stays the same, and so does the trust in it."""
         tree = patched.require_tree()
@@ -105,17 +121,19 @@ class Selftests(Suite):
         return self._in_tree(kernel).collection.build(tests)
 
     def timeout(self, kernel: Kernel, test: str, settings: VmSettings) -> float:
-        return self._in_tree(kernel).collection.timeout(settings)
+        collection = self._in_tree(kernel).collection
+        limit = self._limit(collection)
+        return limit + 2 * settings.hang_timeout if limit else collection.timeout(settings)
 
     def run(self, test: str, shell: Shell) -> Case:
         tree = self._in_tree(shell.guest.kernel)
-        case = tree.collection.run(test, tree.chosen[test], shell)
+        case = tree.collection.run(test, tree.chosen[test], shell, self._limit(tree.collection))
         if shell.guest.lost or case.outcome.lost:
             return case
         if absent := names.unmatched(tree.chosen[test], (one.name for one in case.subtests)):
             reason = case.reason or f"it has no subtest {absent[0]}"
             return replace(case, outcome=Outcome.FAILED, reason=reason)
-        if any(leaf.reason for leaf in case.leaves):
+        if not self._economy and any(leaf.reason for leaf in case.leaves):  # A review gets them.
             source = tree.collection.source(test)
             return replace(case, options=options.wanted(tree.builder, self.name, case, source))
         return case
@@ -123,17 +141,27 @@ class Selftests(Suite):
     def _in_tree(self, kernel: Kernel) -> _InTree:
         if kernel not in self._trees:
             builder = SelftestBuilder.beside(self._builder, _build_of(kernel))
-            collection: SelftestCollection
-            if self.name == BPF:
-                collection = Bpf(builder)
-            else:
-                collection = (Ftrace if self.name == "ftrace" else Kselftest)(builder, self.name)
+            collection = Bpf(builder) if self.name == BPF else self._kselftest(builder)
             if self._wanted is None:
                 chosen = self._not_denied(builder, collection)
             else:
                 chosen = names.select(_match(name, collection) for name in self._wanted)
             self._trees[kernel] = _InTree(builder, collection, chosen)
         return self._trees[kernel]
+
+    def _kselftest(self, builder: SelftestBuilder) -> SelftestCollection:
+        economy, tree = self._economy, builder.tree
+        if economy and not any(
+            map(kselftest.is_built_from, tree.repo.changed_files(economy.base.id, tree.id))
+        ):
+            builder = replace(builder, kernel=replace(builder.kernel, tree=economy.base))
+        return DRIVEN.get(self.name, Kselftest)(builder, self.name, economy.only if economy else ())
+
+    def _limit(self, collection: SelftestCollection) -> int | None:
+        if not (economy := self._economy):
+            return None
+        is_short = 0 < collection.own_timeout < economy.seconds
+        return economy.seconds if economy.is_strict or is_short else None
 
     def _not_denied(self, builder: SelftestBuilder, collection: SelftestCollection) -> Selection:
         tree, machine = builder.tree, builder.kernel.toolchain.arch.machine

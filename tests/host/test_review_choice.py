@@ -1,0 +1,224 @@
+"""Which existing tests a review takes for a change, and what it gives them."""
+
+import pytest
+from reviews import checks, having, only, review
+from test_review_losses import BREAK, DEMO, HARMLESS, WORKS, with_selftests
+from test_review_tests import SELFTESTS, function
+
+from patchbed.kbuild import request, wide_options
+from patchbed.progress import SILENT
+from patchbed.reviews.patches import Patch
+from patchbed.reviews.testing import kunit, nearest_selftests, ran, selftests
+from patchbed.reviews.testing.touched import Touched
+from patchbed.settings import BuildSettings
+from patchbed.source import apply, series
+from patchbed.suites.selftests import options
+from patchbed.suites.selftests.scripts import Scripts
+from patchbed.workspace import Workspace
+
+SUITE = "kunit_test_suite(s);\n"
+RESULTS = "build/results/review/selftests-demo-nearest"
+
+
+def touched(box, files, *changes):
+    box.release_with(files)
+    folder = box.series("mine", ["Change", *changes])
+    wanted = BuildSettings(tarballs=str(box.linux.parent))
+    base = request.base_tree(Workspace(box.root), wanted, SILENT)
+    final = apply.apply(base, [series.load(folder)], SILENT)
+    return Touched.by(Patch(1, 1, "", "", "", "", base, final))
+
+
+def collection(name, tests, helpers=(), filler=12):
+    """Return the files of a collection. Its fillers make it a large one."""
+    tests = {**tests, **{f"filler{n}.sh": f"echo {n}\n" for n in range(filler)}}
+    listed = " ".join(test.removesuffix(".c") for test in tests)
+    files = {"Makefile": f"TEST_PROGS := {listed}\ninclude ../lib.mk\n", **tests, **dict(helpers)}
+    return {f"{SELFTESTS}/{name}/{file}": text for file, text in files.items()}
+
+
+def test_kunit_suites_are_chosen_by_what_they_call(box):
+    code = function("probe", "old", "static ") + function("power", "probe();")
+    files = {
+        "lib/math/pow.c": code + function("other"),
+        "lib/math/tests/gcd_kunit.c": f"probe();\nhorsepower();\n{SUITE}",
+        "lib/math/tests/log_kunit.c": f"other();\n{SUITE}",
+        "net/pow_test.c": SUITE,
+        "net/caller_test.c": f"power(1);\n{SUITE}",
+        "drivers/gpu/caller_test.c": f"power(1);\n{SUITE}",
+    }
+
+    [found] = kunit.choose(touched(box, files, ("lib/math/pow.c", "old", "new")))
+
+    assert found.sources == ["net/caller_test.c", "lib/math/tests/log_kunit.c"]
+
+
+def test_a_headers_suite_and_an_included_one_are_chosen(box):
+    files = {
+        "include/linux/ring.h": function("ring_len", "old", "static inline "),
+        "lib/tests/ring-test.c": f"#include <linux/ring.h>\nring_len();\n{SUITE}",
+        "lib/tests/user-test.c": f"ring_len();\n{SUITE}",
+        "mm/watch/core.c": function("commit", "old", "static ") + '#include "tests/all-kunit.h"\n',
+        "mm/watch/tests/all-kunit.h": f"#ifdef CONFIG_WATCH_TEST\n{SUITE}#endif\n",
+    }
+    changes = ((file, "old", "new") for file in ("include/linux/ring.h", "mm/watch/core.c"))
+
+    [found] = kunit.choose(touched(box, files, *changes))
+
+    assert found.sources == ["lib/tests/ring-test.c", "mm/watch/tests/all-kunit.h"]
+    assert found.config(None)[-1].text == "CONFIG_WATCH_TEST=y\n"
+
+
+SOCKET = function("send", "check(cork->seg_size, old);", "static ") + function(
+    "set", "switch (a) {\n\tcase DGRAM_SEGMENT:\n\t\tup->seg_size = b;\n\t}"
+)
+NET = {
+    "net/dgram.c": SOCKET,
+    **collection(
+        "net",
+        {"split.sh": "./helper -4\n", "other.sh": "./idle\n", "split_bench.sh": "./helper\n"},
+        {"helper.c": "setsockopt(fd, DGRAM_SEGMENT);\n", "idle.c": "/* DGRAM_SEGMENT */\n"},
+    ),
+}
+
+
+def test_a_script_is_chosen_for_the_socket_option_that_its_program_sets(box):
+    found = touched(box, NET, ("net/dgram.c", "old", "new"))
+
+    assert nearest_selftests.find(found) == {"net": ["split.sh"]}
+
+    ran.remember(found.base, "net:other.sh", {"net/dgram.c": ["send"]})
+
+    assert nearest_selftests.find(found) == {"net": ["other.sh", "split.sh"]}
+
+
+def test_a_far_collection_is_chosen_for_a_system_call_or_for_what_calls_back(box):
+    files = {
+        "fs/a.c": function("work", "old", "static ")
+        + "SYSCALL_DEFINE0(seal_it)\n{\n\twork();\n}\n",
+        "mm/b.c": function("down", "old", "static ") + function("start", "cpuhp_add(1, down);"),
+        "include/linux/cpuhotplug.h": "int cpuhp_add(int a, void *b);\n",
+        **collection("sealing", {"one.c": "seal_it();\n", "two.c": "work();\n"}),
+        **collection("cpu-hotplug", {"toggle.sh": "true\n"}, filler=0),
+    }
+
+    found = touched(box, files, ("fs/a.c", "old", "new"), ("mm/b.c", "old", "new"))
+
+    assert nearest_selftests.find(found) == {"sealing": ["one"], "cpu-hotplug": ["toggle.sh"]}
+
+
+@pytest.mark.parametrize(
+    ("change", "is_tested"),
+    [
+        (("drivers/pin/sim.c", "old", "new"), True),
+        (("drivers/pin/sim.c", "old", "old /* New. */"), False),
+        (("drivers/pin/board.c", "old", "new"), False),
+    ],
+)
+def test_a_comment_and_a_driver_for_absent_hardware_get_no_test(box, change, is_tested):
+    files = {
+        "drivers/pin/Makefile": "obj-$(CONFIG_SIM) += sim.o\nobj-$(CONFIG_BOARD) += board.o\n",
+        **dict.fromkeys(["drivers/pin/sim.c", "drivers/pin/board.c"], function("get", "old")),
+        **collection("pin", {"a.sh": "true\n"}, {"config": "CONFIG_SIM=m\n"}, filler=0),
+    }
+
+    assert bool(selftests.choose(touched(box, files, change), 600)) == is_tested
+
+
+def test_a_test_names_the_options_of_only_the_library_code_that_it_uses(tmp_path):
+    files = {
+        "net/a.sh": 'source "$dir/lib.sh"\nsink\n./all.sh -t quick\n',
+        "net/lib.sh": "sink()\n{\n\tip link add type dummy\n}\nunused()\n{\n\tvxlan\n}\n",
+        "net/all.sh": "GROUP=quick ./one\nGROUP=slow ./two\n",
+        "net/one.c": 'system("tc qdisc add netem");\n',
+        "net/two.c": 'system("ip link add type vrf");\n',
+    }
+    for name, text in files.items():
+        (path := tmp_path / SELFTESTS / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    listed = dict.fromkeys(["DUMMY", "VXLAN", "NET_SCH_NETEM", "NET_VRF"], "m")
+
+    code = Scripts(tmp_path).running_code(f"{SELFTESTS}/net/a.sh")
+
+    assert [*options.named_in(code, listed, "net")] == ["DUMMY", "NET_SCH_NETEM"]
+
+
+def with_options(bed, monkeypatch, **scripts):
+    """The fake guest has WORD where the kernel has CONFIG_WORD. WIDE would cost a kernel."""
+    names = "LEAF", "WIDE", "SPARE"
+    code = '#ifdef CONFIG_{0}\n__attribute__((used)) static char {0}[] = "bug:never:{0}";\n#endif\n'
+    bed.release_with(
+        {
+            "Kconfig": "".join(f'config {name}\n\tbool "{name}"\n' for name in names),
+            "kernel/main.c": "".join(map(code.format, names)),
+            f"{DEMO}/config": "".join(f"CONFIG_{name}=y\n" for name in names),
+        }
+    )
+    with_selftests(bed, **scripts)
+    monkeypatch.setattr(wide_options, "of", lambda *_: ["WIDE"])
+
+
+def options_of(bed):
+    lines = (bed.root / RESULTS / "config").read_text().split()
+    return {name for name in ("LEAF", "WIDE", "SPARE") if f"CONFIG_{name}=y" in lines}
+
+
+def test_a_test_that_passes_gets_no_wide_option_and_needs_no_base(bed, monkeypatch):
+    with_options(bed, monkeypatch, a='grep -q LEAF "$GUEST/bugs" || echo WIDE | false')
+    bed.series("mine", ["Tidy", HARMLESS])
+
+    assert review(bed, *only("selftests"), status=0)["verdict"] == "passed"
+    assert options_of(bed) == {"LEAF"}
+    assert not list((bed.root / RESULTS).glob("base*"))
+
+
+def test_a_test_that_skips_gets_a_wide_option_on_both_kernels(bed, monkeypatch):
+    skip = "echo 'ok 1 a # SKIP'"
+    with_options(
+        bed, monkeypatch, a=f'if grep -q WIDE "$GUEST/bugs"; then {WORKS}; else {skip}; fi'
+    )
+    bed.series("mine", ["Break", BREAK])
+
+    result = review(bed, *only("selftests"), status=1)
+
+    assert (having(result, "failed"), options_of(bed)) == ([(1, "selftests")], {"WIDE"})
+
+
+def test_one_run_of_the_base_is_enough_for_a_report_of_changed_code(bed):
+    bed.release_with({"kernel/main.c": "int lkdtm_WARNING(void)\n{\n\treturn 0;\n}\n"})
+    with_selftests(bed, a="workload")
+    bed.series("mine", bed.bug("during:warn"))
+
+    [patch] = review(bed, *only("selftests"), status=1)["patches"]
+
+    assert "lkdtm_WARNING+0x" in checks(patch)["selftests"]["findings"][0]["text"]
+    assert [path.name for path in (bed.root / RESULTS).glob("base*")] == ["base-once"]
+
+
+@pytest.mark.parametrize(("is_slow", "verdict"), [(f"{WORKS} || ", "failed"), ("", "passed")])
+def test_a_test_that_is_too_slow_on_the_base_too_blames_nobody(bed, monkeypatch, is_slow, verdict):
+    runner = bed.linux / SELFTESTS / "run_kselftest.sh"
+    timed = (
+        'timeout "$(cut -d= -f2 settings)" sh "${2#*:}" && result=ok || result="not ok" why=TIMEOUT'
+    )
+    runner.write_text(
+        f'#!/bin/sh\ncd "${{2%:*}}" && {timed}\necho "$result 1 selftests: a: b${{why:+ # $why}}"\n'
+    )
+    with_selftests(bed, a="true", slow=f"{is_slow}exec sleep 60")
+    monkeypatch.setattr(selftests._Nearest, "limit", property(lambda _: 1, lambda *_: None))
+    bed.series("mine", ["Break", BREAK])
+
+    result = review(bed, *only("selftests"), status=int(verdict == "failed"))
+
+    assert result["verdict"] == verdict
+    assert ("slow.sh takes too long" in checks(result)["selftests"]["reason"]) == (not is_slow)
+
+
+def test_the_bases_copy_does_not_run_for_a_test_that_is_only_added(bed):
+    with_selftests(bed, a="true")
+    bed.series("mine", ["Add", HARMLESS, (f"{DEMO}/b.sh", "", "true\n")])
+
+    result = review(bed, *only("selftests"), status=0)
+
+    assert [test["name"] for test in result["tests"]] == ["demo:b.sh"]
+    assert not list(bed.root.glob("build/results/review/*/old-tests"))
