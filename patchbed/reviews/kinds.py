@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from patchbed.reviews.patches import Patch
 from patchbed.source.hunks import FileChange
+from patchbed.suites.selftests.builder import SELFTESTS
 from patchbed.suites.selftests.collection import collection_of
 
 
@@ -28,19 +29,31 @@ MAKEFILE = Kind(
 # The directories under Documentation/ have only examples.
 KCONFIG = Kind("Kconfig", r"(?!Documentation/.*/).*\bKconfig([.-][\w.-]+)?", ("build",))
 SHELL = Kind("shell script", r".*\.(ba)?sh", ("shellcheck",), "sh|bash|dash")
+RUST = Kind("Rust", r".*\.rs", ("build",))
+GRAMMAR = Kind("grammar", r".*\.[yl]")
 KINDS = (
     CODE,
     MAKEFILE,
     KCONFIG,
     SHELL,
-    Kind("Rust", r".*\.rs", ("build",)),
+    RUST,
     Kind("device tree", r".*\.dts[io]?"),
     Kind("device tree binding", r"Documentation/devicetree/bindings/.*\.yaml"),
-    Kind("grammar", r".*\.(y|l|asn1)"),
+    GRAMMAR,
+    Kind("grammar", r".*\.asn1"),
     Kind("Python script", r".*\.py", (), r"python[\d.]*"),
     Kind("Perl script", r".*\.p[lm]", (), "perl"),
     Kind("script", r".*\.(awk|bc|sed|tc|cocci)", (), r"\w+"),
 )
+
+# The checks that build what the review's kernel leaves out, and their paths. The first match holds.
+# Of scripts/, kbuild's own Makefile.* and linker scripts stay with the kernel's build.
+PROGRAM_CHECKS = {
+    "tools": rf"(?!{SELFTESTS}/)tools/.*",
+    "rust": r"(?!Documentation/|tools/).*\.rs|(samples/)?rust/.*",
+    "samples": r"samples/.*",
+    "scripts": r"scripts/(.*\.(c|cc|h|y|l)|(?!package/|gdb/)(.*/)?Makefile)",
+}
 
 
 def of(patch: Patch, file: str) -> Kind | None:
@@ -57,7 +70,22 @@ def readers(patch: Patch, file: str) -> tuple[str, ...]:
     own = kind.readers if (kind := of(patch, file)) else ()
     if collection_of(patch.after, file):
         return (*(name for name in own if name != "build"), "selftests")
-    return own
+    return () if program_check(patch, file) else own
+
+
+def program_check(patch: Patch, file: str) -> str | None:
+    """Return the check that builds a changed file in place of `build`, if it needs a compiler."""
+    if not (name := program_check_by_name(file)):
+        return None
+    changes = (change for change in patch.changes if change.path == file)
+    return None if any(patch.only_comments(one) or is_copy(patch, one) for one in changes) else name
+
+
+def program_check_by_name(file: str) -> str | None:
+    if not any(kind.matches(file) for kind in (CODE, MAKEFILE, RUST, GRAMMAR)):
+        return None
+    fitting = (name for name, paths in PROGRAM_CHECKS.items() if re.fullmatch(paths, file, re.S))
+    return next(fitting, None)
 
 
 def is_copy(patch: Patch, change: FileChange) -> bool:

@@ -64,7 +64,7 @@ def test_a_warning_in_a_macro_is_put_where_the_macro_is_used(box):
 
 
 def test_what_did_not_run_is_not_passed(box):
-    box.series("mine", ["Add a driver", ("tools/driver.c", "", "this is no C\n")])
+    box.series("mine", ["Add a driver", ("drivers/driver.c", "", "this is no C\n")])
 
     result = review(box, status=1)
 

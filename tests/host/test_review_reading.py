@@ -18,9 +18,8 @@ def test_a_file_of_any_kind_that_no_tool_reads_leaves_the_review_incomplete(box)
         *(f"arch/powerpc/{name}" for name in ("a.c", "a.h", "a.S", "Makefile", "Kconfig")),
         *("arch/arm/Kconfig-nommu", "arch/mips/a/Platform", "Documentation/Kconfig"),
         *(f"arch/arm/boot/dts/a.{suffix}" for suffix in ("dts", "dtsi", "dtso")),
-        *(f"scripts/a.{suffix}" for suffix in ("c", "py", "pl", "awk", "cocci", "y")),
-        *("Documentation/devicetree/bindings/a.yaml", "rust/a.rs", "samples/a.c"),
-        *("tools/perf/a.c", "tools/perf/Build", "tools/perf/Makefile.perf"),
+        *(f"scripts/a.{suffix}" for suffix in ("py", "pl", "awk", "cocci")),
+        "Documentation/devicetree/bindings/a.yaml",
     ]
     scripts, texts = ["scripts/tool", "scripts/tool.new"], ["CREDITS", "Documentation/Makefile.rst"]
     changes = [(file, "", GARBAGE) for file in (*files, *texts)]

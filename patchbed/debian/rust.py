@@ -1,0 +1,42 @@
+"""Debian's Rust toolchain, with the source of `core` and bindgen, unpacked into the cache."""
+
+import shutil
+from pathlib import Path
+
+from patchbed import steps
+from patchbed.debian.archive import Archive
+from patchbed.errors import HostError
+from patchbed.progress import Progress
+
+SUITE = "trixie"  # Linux takes its minimum versions from Debian's stable release.
+PROGRAMS = "rustc", "bindgen", "rustfmt"  # Their packages would bring gcc and clang along.
+LIBRARIES = "libstd-rust-dev", "libclang1"
+
+LAUNCHER = """\
+#!/bin/sh
+root=${{0%/bin/*}}/root
+export LIBCLANG_PATH="$root/{libraries}"
+exec "$root/{loader}" --library-path "$root/{libraries}" "$root/usr/bin/{name}" "$@"
+"""
+
+
+def fetch(archive: Archive, progress: Progress) -> Path:
+    """Return the cache entry. Its bin/ can go on PATH."""
+    return _unpacked(archive, progress)
+
+
+@steps.cached("tools")
+def _unpacked(entry: Path, archive: Archive, progress: Progress) -> None:
+    root = entry / "root"
+    with progress.step(f"fetching Rust from Debian {SUITE}"):
+        archive.unpack(SUITE, LIBRARIES, root, alone=[*PROGRAMS, "rust-src"])
+    for unused in [*root.glob("usr/share"), *root.glob("usr/src/rustc-*/src")]:
+        shutil.rmtree(unused)
+    if not (found := next(root.glob("usr/lib/*-linux-gnu/ld-linux-*"), None)):
+        raise HostError(f"the libc6 of Debian {SUITE} has no loader in /usr/lib")
+    loader = found.relative_to(root)
+    (entry / "bin").mkdir()
+    for name in PROGRAMS:
+        launcher = entry / "bin" / name
+        launcher.write_text(LAUNCHER.format(loader=loader, libraries=loader.parent, name=name))
+        launcher.chmod(0o755)
