@@ -19,9 +19,11 @@ class Probe:
     answer: str  # a part of it
 
 
+AWK_PARSES_ONLY = "--pretty-print=/dev/null"
 PROBES = {
     "abidiff": Probe(("/nonexistent", "/nonexistent"), "", "/nonexistent"),
     "bash": Probe(("-n",), "fi", "syntax error"),
+    "gawk": Probe((AWK_PARSES_ONLY, "BEGIN { ) }"), "", "syntax error"),
     "perl": Probe((), "print 6 * 7;", "42"),
     "python3": Probe((), "import argparse; print(6 * 7)", "42"),
     "shellcheck": Probe(("--norc", "--format=gcc", "--shell=sh", "-"), "if", "error:"),

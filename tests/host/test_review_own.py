@@ -104,7 +104,7 @@ def test_a_wrong_check_file_is_refused(box, name, more, cause):
 
 
 def test_a_check_has_the_tree_and_the_kernels_and_may_read_a_file(box):
-    box.series("mine", [*RAISE, ("scripts/tool.pl", "", "exit;\n")])
+    box.series("mine", [*RAISE, ("scripts/tool.sed", "", "exit;\n")])
     body = (
         "status, text = context.run_in(subject.after, ['cat', 'kernel/answer.h']); "
         "kernels = context.base_kernel(), context.kernel(subject); "
@@ -117,7 +117,7 @@ def test_a_check_has_the_tree_and_the_kernels_and_may_read_a_file(box):
 
     assert checks(result["patches"][0])["mine"]["reason"] == "#define ANSWER 2 [1, 2]"
     result = review(box, "--series", "mine", "--checks", "read", status=1)
-    assert checks(result["patches"][0])["read"]["findings"][0]["file"] == "scripts/tool.pl"
+    assert checks(result["patches"][0])["read"]["findings"][0]["file"] == "scripts/tool.sed"
 
 
 def test_a_named_suite_fails_the_patch_that_breaks_it(box):

@@ -23,7 +23,7 @@ def plan(box, *arguments):
 
 @pytest.mark.parametrize("imported", [False, True])
 def test_a_plan_says_what_would_run_and_why_and_builds_nothing(box, tmp_path, imported):
-    files = ("README", "", "Text.\n"), ("scripts/tool.pl", "", "exit;\n")
+    files = ("README", "", "Text.\n"), ("scripts/tool.sed", "", "exit;\n")
     folder = box.series("mine", RAISE, ["Describe", *files])
     named = ["--mail", folder.rename(tmp_path / "mail")] if imported else ["--series", "mine"]
 
@@ -33,7 +33,7 @@ def test_a_plan_says_what_would_run_and_why_and_builds_nothing(box, tmp_path, im
     assert outcome.status == 0, outcome.err
     assert lines.count("build each patch must build with no later one") == 2
     assert {"suite smoke", "Skipped: sparse", "Unchecked, having no syntax: README"} < {*lines}
-    assert "No check can read scripts/tool.pl, so the review will be incomplete." in lines
+    assert "No check can read scripts/tool.sed, so the review will be incomplete." in lines
     assert "1/2 Raise the answer (objects: not known before a build)" in lines
     assert [*cache.root().rglob("*.o"), *cache.root().rglob("bzImage")] == []
     assert [*box.root.glob("build/**/vm"), *box.root.glob(REPORTS)] == []

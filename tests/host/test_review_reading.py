@@ -18,12 +18,12 @@ def test_a_file_of_any_kind_that_no_tool_reads_leaves_the_review_incomplete(box)
         *(f"arch/powerpc/{name}" for name in ("a.c", "a.h", "a.S", "Makefile", "Kconfig")),
         *("arch/arm/Kconfig-nommu", "arch/mips/a/Platform", "Documentation/Kconfig"),
         *(f"arch/arm/boot/dts/a.{suffix}" for suffix in ("dts", "dtsi", "dtso")),
-        *(f"scripts/a.{suffix}" for suffix in ("py", "pl", "awk", "cocci")),
+        *(f"scripts/a.{suffix}" for suffix in ("sed", "cocci")),
         "Documentation/devicetree/bindings/a.yaml",
     ]
     scripts, texts = ["scripts/tool", "scripts/tool.new"], ["CREDITS", "Documentation/Makefile.rst"]
     changes = [(file, "", GARBAGE) for file in (*files, *texts)]
-    changes += [(file, "", f"#!/usr/bin/env python3\n{GARBAGE}") for file in scripts]
+    changes += [(file, "", f"#!/usr/bin/env ruby\n{GARBAGE}") for file in scripts]
     box.series("mine", ["Add", *changes])
 
     result = review(box, *only("build,read"), status=1)

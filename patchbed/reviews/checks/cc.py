@@ -16,7 +16,8 @@ from patchbed.suites.selftests import treefiles
 
 SCRIPT = "scripts/get_maintainer.pl"
 READS = SCRIPT, "MAINTAINERS", ".mailmap", ".get_maintainer.ignore"
-ONLY_MAINTAINERS = "--no-git-fallback", "--no-fixes", "--no-l", "--no-r", "--no-rolestats"
+OFFLINE = "--no-tree", "--no-git-fallback", "--no-fixes", "--no-rolestats"
+ONLY_MAINTAINERS = "--no-l", "--no-r"
 
 
 class Cc(Check[Patch]):
@@ -31,12 +32,15 @@ class Cc(Check[Patch]):
     def run(self, patch: Patch, context: Context) -> Result:
         assert patch.envelope
         base = context.submission.base
-        printed = sandbox.run_script(
-            ["perl", SCRIPT, "--no-tree", *ONLY_MAINTAINERS],
-            cwd=treefiles.export(base, READS),
-            trust=patch.after.trust,
-            stdin=os.fsencode(commits.as_mail(base.repo, patch.commit)),
-        )
+        folder, mail = treefiles.export(base, READS), commits.as_mail(base.repo, patch.commit)
+
+        def ask(*options: str) -> str:
+            command, stdin = ["perl", SCRIPT, *OFFLINE, *options], os.fsencode(mail)
+            return sandbox.run_script(command, cwd=folder, trust=patch.after.trust, stdin=stdin)
+
+        # A file may have no maintainer, but every file has a mailing list.
+        if "@" not in (printed := ask(*ONLY_MAINTAINERS)) and "@" not in ask():
+            return Result.not_run("get_maintainer.pl names nobody, not even a mailing list")
         reached = [author_of(patch), patch.envelope.sender, *patch.envelope.recipients]
         maintainers = (Person(*parseaddr(line)) for line in printed.splitlines() if "@" in line)
         if absent := [Finding(str(one)) for one in maintainers if not among(one, reached)]:

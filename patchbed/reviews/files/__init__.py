@@ -1,0 +1,1 @@
+"""Checking the files that no kernel build reads: device trees, documentation and scripts."""
