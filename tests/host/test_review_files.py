@@ -230,6 +230,17 @@ def test_a_dtsi_is_read_only_if_a_board_includes_it_by_the_last_patch(box, fetch
     assert "read" not in checks(second)
 
 
+def test_a_makefile_of_device_trees_is_read_with_no_kernel_build(box, fetched):
+    box.release_with(WITH_DTC)
+    edits = ("", "# Boards\n"), ("dtb-y", "dtb-$(CONFIG_A")
+    box.series("mine", *(["Edit", (f"{DTS}/Makefile", *edit)] for edit in edits))
+
+    first, second = review(box, *only("dtbs_check,build,read"), status=1)["patches"]
+
+    assert list(checks(first)) == ["applies"]
+    assert checks(second)["dtbs_check"]["findings"][0]["line"] == 2
+
+
 def test_a_makefile_gives_overlays_and_only_harmless_flags():
     text = (
         "a-b-dtbs := a.dtb \\\n b.dtbo\nall-dtbs += a-b.dtb c.dtbo\n# dtb-y += no.dtb\n"

@@ -1,9 +1,11 @@
 """Whether the boards that a patch concerns compile, and what `make dtbs_check` newly says."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from patchbed import sandbox
 from patchbed.kconfig.reach import PLAIN_PATH
 from patchbed.reviews import linters
 from patchbed.reviews.check import Check
@@ -38,7 +40,9 @@ class DtbsCheck(Check[Patch]):
 
     def reads(self, patch: Patch, file: str) -> bool:
         is_source = boards.SOURCE.fullmatch(file) and PLAIN_PATH.fullmatch(file)
-        return bool(is_source and toolbox.has(patch.before, dtc.PARSER))
+        return bool(
+            (is_source or boards.is_makefile(file)) and toolbox.has(patch.before, dtc.PARSER)
+        )
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         if _inputs(patch) or _makefiles(patch):
@@ -54,6 +58,9 @@ class DtbsCheck(Check[Patch]):
             context.once(_boards, tree)
             for tree in (patch.before, patch.after, context.submission.whole.after)
         )
+        makefiles = _makefiles(patch)
+        if not (parsed := linters.judge(self.name, _parse_makefiles, patch, makefiles, context)).ok:
+            return parsed
         if missing := _without_source(patch, before, after):
             return Result.failed("a Makefile lists a device tree that has no source", missing)
         change = bindings.Change.of(patch)
@@ -77,7 +84,7 @@ class DtbsCheck(Check[Patch]):
         compiled = {file for one in pairs if one.now.blob for file in after.sources(one.board)}
         # A SoC's file often comes a patch before its first board.
         later = (file for file in _inputs(patch) if not any(after.using(file)))
-        read = {*patch.files} & {*compiled, *(file for file in later if any(last.using(file)))}
+        read = {*patch.files} & {*compiled, *makefiles, *(f for f in later if any(last.using(f)))}
         if not (pairs or new):
             return Result.moot("no board uses its files yet").having_read(sorted(read))
         note = f" in {counted(len(pairs), 'board')}"
@@ -100,7 +107,20 @@ def _inputs(patch: Patch) -> list[str]:
 
 
 def _makefiles(patch: Patch) -> list[str]:
-    return [one for one in patch.files if boards.IN_ARCH.match(one) and one.endswith("/Makefile")]
+    return list(filter(boards.is_makefile, patch.files))
+
+
+def _parse_makefiles(tree: Tree, files: list[str]) -> linters.Remarks:
+    errors = []
+    with linters.extracted(tree, files) as top:
+        for file in files:
+            command = "make", "--dry-run", f"--file={file}", "--eval=parsed:;it parses", "parsed"
+            status, output = sandbox.attempt(command, cwd=top, trust=tree.trust)
+            if error := re.search(r"^\S+:(\d+): \*\*\* (.*)", output, re.MULTILINE):
+                errors.append(Finding(error[2], file, int(error[1])))
+            elif status or "it parses" not in output:
+                raise linters.failure("make", status, output)
+    return linters.Remarks(tuple(errors))
 
 
 def _without_source(patch: Patch, before: Boards, after: Boards) -> list[Finding]:

@@ -168,6 +168,10 @@ def is_input(file: str) -> bool:
     return bool(is_header or SOURCE.fullmatch(file))
 
 
+def is_makefile(file: str) -> bool:
+    return bool(IN_ARCH.match(file) and file.endswith("/Makefile") and PLAIN_PATH.fullmatch(file))
+
+
 def blob_of(source: str) -> str:
     return re.sub(r"\.dts(o?)$", r".dtb\1", source)
 
