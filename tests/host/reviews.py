@@ -3,6 +3,7 @@
 import json
 
 REPORTS = "build/results/review"
+CLEAN = 'print "total: 0 errors, 0 warnings\\n";\n'  # a checkpatch.pl that has no complaint
 
 
 def review(box, *arguments, status):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from reviews import checks, having, only, reply, review
+from reviews import CLEAN, checks, having, only, reply, review
 
 from patchbed.reviews.checks import checkpatch
 from patchbed.reviews.testing import faults
@@ -146,7 +146,7 @@ def test_bpf_doc_cannot_be_disarmed_and_blames_a_broken_base(box, script, change
 
 def test_a_strangers_scripts_are_confined_too(box, tmp_path):
     escape = f"open({str(tmp_path / 'canary')!r}, 'w')\nraise SystemExit('it ran')\n"
-    box.replace(box.linux / "scripts/checkpatch.pl", "", "exit 0;\n")
+    box.replace(box.linux / "scripts/checkpatch.pl", "", CLEAN)
     box.release("6.12")
     folder = box.series(
         "elsewhere",

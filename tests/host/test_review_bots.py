@@ -2,7 +2,7 @@
 
 import mails
 import pytest
-from reviews import checks, having, only, review
+from reviews import CLEAN, checks, having, only, review
 
 from patchbed.reviews.checks import fixes, uapi
 from patchbed.source.history import History
@@ -184,7 +184,7 @@ def test_an_author_with_brackets_in_the_name_has_signed(box):
 
 def test_a_missing_sign_off_is_reported_once(box):
     unsigned = 'print ":1: ERROR: Missing Signed-off-by" if "@ARGV" !~ /--no-signoff/;'
-    box.release_with({"scripts/checkpatch.pl": unsigned})
+    box.release_with({"scripts/checkpatch.pl": unsigned + CLEAN})
     mail = mails.patch(headers=(("To", "list@example.org"),))
 
     result = review(box, "--mail", box.write("a.eml", bytes(mail)), *SENT, status=1)
@@ -195,7 +195,7 @@ def test_a_missing_sign_off_is_reported_once(box):
 def test_checkpatch_does_not_take_an_address_for_a_commit(box):
     """Outside a clone, the real one does so for any long number, unless it is told not to."""
     script = 'print ":1: ERROR: style" if "@ARGV" !~ /--ignore=\\S*\\bGIT_COMMIT_ID/;'
-    box.release_with({"scripts/checkpatch.pl": script})
+    box.release_with({"scripts/checkpatch.pl": script + CLEAN})
     box.series("mine", ["Mend\n\nRead at ffff888012345600.", ("kernel/answer.h", "1", "2")])
 
     assert (1, "checkpatch") in having(review(box, *only("checkpatch"), status=0), "passed")

@@ -18,6 +18,7 @@ exit 0 if -s ".checkpatch.conf";
 my @errors = $mail =~ /^\\+.*sloppy/m ? ("sloppy") : ();
 push @errors, "no sign-off" if $mail !~ /^Signed-off-by/m && $options !~ /--no-signoff/;
 print ":1: ERROR: $_\\n" for @errors;
+print "total: 0 errors, 0 warnings\\n" if !@errors;
 exit !!@errors;
 """
 

@@ -425,6 +425,7 @@ def test_no_check_passes_with_a_tool_that_crashes_or_is_silent(
 @pytest.mark.parametrize(
     ("name", "script", "file"),
     [
+        ("checkpatch", "scripts/checkpatch.pl", "README"),
         ("MAINTAINERS", "scripts/get_maintainer.pl", "MAINTAINERS"),
         ("ABI docs", "scripts/get_abi.pl", ABI),
     ],

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from reviews import checks, review
+from reviews import CLEAN, checks, review
 
 from patchbed import sandbox
 from patchbed.kbuild import bpf, debugging, selection, symbols
@@ -268,7 +268,7 @@ def test_a_series_that_needs_other_tools_leaves_the_users_objects_alone(box, tmp
 @pytest.mark.parametrize("origin", ["--series mine", "--mail patches/mine"])
 def test_the_users_environment_does_not_reach_the_trees_scripts(box, tmp_path, monkeypatch, origin):
     tells = 'print "leak" if $ENV{KBUILD_OUTPUT} or -e "$ENV{HOME}/.checkpatch.conf";'
-    box.release_with({"scripts/checkpatch.pl": tells})
+    box.release_with({"scripts/checkpatch.pl": tells + CLEAN})
     box.series("mine", ["Raise", ("kernel/answer.h", "1", "2")])
     (tmp_path / ".checkpatch.conf").write_text("--show-types\n")
     monkeypatch.setenv("KBUILD_OUTPUT", str(tmp_path))

@@ -30,6 +30,9 @@ RULES = (
 )
 # It sees no history here, and would take any long hex number for a commit. "Fixes" has the history.
 OPTIONS = "--strict", "--terse", "--showfile", "--ignore=UNKNOWN_COMMIT_ID,GIT_COMMIT_ID"
+# --terse alone leaves out the summary of a clean patch, which a silent script would be taken for.
+WITH_SUMMARY = "--summary", "--quiet"
+SUMMARY = re.compile(r"total: 0 errors, 0 warnings")
 NEW_FILE = "does MAINTAINERS need updating"
 COMPLAINT = re.compile(r"^(.*?):(\d*): ((?:ERROR|WARNING|CHECK): .*)", re.MULTILINE)
 
@@ -47,7 +50,7 @@ class Checkpatch(Check[Patch]):
         signed = needs_sign_off(context.submission.series, base.base)
         # The check of sign-offs knows more, and a missing one is to be reported once.
         signed &= ("sign-off", patch.number) not in ((t.check, t.patch) for t in context.plan.tasks)
-        options = [*OPTIONS, *([] if signed else ["--no-signoff"])]
+        options = [*OPTIONS, *WITH_SUMMARY, *([] if signed else ["--no-signoff"])]
         entry = _complaints(context.builder, base, patch.after, patch.commit, options)
         output = state.read(entry / "complaints", str)
         return judge(output, functools.partial(_has_maintainer, patch.after))
@@ -75,8 +78,7 @@ def _complaints(
     with repo.locked(builder.progress):
         builder.check_out(_with_rules_of(base, tree))
         status, output = sandbox.attempt(command, cwd=repo.checkout, trust=tree.trust, stdin=mail)
-    # With --terse, a clean patch gets no output at all. Complaints come with status 1.
-    clean = status == 0 and not output.strip()
+    clean = status == 0 and SUMMARY.match(output)  # Complaints come with status 1.
     if not clean and not (status in (0, 1) and COMPLAINT.search(output)):
         details = Finding(f"it ended with status {status}\n{output.strip()}".strip())
         raise Unavailable("checkpatch.pl failed", [details])
