@@ -32,7 +32,8 @@ def containing(tree: Tree, texts: Iterable[str], *globs: str) -> list[Line]:
 
 
 def _grep(tree: Tree, syntax: str, patterns: Iterable[str], globs: Iterable[str]) -> list[Line]:
-    if not (stdin := os.fsencode("\n".join(filter(None, patterns)))):
+    # An empty line among them would match everything.
+    if not (stdin := os.fsencode("\n".join(one for one in patterns if one and "\n" not in one))):
         return []
     command = "grep", "-znI", syntax, "-f", "-", tree.id, "--", *(f":(glob){one}" for one in globs)
     try:
