@@ -16,7 +16,8 @@ from patchbed.reviews.testing.touched import Touched
 
 KERNEL_CODE = ".c", ".h", ".S", ".rs", ".dts", ".dtsi", ".dtso"
 APART = re.compile(
-    r"(Documentation|LICENSES|samples|tools/testing)/.*|[A-Z]+|\.[\w.-]+|.*\.(rst|md)"
+    r"(Documentation|LICENSES|samples)/.*|tools/(?!arch/|build/|include/|lib/|objtool/|bpf/resolve_|scripts/).*"
+    r"|[A-Z]+|\.[\w.-]+|.*\.(rst|md)"
 )
 TOOL = re.compile(r"(?!tools/testing/)(samples|scripts|tools)/.*\.(c|S|rs|sh|py|pl|awk)")
 
@@ -25,7 +26,7 @@ ALLOWANCES = {
     Stage.TEXT: 300,
     Stage.BASE: 5400,
     Stage.BUILD: 1800,
-    Stage.VARIANTS: 900,
+    Stage.VARIANTS: 1800,
     Stage.BOOT: 900,
     Stage.GUEST_TESTS: 1800,
     Stage.COVERAGE: 1800,

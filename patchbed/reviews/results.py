@@ -68,6 +68,7 @@ class Result:
     findings: tuple[Finding, ...] = ()
     at_fault: Culprit | None = None  # None for a check that was not run blames nobody.
     advice: str = ""  # What the reviewer can do about it. reply.txt leaves it out.
+    command: str = ""  # shell commands that show the findings in a plain checkout
 
     # The engine fills these in. A check of the series may put a result on one patch.
     check: str = ""
@@ -116,6 +117,9 @@ class Result:
     @property
     def ok(self) -> bool:
         return self.status not in (Status.FAILED, Status.NOT_RUN)
+
+    def shown_by(self, command: str) -> Self:
+        return replace(self, command=command)
 
     def having_read(self, files: Iterable[str]) -> Self:
         return replace(self, read=(*self.read, *files))

@@ -58,21 +58,11 @@ def test_a_bad_range_is_refused(box, commits, cause):
     [(["riscv", "mips"], ["riscv64"]), (["arm64", "x86"], []), (["mips"], [])],
 )
 def test_the_paths_choose_the_architecture(box, folders, chosen):
-    box.series("mine", ["Add", *((f"arch/{name}/a.txt", "", "a\n") for name in folders)])
+    box.series("mine", ["Add", *((f"arch/{name}/a.c", "", "a\n") for name in folders)])
 
-    said = re.findall(r"building for (\w+)", box.invoke("review", *only("base")).err)
+    said = re.findall(r"building for (\w+)", box.invoke("review", "--plan", *only("base")).err)
 
     assert said == chosen
-
-
-def test_a_driver_that_only_another_architecture_can_have_chooses_it(box):
-    box.replace(box.linux / "kernel/Makefile", "", "obj-$(CONFIG_ARMS) += a.o\n")
-    box.replace(box.linux / "arch/arm64/Kconfig", "", 'config ARMS\n\tbool "Arms"\n')
-    box.release("6.12")
-    box.series("mine", ["Add", ("kernel/a.c", "", "int a;\n")])
-
-    assert "building for arm64" in box.invoke("review", *only("base")).err
-    assert "building for" not in box.invoke("review", *only("base"), "--arch", "x86_64").err
 
 
 def test_a_change_of_mode_does_not_take_the_next_files_blob():

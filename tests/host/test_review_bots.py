@@ -218,7 +218,7 @@ def portable(box):
     files = {
         "scripts/Makefile.clang": "\n",
         "arch/x86/Kconfig": 'config 64BIT\n\tbool "64"\n',
-        "Kconfig": 'config X86_32\n\tbool "32"\n',
+        "Kconfig": 'config 64BIT\n\tbool "64"\n',
         "kernel/main.c": "#ifdef __clang__\n#warning old\n#endif\n",
     }
     box.release_with(files)
@@ -229,7 +229,7 @@ def portable(box):
     ("code", "name"),
     [
         ("static int a[(__GNUC__ > 4) * 2 - 1];", "clang"),  # It claims to be gcc 4.
-        ("static char a = 64 + 999 * (sizeof(S(CONFIG_X86_32)) == 2);", "32-bit"),
+        ("static char a = 64 + 999 * (sizeof(S(CONFIG_64BIT)) != 2);", "32-bit"),
     ],
 )
 def test_what_only_another_build_objects_to_fails(portable, code, name):

@@ -37,7 +37,9 @@ TABLE = [
     Row("git", ("range-diff",), "*' range-diff '*"),
     Row("gcc", ("base", "build", "warnings"), "*' -c '*"),
     Row("make", ("W=1",), "*W=1*"),
-    Row("make", ("clang", "32-bit", "module"), "*--dry-run*"),
+    Row("make", ("clang", "32-bit", "module", "options", "architectures", "link"), "*--dry-run*"),
+    Row("make", ("Kconfig",), "*/again*"),
+    Row("nm", ("link",), "--debug-syms*"),
     Row(CLANG, ("clang",)),
     Row("sparse", ("sparse",)),
     Row("abidiff", ("UAPI",)),
@@ -46,6 +48,12 @@ TABLE = [
     Row("gcov", ("coverage", "mutation"), flags=("--mutate", "--checks", "tests")),
 ]
 WITHOUT_TOOLS = {"prerequisites", "sign-off", "bpf headers", "bpf numbers", "selftest listed"}
+WITHOUT_TOOLS |= {"doc references", "lockdep"}
+# test_review_files.py and test_review_programs.py break the tools of these.
+ELSEWHERE = {
+    *("ABI docs", "awk", "MAINTAINERS", "Perl", "Python", "YAML", "coccinelle", "Sphinx"),
+    *("dt_binding_check", "dtbs_check", "tools", "scripts", "samples", "rust", "rustfmt"),
+}
 BREAKAGES = {
     "missing": "",
     "crashing": "kill -SEGV $$",
@@ -75,7 +83,8 @@ TREE = {
     "scripts/check-uapi.sh": CHECK_UAPI,
     "scripts/Makefile.clang": "\n",
     "arch/x86/Kconfig": 'config 64BIT\n\tbool "64"\n',
-    "Kconfig": 'config X86_32\n\tbool "32"\nconfig A\n\ttristate "A"\nconfig KUNIT\n\tbool "K"\n',
+    "arch/s390/Kconfig": "\n",
+    "Kconfig": 'config A\n\ttristate "A"\nconfig KUNIT\n\tbool "K"\n',
     "kernel/Makefile": MAKEFILE,
     "kernel/ring.c": "/** a - Count. */\nint a(void);\nint a(void)\n{\n\treturn 1;\n}\n",
     "kernel/ring_test.c": "#define kunit_test_suite(name)\nkunit_test_suite(ring)\n",
@@ -87,6 +96,7 @@ TREE = {
 CODE = "kernel/ring.c", "return 1", "return 2"
 CHANGES = {  # by check, if CODE will not do
     "bpf docs": [CODE, (BPF_HEADER, "", "/* More. */\n")],
+    "Kconfig": [("Kconfig", "", "# More.\n")],
     "shellcheck": [("scripts/a.sh", "", "#!/bin/sh\ntrue\n")],
     "UAPI": [(UAPI_HEADER, "", "#define B 1\n")],
     "selftests": [CODE, ("tools/testing/selftests/demo/second", "true", ":")],
@@ -95,6 +105,7 @@ CHANGES = {  # by check, if CODE will not do
 
 def test_the_table_has_every_shipped_check_and_the_tools_that_it_names(tmp_path):
     shipped = check.available(Workspace(tmp_path))
+    shipped = {name: one for name, one in shipped.items() if name not in ELSEWHERE}
     broken = {(name, row.tool) for row in TABLE for name in row.checks}
 
     assert sorted([*{name for name, _ in broken}, *WITHOUT_TOOLS]) == sorted(shipped)

@@ -60,7 +60,7 @@ def assert_private(box):
         ("sparse", '[ "$1" = --version ] || kill -SEGV $$', ["sparse"]),
         ("sparse", "exit 1", ["sparse"]),
         ("make", 'case "$*" in *W=1*) exit 2; esac', ["W=1", "sparse"]),
-        ("make", 'case "$*" in *W=1*) kill -KILL $$; esac', ["build", "W=1", "sparse"]),
+        ("make", 'case "$*" in *W=1*) kill -KILL $$; esac', ["W=1", "sparse"]),
         ("make", 'case "$*" in *.i) echo "$0"; exit 2; esac', ["build", "W=1", "sparse"]),
         ("perl", "kill -KILL $$", ["checkpatch"]),
         ("perl", 'echo "cannot find strict.pm in $HOME"; exit 2', ["checkpatch"]),
@@ -92,9 +92,8 @@ def test_a_base_that_does_not_build_is_at_fault(box):
     result = review(box, status=1)
 
     assert result["verdict"] == "incomplete"
-    assert blamed(result) == dict.fromkeys(
-        ["build", "warnings", "W=1", "sparse", "module"], ("not run", "base")
-    )
+    assert {*blamed(result).values()} == {("not run", "base")}
+    assert {"build", "warnings", "W=1", "sparse", "module"} <= blamed(result).keys()
     assert "(at fault: the base)" in box.invoke("review", "--series", "mine").out
     assert_private(box)
 

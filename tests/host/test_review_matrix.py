@@ -1,7 +1,7 @@
 """Faults that only another config, compiler or architecture shows."""
 
 import pytest
-from reviews import checks, having, only, review
+from reviews import checks, having, only, reply, review
 
 from patchbed.reviews.matrix import declarations
 
@@ -77,8 +77,10 @@ def failure(tree, *changes):
     tree.series("mine", ["Change", *changes])
     result = review(tree, *only(MATRIX), status=1)
     [(_, name)] = having(result, "failed")
-    findings = checks(result["patches"][0])[name]["findings"]
-    return name, "\n".join(f"{found['file']}: {found['text']}" for found in findings)
+    check = checks(result["patches"][0])[name]
+    texts = (f"{found['file']}: {found['text']}" for found in check["findings"])
+    assert check["command"].split("\n")[1] in reply(tree)
+    return name, "\n".join([*texts, check["command"]])
 
 
 def test_a_sound_patch_passes_in_every_row(tree):
@@ -108,6 +110,26 @@ def test_a_member_that_an_option_hides_fails_in_the_least_config(tree):
     name, text = failure(tree, (DRIVER, "->id", "->extra"))
 
     assert (name, "no member named 'extra'" in text, "DRIVER=y" in text) == ("options", True, True)
+
+
+def test_a_driver_of_another_platform_is_compiled_for_it_and_not_booted(tree):
+    files = {
+        "arch/s390/Kconfig": "config S390\n\tdef_bool y\n",
+        "Kconfig": 'config FOREIGN\n\tbool "Foreign"\n\tdepends on S390\n',
+        MAKEFILE: "obj-$(CONFIG_FOREIGN) += foreign.o\n",
+        "kernel/foreign.c": "int foreign;\n",
+    }
+    # The fake Kconfig reads only the top file.
+    tree.replace(tree.linux / "Makefile", "-v all=1", "-v all=1 -v arch=$(ARCH)")
+    awk = 'BEGIN { if (arch == "s390") wanted["S390"] = "y" }\n'
+    tree.release_with(files | {"scripts/conf.awk": awk})
+    tree.series("mine", ["Change", ("kernel/foreign.c", "", "int a = b;\n")])
+    tree.series("sound", ["Change", ("kernel/foreign.c", "foreign", "foreign = 1")])
+
+    check = checks(review(tree, *only("build"), status=1)["patches"][0])["build"]
+
+    assert (check["status"], check["target"]) == ("failed", "s390 clang allmodconfig")
+    review(tree, "--series", "sound", "--checks", "build", status=0)
 
 
 def test_each_option_around_a_change_is_also_on_alone(tree):

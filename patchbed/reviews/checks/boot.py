@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from patchbed.guest import checkers
 from patchbed.kbuild.kernel import Build
-from patchbed.reviews import kinds
 from patchbed.reviews.check import Check, Scope, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.obstacles import Unavailable
@@ -32,7 +31,11 @@ class Boot(Check[Submission]):
 
     def run(self, submission: Submission, context: Context) -> Iterator[Result]:
         last, culprit, previous = submission.patches[-1], None, None
-        patches = [one for one in context.building() if one is not last and _changes_kernel(one)]
+        patches = [
+            one
+            for one in context.building()
+            if one is not last and one.number in context.plan.building
+        ]
         for patch in [*patches, last]:
             after = context.boot(patch)
             compared = _compared(context, patch)
@@ -47,12 +50,6 @@ class Boot(Check[Submission]):
         yield replace(result, kernel=booted | {"checkers": ",".join(checkers.of(after.kernel))})
         if context.modules() and (result.ok or not after.boot.outcome.lost):
             yield from _unloaded_modules(context, [*patches, last])
-
-
-def _changes_kernel(patch: Patch) -> bool:
-    names = (change.path or change.old_path for change in patch.changes)
-    built = (name for name in names if not name.startswith(("Documentation/", "tools/")))
-    return any("build" in kinds.readers(patch, name) for name in built)
 
 
 def _compared(context: Context, patch: Patch) -> Comparison | None:

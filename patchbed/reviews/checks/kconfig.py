@@ -64,12 +64,12 @@ def _judge(matrix: Matrix, row: Row) -> Result:
             return Result.passed("no new warning")  # The patch mends the tree before it.
         if not kconfig_warnings.can_configure(matrix, row, matrix.tree_before):
             raise
-        return Result.failed(
-            f"Kconfig fails for {row.name}", [Finding(failure.error), row.recipe()]
+        return Result.failed(f"Kconfig fails for {row.name}", [Finding(failure.error)]).shown_by(
+            row.recipe()
         )
     if new:
         reason = f"{counted(len(new), 'new warning')} for {row.name}"
-        return Result.failed(reason, [*new, row.recipe()])
+        return Result.failed(reason, new).shown_by(row.recipe())
     return Result.passed("no new warning")
 
 

@@ -38,13 +38,15 @@ class Link(Check[Patch]):
         matrix = Matrix.of(patch, context)
         near = [*matrix.homes, *matrix.least, *matrix.toggled]
         rows = dict.fromkeys([*near, *matrix.with_32_bits, *matrix.for_other_ports])
+        for row in near:
+            judging.require_compiled(matrix, row)
         if not any(matrix.after(row).objects for row in rows):
             return Result.moot("no config has any of its objects")
         for row in rows:
             if found := [*_unprovided(matrix, row), *_mismatches(matrix, row)]:
                 recipe = row.recipe("vmlinux", *([] if row.is_least else ["modules"]))
-                failure = Result.failed(
-                    f"it does not link cleanly for {row.name}", [*found, recipe]
+                failure = Result.failed(f"it does not link cleanly for {row.name}", found).shown_by(
+                    recipe
                 )
                 return replace(failure, target=row.name)
 
@@ -102,7 +104,7 @@ def _linked(matrix: Matrix, doubt: Doubt) -> Result:
     if new := diagnostics.not_among(linking.findings(before), found):
         modules = ["modules"] if row.options.get("MODULES") == "y" else []
         reason = f"it does not link{'' if after.error else ' cleanly'} for {row.name}"
-        return Result.failed(reason, [*new, row.recipe("vmlinux", *modules)])
+        return Result.failed(reason, new).shown_by(row.recipe("vmlinux", *modules))
     if after.error:
         matrix.context.require_no_failure(Link.name, *judging.COMPILERS, up_to=matrix.patch)
         return Result.warned(f"it does not link for {row.name}, nor without the patch", found[:1])

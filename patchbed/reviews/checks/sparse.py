@@ -26,7 +26,7 @@ class Sparse(Check[Patch]):
         return "it changes C files" if applies else None
 
     def run(self, patch: Patch, context: Context) -> Result:
-        if linted := lint.of(patch, context):
+        if linted := [one for one in lint.of(patch, context) if one.with_sparse]:
             sparse = tree_tools.sparse(patch.after, context.builder.debian, context.progress)
             tools.require(sparse.program, patch.after.trust, folder=sparse.folder)
         return judging.merged([replace(_judge(one), target=one.row.name) for one in linted])
@@ -55,7 +55,7 @@ def _judge(linted: Lint) -> Result:
     new = diagnostics.new(before().lines, after.lines) if diagnostics.parse(after.lines) else []
     if new := context.unreported(patch, new, *judging.COMPILERS):
         recipe = linted.row.recipe("C=2", *linted.row.objects)
-        return Result.warned(counted(len(new), "new warning"), [*new, recipe])
+        return Result.warned(counted(len(new), "new warning"), new).shown_by(recipe)
     return Result.passed("no new warning")
 
 

@@ -42,7 +42,7 @@ def _judge(linted: Lint) -> Result:
         return Result.not_run("make W=1 failed", [Finding(after.error)])
     if new := matrix.context.unreported(matrix.patch, new, *judging.COMPILERS):
         recipe = linted.row.recipe("W=1", *linted.row.objects)
-        return Result.warned(counted(len(new), "new warning"), [*new, recipe])
+        return Result.warned(counted(len(new), "new warning"), new).shown_by(recipe)
     return Result.passed("no new warning")
 
 

@@ -17,12 +17,12 @@ def of(patch: Patch) -> dict[str, list[int]]:
             continue
         if kinds.of(patch, file) in (kinds.MAKEFILE, kinds.KCONFIG):
             found[file] = change.added or [1]
-        elif not patch.only_comments(change) and (lines := sorted({*_of_code(patch, change)})):
+        elif not patch.only_comments(change) and (lines := sorted({*of_code(patch, change)})):
             found[file] = lines
     return found
 
 
-def _of_code(patch: Patch, change: FileChange) -> Iterator[int]:
+def of_code(patch: Patch, change: FileChange) -> Iterator[int]:
     """Yield the added code, the old code that an #if now hides, and a line for each loss."""
     text = patch.read(change.path)
     old, new = code_lines(change.path, patch.read_old(change)), code_lines(change.path, text)

@@ -79,8 +79,11 @@ def _compiled(
 
 
 def _examined(kbuild: Kbuild, name: str, module: str) -> Object:
-    symbols = kbuild.run([kbuild.toolchain.binutil("nm"), "--undefined-only", name])
-    info = MODULE_INFO.findall(kbuild.files.read(name)) if module else []
+    symbols = kbuild.run([kbuild.toolchain.binutil("nm"), "--debug-syms", name])
+    content = kbuild.files.read(name)
+    if not symbols and b".symtab" in content:
+        raise HostError(f"nm has found no symbol in {name}")
+    info = MODULE_INFO.findall(content) if module else []
     said = kbuild.run(["sh", "-c", ALONE, "-", name]) if kbuild.files.is_file(MODPOST) else ""
     return Object(
         module,

@@ -10,6 +10,7 @@ from patchbed.reviews.compiling import diagnostics
 from patchbed.reviews.context import Context
 from patchbed.reviews.matrix.matrix import Matrix
 from patchbed.reviews.matrix.rows import Row
+from patchbed.reviews.obstacles import Blocked, Unavailable
 from patchbed.reviews.patches import NOT_THE_KERNEL, Patch, in_kernel
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Culprit, Finding, Result, Status, counted, worst
@@ -49,6 +50,17 @@ def judge(matrix: Matrix, row: Row) -> Result:
     return replace(_judge(matrix, row), target=row.name)
 
 
+def require_compiled(matrix: Matrix, row: Row) -> None:
+    """Raise Unavailable if the patch keeps a row from compiling."""
+    if not matrix.after(row).output.error or (result := judge(matrix, row)).ok:
+        return
+    context, patch = matrix.context, matrix.patch
+    context.require_no_failure(*COMPILERS, up_to=patch)
+    if result.status is Status.FAILED and "build" in context.plan.skipped:
+        raise Blocked(patch, errors=result.findings)
+    raise Unavailable(result.reason, result.findings, at_fault=result.at_fault)
+
+
 def merged(results: Sequence[Result]) -> Result:
     """Return the worst, with what only the others of its status have found."""
     if not results:
@@ -63,7 +75,7 @@ def merged(results: Sequence[Result]) -> Result:
     for result in alike:
         places = {(found.file, found.line or found.text) for found in findings}
         if any(f.file and (f.file, f.line or f.text) not in places for f in result.findings):
-            findings += result.findings
+            findings += [Finding(f"also, {result.reason}:"), *result.findings]
     return replace(first, findings=tuple(findings))
 
 
@@ -80,11 +92,11 @@ def _judge(matrix: Matrix, row: Row) -> Result:
     if errors := diagnostics.errors(new):
         if not context.unreported(patch, errors, *COMPILERS):
             context.require_no_failure(*COMPILERS, up_to=patch)
-        return Result.failed(f"it does not compile for {row.name}", [*new, recipe])
+        return Result.failed(f"it does not compile for {row.name}", new).shown_by(recipe)
     if after.output.error and not diagnostics.errors(found):
         details = [Finding(after.output.error)]
         if not before.output.error:
-            return Result.failed(f"make fails for {row.name}", [*details, recipe])
+            return Result.failed(f"make fails for {row.name}", details).shown_by(recipe)
         if row.port.srcarch != matrix.usual.srcarch:  # The tree may be too old for this compiler.
             return Result.warned(f"make fails for {row.name}, without the patch too", details)
         return Result.not_run(f"make failed for {row.name}", details, at_fault=Culprit.HOST)
@@ -95,10 +107,10 @@ def _judge(matrix: Matrix, row: Row) -> Result:
             for one in new
         ):
             return Result.failed(
-                f"{counted(len(new), 'new warning')} for {row.name}", [*new, recipe]
-            )
+                f"{counted(len(new), 'new warning')} for {row.name}", new
+            ).shown_by(recipe)
         reason = f"warnings in old code, which {row.name} did not compile before"
-        return Result.warned(reason, [*new, recipe])
+        return Result.warned(reason, new).shown_by(recipe)
     if not after.output.error:
         return Result.passed("no new warning")
     context.require_no_failure(*COMPILERS, up_to=patch)

@@ -52,9 +52,9 @@ def _gist(unmet: str) -> str:
 @steps.cached("checks")
 def _asked(entry: Path, builder: Builder, target: Target, tree: Tree) -> None:
     with builder.configured(target, tree) as kbuild:
-        kbuild.files.write("again", kbuild.files.read(".config"))
+        kbuild.files.write("again", written := kbuild.files.read(".config") + b"# to be dropped\n")
         said = kbuild.make(f"KCONFIG_CONFIG={kbuild.objects}/again", "olddefconfig")
-        if not kbuild.config("again"):
+        if kbuild.files.read("again") == written:
             raise HostError("make succeeded, but Kconfig has written no config")
     (entry / "said").write_text("\n".join(said), errors="replace")
 

@@ -1,8 +1,8 @@
-"""`make W=1` and sparse on a patch's own objects, each in the first row that has it."""
+"""`make W=1` and sparse on a patch's own objects, in the first row that has each."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import state, steps
@@ -15,6 +15,7 @@ from patchbed.kbuild.tree_tools import Tool
 from patchbed.reviews.compiling import linting
 from patchbed.reviews.compiling.linting import Output
 from patchbed.reviews.context import Context
+from patchbed.reviews.matrix import judging
 from patchbed.reviews.matrix.matrix import Matrix, object_of
 from patchbed.reviews.matrix.rows import Row
 from patchbed.reviews.patches import Patch
@@ -27,7 +28,8 @@ Outputs = dict[str, Output]  # by linter
 class Lint:
     matrix: Matrix
     row: Row
-    sparse: Tool | None = field(repr=False)
+    sparse: Tool | None = None  # if it works
+    with_sparse: bool = False  # if it should run
 
     @functools.cached_property
     def after(self) -> Outputs:
@@ -55,7 +57,6 @@ class Lint:
 
 
 def of(patch: Patch, context: Context) -> list[Lint]:
-    """Code that does not compile is left out. Another check says so."""
     return context.once(_of, patch)  # type: ignore[no-any-return]
 
 
@@ -63,18 +64,18 @@ def _of(context: Context, patch: Patch) -> list[Lint]:
     matrix = Matrix.of(patch, context)
     sparse = tree_tools.sparse(patch.after, context.builder.debian, context.progress)
     working = sparse if linting.sparse_version(sparse) else None
-    return [Lint(matrix, row, working) for row in _rows(matrix)]
-
-
-def _rows(matrix: Matrix) -> Iterator[Row]:
-    left = [name for name in matrix.nearest if matrix.sources[name].endswith(".c")]
-    for kind in ("homes", "least"):
-        for row in getattr(matrix, kind) if left else ():
-            after = matrix.after(row)
-            mine = [name for name in left if name in after.objects]
-            left = [name for name in left if name not in mine]
-            if mine and not after.output.error:
-                yield row.compiling(mine)
+    own = [name for name in matrix.nearest if matrix.sources[name].endswith(".c")]
+    lints, seen = list[Lint](), set[str]()
+    for row in (*matrix.homes, *matrix.least):
+        judging.require_compiled(matrix, row)
+        listed = [name for name in own if name in matrix.after(row).objects]
+        if first := [name for name in listed if name not in seen]:
+            lints.append(Lint(matrix, row.compiling(first), working, with_sparse=True))
+        # W=1 warns of what is unused, which often shows only with options off.
+        if row.is_least and (again := [name for name in listed if name in seen]):
+            lints += [] if matrix.after(row).output.error else [Lint(matrix, row.compiling(again))]
+        seen.update(listed)
+    return lints
 
 
 class _ToolFailed(Exception):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from patchbed.kbuild.targets import Target
 from patchbed.kconfig.fragments import Config, Option
 from patchbed.reviews.matrix.ports import Port
-from patchbed.reviews.results import Finding
 from patchbed.toolchain import Toolchain
 
 ALL, LEAST = "allmodconfig", "allnoconfig"
@@ -65,13 +64,13 @@ class Row:
         words = self.port.name, self.compiler, self.target.config.start
         return " ".join([*words, *(["+", *shown] if shown else [])])
 
-    def recipe(self, *goals: str) -> Finding:
+    def recipe(self, *goals: str) -> str:
         """Return the commands that do the same in a plain checkout."""
         toolchain, config = self.target.toolchain, self.target.config
-        options = " ".join(f"{one.name}={one.value}" for one in (*config.minimal, *config.extra))
+        given = (one for one in (*config.minimal, *config.extra) if "_WERROR" not in one.name)
+        options = " ".join(f"{one.name}={one.value}" for one in given)
         tools = "LLVM=1" if toolchain.llvm else "CC=clang" if self.compiler == "clang" else ""
         cross = toolchain.cross.rpartition("/")[2]
         make = ["make", f"ARCH={self.port.srcarch}", tools, cross and f"CROSS_COMPILE={cross}"]
         words = filter(None, [*make, "KCONFIG_ALLCONFIG=mini.config", config.start, *goals])
-        lines = f"printf 'CONFIG_%s\\n' {options} >mini.config", " ".join(words)
-        return Finding("\n".join(["to reproduce:", *lines]))
+        return f"printf 'CONFIG_%s\\n' {options} >mini.config\n{' '.join(words)}"

@@ -26,6 +26,7 @@ class CheckRow:
     advice: str = ""
     target: str = ""
     blocked_by: str = ""  # That patch has the finding, and this row has none.
+    command: str = ""
 
     @property
     def points_to_patch(self) -> bool:
@@ -44,6 +45,7 @@ class CheckRow:
             " ".join(dict.fromkeys(result.advice for result in results if result.advice)),
             first.target,
             first.blocked_by if all(result.blocked_by for result in remarkable) else "",
+            first.command,
         )
 
 

@@ -39,7 +39,7 @@ class Changes:
         patch = self.patch
         return {
             one.path: gaps.by_branch(
-                patch.after, one.path, sorted({*changed_lines._of_code(patch, one)})
+                patch.after, one.path, sorted({*changed_lines.of_code(patch, one)})
             )
             for one in patch.changes
             if one.path in self.files and one.path.endswith(PREPROCESSED)
