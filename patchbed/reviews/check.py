@@ -33,6 +33,7 @@ class Stage(enum.IntEnum):
 
     APPLY = enum.auto()
     TEXT = enum.auto()  # It reads the patch or its files.
+    FILES = enum.auto()  # It gives them to a tool that takes longer.
     BASE = enum.auto()
     BUILD = enum.auto()
     LINT = enum.auto()  # It judges what the build has shown.

@@ -23,7 +23,7 @@ TOOL = re.compile(r"(?!tools/testing/)(samples|scripts|tools)/.*\.(c|S|rs|sh|py|
 
 # Seconds that the default deadline allows for one task, on a slow host. Any other gets a minute.
 ALLOWANCES = {
-    Stage.TEXT: 300,
+    Stage.FILES: 600,
     Stage.BASE: 5400,
     Stage.BUILD: 1800,
     Stage.VARIANTS: 1800,

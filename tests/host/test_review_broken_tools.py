@@ -8,7 +8,7 @@ from pathlib import Path
 
 import fake_guest
 import pytest
-from reviews import only, review
+from reviews import CLEAN, only, review
 
 from patchbed import doctor, process
 from patchbed.guest import machine
@@ -76,7 +76,7 @@ real-obj-m = $(addprefix $(O)/kernel/,$(obj-m))
 override CC += -ftest-coverage
 """
 TREE = {
-    "scripts/checkpatch.pl": "exit 0;\n",
+    "scripts/checkpatch.pl": CLEAN,
     "scripts/get_maintainer.pl": "print 'Ann <ann@example.org>';\n",
     "scripts/kernel-doc": "#!/bin/sh\n",
     "scripts/bpf_doc.py": "print('helpers')\n",

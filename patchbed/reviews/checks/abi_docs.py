@@ -4,7 +4,7 @@ import re
 
 from patchbed import gate, sandbox
 from patchbed.reviews import linters
-from patchbed.reviews.check import Check
+from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.files import toolbox
 from patchbed.reviews.patches import Patch
@@ -23,7 +23,7 @@ PROBE = f"{FOLDER}/testing/patchbed-probe"  # A validator that works complains o
 
 class Abi(Check[Patch]):
     name = "ABI docs"
-    rank = 10
+    stage = Stage.FILES
     tools = ("perl", "python3")
 
     def why(self, patch: Patch, plan: Plan) -> str | None:

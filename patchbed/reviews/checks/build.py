@@ -40,7 +40,11 @@ class Build(Check[Patch]):
             if ways.get(file, {}) is None and not reading.is_forgotten(patch, file)
         ]
         read = [file for file in patch.files if self.name in kinds.readers(patch, file)]
-        gaps, where = list(_open_gaps(patch, context)), "it builds and links"
+        others = {file for one in context.results if one.patch == patch.number for file in one.read}
+        gaps = [
+            gap for gap in _open_gaps(patch, context) if gap.condition or gap.file not in others
+        ]
+        where = "it builds and links"
         if gaps and not any(gap.error and not gap.error_is_old for gap in gaps):
             matrix, where = Matrix.of(patch, context), f"{where}, and other configs read the rest"
             gaps = [gap for gap in gaps if not _is_foreign_kconfig(matrix, gap)]

@@ -9,7 +9,7 @@ from patchbed import gate, state, steps
 from patchbed.kbuild.builder import Builder
 from patchbed.kconfig.conditionals import without_comments
 from patchbed.reviews import linters
-from patchbed.reviews.check import Check
+from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.files import cocci, toolbox
 from patchbed.reviews.files.cocci import Rule, Spatch
@@ -30,7 +30,8 @@ class Reports:
 
 class Coccinelle(Check[Patch]):
     name = "coccinelle"
-    rank = 11
+    stage = Stage.FILES
+    rank = 1
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         applies = patch.kernel_files(".c", ".h") and toolbox.has(plan.submission.base, cocci.FOLDER)

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Iterator
 
-from patchbed.reviews.check import Check
+from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.files import toolbox
 from patchbed.reviews.patches import Patch
@@ -24,7 +24,7 @@ BUILT = f"{TOP}output"
 
 class DocReferences(Check[Patch]):
     name = "doc references"
-    rank = 10
+    stage = Stage.FILES
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         if not (_removed(patch) or any(_added(patch))):

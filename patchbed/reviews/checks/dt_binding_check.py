@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from patchbed.reviews import linters
-from patchbed.reviews.check import Check
+from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.files import bindings, boards, dtc, schemas, toolbox
 from patchbed.reviews.files.boards import Board, Part
@@ -22,7 +22,8 @@ MOST_OTHERS = 12  # of the bindings that the patch leaves alone
 
 class DtBindingCheck(Check[Patch]):
     name = "dt_binding_check"
-    rank = 12
+    stage = Stage.FILES
+    rank = 2
 
     def reads(self, patch: Patch, file: str) -> bool:
         return schemas.is_binding(file) and _has_tools(patch.before)

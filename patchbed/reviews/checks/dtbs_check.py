@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from patchbed import sandbox
 from patchbed.kconfig.reach import PLAIN_PATH
 from patchbed.reviews import linters
-from patchbed.reviews.check import Check
+from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.files import bindings, boards, dtc, schemas, toolbox
 from patchbed.reviews.files.boards import Board, Boards
@@ -36,7 +36,8 @@ class Pair:
 
 class DtbsCheck(Check[Patch]):
     name = "dtbs_check"
-    rank = 13
+    stage = Stage.FILES
+    rank = 3
 
     def reads(self, patch: Patch, file: str) -> bool:
         is_source = boards.SOURCE.fullmatch(file) and PLAIN_PATH.fullmatch(file)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from patchbed import gate, sandbox
 from patchbed.reviews import linters
-from patchbed.reviews.check import Check
+from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.patches import Patch
 from patchbed.reviews.plan import Plan
@@ -22,7 +22,7 @@ PROBE = f"\n\nPATCHBED'S PROBE\nS:\tOrphan\nF:\t{FILE}\nF:\tpatchbed/no-such-fil
 
 class Maintainers(Check[Patch]):
     name = FILE
-    rank = 10
+    stage = Stage.FILES
     tools = ("perl",)
 
     def why(self, patch: Patch, plan: Plan) -> str | None:

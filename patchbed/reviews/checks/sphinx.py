@@ -10,7 +10,7 @@ from pathlib import Path
 from patchbed import state, steps
 from patchbed.kbuild.builder import Builder
 from patchbed.reviews import linters
-from patchbed.reviews.check import Check
+from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.files import manual, toolbox
 from patchbed.reviews.files.manual import TOP, Manual
@@ -47,7 +47,8 @@ class Request:
 
 class Sphinx(Check[Patch]):
     name = "Sphinx"
-    rank = 14
+    stage = Stage.FILES
+    rank = 4
 
     def reads(self, patch: Patch, file: str) -> bool:
         return _is_page(file) and bool(toolbox.has(patch.before, CONFIG))

@@ -6,7 +6,7 @@ from abc import abstractmethod
 
 from patchbed.kconfig.reach import PLAIN_PATH
 from patchbed.reviews import kinds, linters
-from patchbed.reviews.check import Check
+from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.patches import Patch
 from patchbed.reviews.plan import Plan
@@ -15,7 +15,7 @@ from patchbed.source.tree import Tree
 
 
 class FileReader(Check[Patch]):
-    rank = 10
+    stage = Stage.FILES
     what: str  # its files, in the plural
     suffixes: tuple[str, ...]
     interpreters = ""  # A file of no other kind is one of its own if its #! line has one of these.
