@@ -14,7 +14,7 @@ from patchbed.reviews.testing import nearest_kunit
 from patchbed.reviews.testing.chosen import Chosen, not_passing
 from patchbed.reviews.testing.touched import KUNIT_SUITE, Touched, read
 from patchbed.runs.report import Case, Report
-from patchbed.suites.kunit.suite import FRAMEWORK, KUnit
+from patchbed.suites.kunit.suite import FRAMEWORK, KUnit, Unlisted
 
 NAME = "kunit"
 CASE = re.compile(r"\bKUNIT_CASE\w*\(\s*(\w+)")
@@ -54,7 +54,7 @@ class _Suites(Chosen):
         return files
 
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> KUnit:
-        return KUnit()
+        return Unlisted()
 
     def to_compare(self, after: Report) -> Sequence[str] | None:
         """A change to a test, or to what is built, may have taken cases out of the kernel."""

@@ -20,7 +20,7 @@ from patchbed.kconfig import config_files, fragments
 from patchbed.kconfig.config_files import ConfigFile
 from patchbed.kconfig.layers import Layers
 from patchbed.runs import at_boot
-from patchbed.runs.report import AFTER, Case, Outcome
+from patchbed.runs.report import AFTER, BOOT, Case, Outcome
 from patchbed.runs.runner import Runner
 from patchbed.runs.session import Session
 from patchbed.runs.suite import OldTests, Suite
@@ -30,6 +30,7 @@ from patchbed.suites.kunit import console, old_copy, sharing
 DEFAULT = ConfigFile("tools/testing/kunit/configs/default.config")
 # The fault test oopses on purpose. A .kunitconfig comes later, and may ask for it.
 FRAMEWORK = ConfigFile("KUnit", "CONFIG_KUNIT=y\nCONFIG_KUNIT_FAULT_TEST=n\n")
+EVERY = "*"
 LIST = "kunit.action=list"
 GLOB = re.compile(r"[\w*?\[\]!.:+-]{1,200}", re.ASCII)
 
@@ -44,7 +45,6 @@ class KUnit(Suite):
         self._glob = glob
         self._asked = tuple(map(_kunitconfig, kunitconfig))
         self.config = (FRAMEWORK, *(self._asked or [DEFAULT]))
-        self._listed: dict[Kernel, list[tuple[str, str]]] = {}  # by a boot with a clean log
 
     @property
     def choice(self) -> object:
@@ -66,11 +66,8 @@ class KUnit(Suite):
 
     def run_all(self, runner: Runner, session: Session) -> None:
         kernel = Build.of(session.kernel, needed_by="kunit")
-        if session.only is None or (known := self._listed.get(kernel)) is None:
-            machine = runner.appending(LIST).start_guest(session)
-            known = console.listed(Console(machine.console).unread())
-            if not session.boot.outcome.bad:
-                self._listed[kernel] = known
+        machine = runner.appending(LIST).start_guest(session)
+        known = console.listed(Console(machine.console).unread())
         boots = _Boots(kernel, self._glob, known, runner.settings.allow_report, session.boot)
         if session.strict and self._glob and not boots.chosen:
             names = [f"{suite}.{case}" if "." in self._glob else suite for suite, case in known]
@@ -89,6 +86,30 @@ class KUnit(Suite):
         for option in Layers.of(asked, kernel.require_tree(), kernel.toolchain.arch).later:
             if option.value != "n" and not option.is_met_by(final):
                 yield Case(f"CONFIG_{option.name}", Outcome.SKIPPED, "the kernel does not have it")
+
+
+class Unlisted(KUnit):
+    """KUnit for a kernel whose boot has been judged already, which then needs no list.
+
+    One boot runs its tests. They are listed only if that boot does not end well.
+    """
+
+    def run_all(self, runner: Runner, session: Session) -> None:
+        ran = self._in_one_boot(runner, session) if session.only != [] else []
+        for case in ran:
+            if session.choose([case.name]) and not session.has(case.name):
+                session.record(case)
+        has_crashed = any(case.outcome.lost for case in ran)
+        if not ran or (has_crashed and not all(map(session.has, session.only or [EVERY]))):
+            super().run_all(runner, session)
+
+    def _in_one_boot(self, runner: Runner, session: Session) -> list[Case]:
+        """Return no test if there was trouble outside them, which only an idle boot can place."""
+        kernel, only = Build.of(session.kernel, needed_by="kunit"), session.only or []
+        boots = _Boots(kernel, "", [(EVERY, "")], runner.settings.allow_report, Case(BOOT))
+        at_boot.run(runner, trial := Session(kernel), only if len(only) == 1 else [EVERY], boots)
+        ran = [case for case in trial.journal.tests.values() if case.log]
+        return [] if trial.after.outcome.bad else ran
 
 
 @dataclass(frozen=True)
