@@ -16,14 +16,19 @@ from patchbed.suites.selftests.collection import BPF
 NAMED = re.compile(r"\bCONFIG_(\w+)")
 # Never a string, which make would expand. Another format of debug info would rebuild every object.
 LISTED = re.compile(r"^CONFIG_(?!DEBUG_INFO_DWARF)(\w+)=([ym])\b", re.MULTILINE)
-# These begin or end many an option's name, and say nothing of which feature it is.
-FILLERS = {"bpf", "core", "dev", "fs", "net", "test"}
-# What tests type for the options whose names they never spell. Each key is a pattern.
+FIREWALL = "nft|ip6?tables|ebtables|conntrack"
+# For each family of options, the tools with which a test names one by the rest of its name.
+FAMILIES = {
+    "NET_(SCH|CLS|ACT|EMATCH)_": "tc",
+    "(NETFILTER_XT|IP6?_NF|BRIDGE_EBT)_(MATCH_|TARGET_)?|NFT?_(TABLES_)?|NETFILTER_": FIREWALL,
+    "(NET|INET6?|IP|IPV6|CRYPTO|BLK_DEV|TEST|SAMPLE)_": r"\w+",
+}
+# What tests type for the options whose names they never spell. Keys and values are patterns.
 KEYWORDS = {
     "VLAN_8021Q": "vlan",
-    "NF_TABLES.*": "nft",
+    "NF_TABLES(_INET|_IPV[46])?": FIREWALL,
     "NFT_COMPAT|NETFILTER_XTABLES": "ip6?tables",
-    "INET.*_DIAG": "ss",
+    "INET(_UDP|_MPTCP)?_DIAG": "ss",
     "IP.*_MULTIPLE_TABLES": "rule",
     "NET_IPGRE|IPV6_GRE": "(ip6)?gre(tap)?",
     "BONDING": "bond",
@@ -44,19 +49,21 @@ def named_in(code: str, options: Mapping[str, str], collection: str) -> dict[str
 
     BPF's tests have every word of the kernel's in them, so there only a whole name counts.
     """
-    text = " ".join({*re.findall(r"\w+", code.lower().replace("-", "_"))})
-    whole, words = {*text.split()}, f"_{text.replace(' ', '__')}_"
+    words = {*re.findall(r"\w+", code.lower().replace("-", "_"))}
+    text = f"_{'_ _'.join(words)}_"
+
+    @functools.cache
+    def has(pattern: str) -> bool:
+        return any(map(re.compile(pattern).fullmatch, words))
 
     def is_named(name: str) -> bool:
-        parts = name.lower().split("_")
-        if f"_{name.lower().removeprefix('bpf_')}_" in words:
-            return True
+        if f"_{name.removeprefix('BPF_').lower()}_" in text:
+            return collection == BPF or "_" in name or name.lower() in words
+        found = ((re.match(family, name), tools) for family, tools in FAMILIES.items())
+        rests = (name[family.end() :] for family, tools in found if family and has(tools))
         typed = (word for option, word in KEYWORDS.items() if re.fullmatch(option, name))
-        while parts[1:] and parts[-1] in FILLERS:
-            parts.pop()
-        tails = {"_".join(parts[start:]) for start in range(len(parts))} - FILLERS
-        return collection != BPF and bool(
-            tails & whole or any(re.search(rf"\b{word}\b", text) for word in typed)
+        return collection != BPF and (
+            any(r.lower() in words for r in rests) or any(map(has, typed))
         )
 
     return {name: value for name, value in options.items() if is_named(name)}

@@ -49,7 +49,7 @@ PACKAGES = {name: package for package, names in PROGRAMS.items() for name in nam
 # Each set of packages costs a guest image. So there are two sets: these small ones, and all.
 COMMON = {
     *("bc", "diffutils", "findutils", "gawk", "grep", "jq", "libc-bin", "procps", "psmisc"),
-    *("python3-yaml", "sed", "uuid-runtime"),
+    *("python3-yaml", "sed", "udev", "uuid-runtime"),
 }
 SCRIPTS = ".sh", ".py", ".tc"
 COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
