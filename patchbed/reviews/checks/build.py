@@ -42,22 +42,25 @@ class Build(Check[Patch]):
         read = [file for file in patch.files if self.name in kinds.readers(patch, file)]
         others = {file for one in context.results if one.patch == patch.number for file in one.read}
         gaps = [
-            gap for gap in _open_gaps(patch, context) if gap.condition or gap.file not in others
+            one for one in _open_gaps(patch, context) if one.condition or one.file not in others
         ]
-        where = "it builds and links"
-        if gaps and not any(gap.error and not gap.error_is_old for gap in gaps):
-            matrix, where = Matrix.of(patch, context), f"{where}, and other configs read the rest"
-            gaps = [gap for gap in gaps if not _is_foreign_kconfig(matrix, gap)]
-            for row in reading.rows(matrix) if gaps else ():
-                if (
-                    matrix.after(row).output.error
-                    and not (failure := judging.judge(matrix, row)).ok
-                ):
-                    return failure.having_read(read)
-                if not (gaps := reading.left_by(matrix, row, gaps)):
-                    break
-            gaps = _not_wired_in(patch, context, gaps)
-        return _judge([*gaps, *unbuilt], where).having_read(read)
+        if not gaps or any(gap.error and not gap.error_is_old for gap in gaps):
+            return _judge([*gaps, *unbuilt], "it builds and links").having_read(read)
+        return _judge_in_other_configs(patch, context, gaps, unbuilt).having_read(read)
+
+
+def _judge_in_other_configs(
+    patch: Patch, context: Context, gaps: list[Gap], unbuilt: Sequence[Gap]
+) -> Result:
+    matrix = Matrix.of(patch, context)
+    gaps = [gap for gap in gaps if not _is_foreign_kconfig(matrix, gap)]
+    for row in reading.rows(matrix) if gaps else ():
+        if matrix.after(row).output.error and not (result := judging.judge(matrix, row)).ok:
+            return result
+        if not (gaps := reading.left_by(matrix, row, gaps)):
+            break
+    left = [*_not_wired_in(patch, context, gaps), *unbuilt]
+    return _judge(left, "it builds and links, and other configs read the rest")
 
 
 def _is_foreign_kconfig(matrix: Matrix, gap: Gap) -> bool:
