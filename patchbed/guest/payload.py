@@ -75,11 +75,10 @@ def _add_guest_tools(root: Path, kernel: Kernel, archive: Archive) -> None:
     shutil.copytree(_compiled_package(archive), package)
 
     (root / "usr/bin").mkdir()
-    for module in package.glob("commands/bpf_*.py"):
-        command = root / "usr/bin" / module.stem.replace("_", "-")
-        command.write_text(
-            f"#!/usr/bin/python3\nfrom pbguest.commands.{module.stem} import main\nmain()\n"
-        )
+    commands = {path.stem: f"commands.{path.stem}" for path in package.glob("commands/bpf_*.py")}
+    for name, module in (commands | {"exercise": "exercise.jobs"}).items():
+        command = root / "usr/bin" / name.replace("_", "-")
+        command.write_text(f"#!/usr/bin/python3\nfrom pbguest.{module} import main\nmain()\n")
         command.chmod(0o755)
 
     if isinstance(kernel, Build):

@@ -4,12 +4,14 @@ import contextlib
 from dataclasses import dataclass, field
 
 from patchbed.errors import BadInput
+from patchbed.guest import checkers
 from patchbed.kbuild import fitting, wide_options
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
 from patchbed.kconfig.reach import Ways
 from patchbed.reviews.compiling import build_files, changed_lines
+from patchbed.reviews.exercise import options as exercise_options
 from patchbed.reviews.patches import in_kernel
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.testing.touched import Touched
@@ -70,7 +72,24 @@ def _fitted(plan: Plan, touched: Touched, builder: Builder, target: Target) -> C
         if old := {file: list[int]() for file in lost if ways.get(file) is None}:
             avoid = _avoided(plan, builder, target)
             ways = {**ways, **fitting.ways_to(builder, target, old, base, start=base, avoid=avoid)}
+        ways = _for_exercise(touched, builder, target, ways, tests)
     return Configuration(target, ways)
+
+
+def _for_exercise(
+    touched: Touched, builder: Builder, target: Target, ways: Ways, tests: list[str]
+) -> Ways:
+    """Change the ways so that the changed code can be unloaded and used, if checkers will watch."""
+    files = [f for f in touched.files if f.endswith(".c") and ways.get(f) is not None]
+    values = builder.values(target.lenient(), touched.base) if files else {}
+    if not (checkers.in_config(values) and values.get("MODULE_UNLOAD") == "y"):
+        return ways
+    ways = exercise_options.as_modules(
+        builder, touched.final, target.arch, values, ways, files=files, tests=tests
+    )
+    taken = {name for name, value in values.items() if value != "n"}
+    taken.update(name for way in ways.values() for name in way or ())
+    return {**ways, **exercise_options.companions(touched.final, files, taken)}
 
 
 def _avoided(plan: Plan, builder: Builder, target: Target) -> set[str]:

@@ -1,0 +1,1 @@
+"""Running changed code with no test, for the kernel's checkers to judge."""
