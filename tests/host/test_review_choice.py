@@ -8,7 +8,7 @@ from test_review_tests import SELFTESTS, function
 from patchbed.kbuild import request, wide_options
 from patchbed.progress import SILENT
 from patchbed.reviews.patches import Patch
-from patchbed.reviews.testing import kunit, nearest_selftests, ran, selftests
+from patchbed.reviews.testing import gcov, kunit, nearest_selftests, ran, selftests
 from patchbed.reviews.testing.touched import Touched
 from patchbed.settings import BuildSettings
 from patchbed.source import apply, series
@@ -195,23 +195,64 @@ def test_one_run_of_the_base_is_enough_for_a_report_of_changed_code(bed):
     assert [path.name for path in (bed.root / RESULTS).glob("base*")] == ["base-once"]
 
 
-@pytest.mark.parametrize(("is_slow", "verdict"), [(f"{WORKS} || ", "failed"), ("", "passed")])
-def test_a_test_that_is_too_slow_on_the_base_too_blames_nobody(bed, monkeypatch, is_slow, verdict):
-    runner = bed.linux / SELFTESTS / "run_kselftest.sh"
-    timed = (
-        'timeout "$(cut -d= -f2 settings)" sh "${2#*:}" && result=ok || result="not ok" why=TIMEOUT'
+@pytest.fixture
+def hasty(bed, monkeypatch):
+    """Its runner enforces timeouts, and a nearest test has one second at first."""
+    timed = 'timeout "$(cut -d= -f2 settings)" sh "${2#*:}"'
+    (bed.linux / SELFTESTS / "run_kselftest.sh").write_text(
+        f'#!/bin/sh\ncd "${{2%:*}}" && {timed}\n'
+        'case $? in 0) ;; 124) not="not " why=" # TIMEOUT" ;; *) not="not " ;; esac\n'
+        'echo "${not}ok 1 selftests: a: b$why"\n'
     )
-    runner.write_text(
-        f'#!/bin/sh\ncd "${{2%:*}}" && {timed}\necho "$result 1 selftests: a: b${{why:+ # $why}}"\n'
-    )
-    with_selftests(bed, a="true", slow=f"{is_slow}exec sleep 60")
     monkeypatch.setattr(selftests._Nearest, "limit", property(lambda _: 1, lambda *_: None))
-    bed.series("mine", ["Break", BREAK])
+    return bed
 
-    result = review(bed, *only("selftests"), status=int(verdict == "failed"))
+
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        ("exec sleep 60", "passed"),
+        (f"{WORKS} || exec sleep 60", "failed"),
+        (f"{WORKS} && sleep 1.1", "failed"),
+    ],
+)
+def test_a_slow_test_blames_the_series_only_if_the_base_does_better(hasty, script, verdict):
+    with_selftests(hasty, a="true", slow=script)
+    hasty.series("mine", ["Break", BREAK])
+
+    result = review(hasty, *only("selftests"), status=int(verdict == "failed"))
 
     assert result["verdict"] == verdict
-    assert ("slow.sh takes too long" in checks(result)["selftests"]["reason"]) == (not is_slow)
+    assert ("takes too long" in checks(result)["selftests"]["reason"]) == (verdict == "passed")
+
+
+def test_slow_tests_keep_only_those_after_the_third_from_running(hasty):
+    with_selftests(hasty, **dict.fromkeys("abcd", "sleep 0.5"))
+    hasty.series("mine", ["Tidy", HARMLESS])
+
+    check = checks(review(hasty, *only("selftests"), status=0))["selftests"]
+
+    assert check["reason"].endswith("no time was left for d.sh")
+
+
+def test_coverage_stops_at_the_test_that_runs_the_change_and_remembers_it(bed, monkeypatch):
+    """In place of gcov's counts, a line of first() has run in a guest that has the file `ran`."""
+    readings = []
+
+    def read(guest, *_):
+        readings.append(int((guest.machine.folder / "fake/ran").exists()))
+        return {("kernel/main.c", 9): readings[-1]}
+
+    monkeypatch.setattr(gcov, "_read", read)
+    bed.release_with({"kernel/Makefile": "override CC += -ftest-coverage\n"})
+    with_selftests(bed, a="true", b='touch "$GUEST/ran"', c="true")
+    bed.series("mine", ["Tidy", HARMLESS])
+
+    first, second = (review(bed, *only("selftests,coverage"), status=0) for _ in range(2))
+
+    assert readings == [0, 0, 1, 0, 1]
+    assert checks(first["patches"][0])["coverage"]["status"] == "passed"
+    assert "(b.sh, a.sh, c.sh)" in checks(second)["selftests"]["reason"]
 
 
 def test_the_bases_copy_does_not_run_for_a_test_that_is_only_added(bed):

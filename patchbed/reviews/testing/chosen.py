@@ -35,7 +35,7 @@ class Chosen(ABC):
     why: str  # which tests these are, and why they were chosen
     own = False  # The series adds or changes some of them.
     budgeted = False  # They are only near the series, and a review can do without some of them.
-    limit = 0  # the seconds after which each test is ended, if they are budgeted
+    limit = 0  # the seconds after which each test is ended at first, if they are budgeted
     expected = True  # If not, there is most likely no such test, and nothing is built ahead for it.
     sources: Sequence[str] = ()  # the files that must be compiled into the kernel
     unplanned: Sequence[str] = ()  # tests that are near too, but would not fit in the budget

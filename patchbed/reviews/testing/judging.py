@@ -29,9 +29,9 @@ from patchbed.runs.comparison import Comparison
 from patchbed.runs.report import AFTER, BOOT, Case, Outcome, Report
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
+from patchbed.suites.selftests.suite import Selftests
 
 MOST_TRIES = 4  # of one suite, each with more options or packages than the last
-BEGUN_WITHIN = 1 / 3  # of the budget. The nearest tests leave the rest for comparing.
 
 
 class SuiteCheck(Check[Submission]):
@@ -99,6 +99,14 @@ class _Trial:
     def suite(self) -> Suite:
         return self.context.suite(self.chosen.label)
 
+    @property
+    def hurried(self) -> Suite:
+        """Not for all runs: a test that fails early must have the time to pass on the base."""
+        suite, limit = self.suite, self.chosen.limit
+        if limit and isinstance(suite, Selftests):
+            return suite.in_a_hurry(limit, firm=sorting.FEWEST_RUN)
+        return suite
+
     @functools.cached_property
     def runner(self) -> Runner:
         """No budget cuts its runs short."""
@@ -117,15 +125,15 @@ class _Trial:
         return better
 
     def first_run(self) -> Report:
-        budget = self.context.plan.budget * BEGUN_WITHIN if self.chosen.budgeted else math.inf
+        budget = self.context.plan.budget if self.chosen.budgeted else math.inf
         journal = self.context.journal(f"{self.chosen.label}-{steps.key(self.equipment)}")
         runner = replace(self.runner, budget=budget)
-        return runner.run(self.suite, self.patched, strict=False, journal=journal)
+        return runner.run(self.hurried, self.patched, strict=False, journal=journal)
 
     def results(self, after: Report) -> Iterator[Result]:
         chosen, budget = self.chosen, self.context.plan.budget
-        after, slow = self._without_slow_tests(after)
-        compared = self._against_base(after)
+        compared, slow = self._compared(after)
+        after = compared.after
         if chosen.budgeted and self.equipment.options and compared.before.boot.outcome.lost:
             yield Result.warned(
                 f"{chosen.why}: with the options that they need, the base does not boot"
@@ -163,17 +171,27 @@ class _Trial:
             return Result.not_run(reason, findings, at_fault=Culprit.BASE)
         return Result.failed(f"{chosen.label} does not build", findings)
 
-    def _without_slow_tests(self, after: Report) -> tuple[Report, list[str]]:
-        """Leave out the tests that were ended at their limit, if the base comes near that too."""
-        ended = (test for test in after.tests if test.outcome is Outcome.HUNG and not test.trouble)
-        if not (self.chosen.limit and (late := [test.name for test in ended])):
-            return after, []
-        before = self.runner.labelled("base-timed").run(self.suite, self.base, only=late)
-        slow = [test.name for test in before.tests if test.seconds > self.chosen.limit / 2]
-        tests = tuple(test for test in after.tests if test.name not in slow)
-        return replace(after, tests=tests, left_out=(*after.left_out, *slow)), slow
+    def _compared(self, after: Report) -> tuple[Comparison, list[str]]:
+        """Also return the tests that were ended at their limit, and are left out for that.
 
-    def _against_base(self, after: Report) -> Comparison:
+        One counts as hung only if the base is much quicker, and no other test blames the series.
+        """
+
+        def without(names: list[str]) -> Report:
+            tests = tuple(test for test in after.tests if test.name not in names)
+            return replace(after, tests=tests, left_out=(*after.left_out, *names))
+
+        ended = (test for test in after.tests if test.outcome is Outcome.HUNG and not test.trouble)
+        late = [test.name for test in ended if self.chosen.limit]
+        compared = self._against_base(without(late), self.suite)
+        if not late or compared.blames_series:
+            return compared, late
+        timed = self.runner.labelled("base-timed").run(self.hurried, self.base, only=late)
+        quick = {test.name for test in timed.tests if test.seconds <= self.chosen.limit / 2}
+        slow = [name for name in late if name not in quick]
+        return self._against_base(without(slow), self.hurried) if quick else compared, slow
+
+    def _against_base(self, after: Report, suite: Suite) -> Comparison:
         only = self.chosen.to_compare(after)
         if only is None and after.left_out:
             only = [test.name for test in after.tests]
@@ -183,7 +201,7 @@ class _Trial:
         try:
             if reported := self._by_reports(after):
                 return reported
-            return compare.against(runner, self.suite, self.base, after, only=only)
+            return compare.against(runner, suite, self.base, after, only=only)
         except BuildFailed:
             if after.worst.outcome.bad:
                 reason = (

@@ -148,7 +148,7 @@ class _Nearest(_InCollection):
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> Selftests:
         own = self._own_tests(builder, base, patched)
         programs = () if self._files else self._planned  # Otherwise it has been built whole.
-        economy = replace(self._economy, seconds=self.limit, is_strict=True, only=programs)
+        economy = replace(self._economy, is_strict=True, only=programs)
         known = self._suite(builder, patched, None, economy).tests(patched)
         tests = (test for name in self._planned for test in _made_from(name, known))
         return self._suite(builder, patched, [test for test in tests if test not in own], economy)

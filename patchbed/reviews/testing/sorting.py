@@ -11,7 +11,7 @@ from patchbed.runs.compare import OLD_COPY
 from patchbed.runs.comparison import Change, Comparison, Row
 from patchbed.runs.report import AFTER, BOOT, Case, Outcome
 
-FEWEST_RUN = 2  # of the nearest tests of a collection, before the budget may end them
+FEWEST_RUN = 3  # of the nearest tests of a collection. The others run if these are quick.
 
 
 @dataclass(frozen=True)

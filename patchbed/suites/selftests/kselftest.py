@@ -68,7 +68,16 @@ class Kselftest(SelftestCollection):
         return list(dict.fromkeys(found))
 
     def build(self, tests: Collection[str]) -> Prepared:
-        return Prepared({path.name: path for path in self._installed.iterdir()})
+        """An emulated guest is slow to unpack files, so it gets no test that will not run."""
+        code = "\n".join(map(self.source, self._only))
+        spare = {t for t in self.tests if self._only and t not in tests and t not in code}
+        files, folder = dict[str, Path](), self._installed
+        for part in (*self._name.split("/"), ""):
+            paths = folder.iterdir() if folder.is_dir() else ()
+            kept = (path for path in paths if path.name not in ([part] if part else spare))
+            files |= {str(path.relative_to(self._installed)): path for path in kept}
+            folder /= part
+        return Prepared(files)
 
     def timeout(self, settings: VmSettings) -> float:
         """The tree's runner enforces the collection's own timeout. This is for when it cannot."""

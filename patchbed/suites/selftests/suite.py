@@ -1,5 +1,6 @@
 """A choice of a tree's own selftests, as a suite. Each kernel runs its own tree's copy of them."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -11,6 +12,8 @@ from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kconfig.config_files import ConfigFile
 from patchbed.runs.report import Case, Outcome
+from patchbed.runs.runner import Runner
+from patchbed.runs.session import Session
 from patchbed.runs.shell import Shell
 from patchbed.runs.suite import OldTests, Prepared, Suite
 from patchbed.settings import VmSettings
@@ -47,6 +50,7 @@ class Economy:
     seconds: int  # that a test may take, though its collection allows fewer
     is_strict: bool = False  # No test may take longer.
     only: Sequence[str] = ()  # the tests whose programs are built, if not all
+    firm: int = 0  # After so many tests, no other is begun once `seconds` have been spent.
 
 
 class Selftests(Suite):
@@ -117,13 +121,31 @@ class Selftests(Suite):
         more = self._in_tree(kernel).collection.packages if self.tests(kernel) else ()
         return replace(settings, packages=sorted({*settings.packages, *more}))
 
+    def in_a_hurry(self, seconds: int, *, firm: int) -> "Selftests":
+        """Return the same tests, each of which is ended after some seconds."""
+        assert self._economy
+        hurried = copy.copy(self)
+        hurried._economy = replace(self._economy, seconds=seconds, is_strict=True, firm=firm)
+        return hurried
+
+    def run_all(self, runner: Runner, session: Session) -> None:
+        announce, economy = session.on_case, self._economy
+
+        def on_case(case: Case) -> None:
+            announce(case)
+            if economy and 0 < economy.firm <= len(session.journal.tests):
+                session.budget = min(session.budget, economy.seconds)
+
+        session.on_case = on_case
+        runner.run_each(self, session)
+
     def prepare(self, kernel: Kernel, tests: Sequence[str]) -> Prepared:
         return self._in_tree(kernel).collection.build(tests)
 
     def timeout(self, kernel: Kernel, test: str, settings: VmSettings) -> float:
         collection = self._in_tree(kernel).collection
         limit = self._limit(collection)
-        return limit + 2 * settings.hang_timeout if limit else collection.timeout(settings)
+        return 2 * (limit + settings.hang_timeout) if limit else collection.timeout(settings)
 
     def run(self, test: str, shell: Shell) -> Case:
         tree = self._in_tree(shell.guest.kernel)
