@@ -166,7 +166,8 @@ class Context:
         if modules := ",".join(self.modules()):
             self.progress.say(f"each boot loads {modules}")
             append = f"{settings.append} modules_load={modules}".lstrip()
-            settings = dataclasses.replace(settings, append=append)
+            patience = 3 * settings.boot_timeout  # A module may test itself as it is loaded.
+            settings = dataclasses.replace(settings, append=append, boot_timeout=patience)
         return dataclasses.replace(self._runner, settings=settings)
 
     @property

@@ -34,7 +34,7 @@ REPORT = re.compile(r"Call [Tt]race:|BUG: |WARNING: |UBSAN: ")
 HANG = re.compile(r"INFO: task .* blocked .*for more than")
 # After an oops or a deadlock, locks stay held, and all that follows would only wait for them.
 SYSCTLS = {"panic_on_oops": 1, "hung_task_timeout_secs": 60}
-FEWEST_TRIES, OVERTIME_SECONDS = 4, 15  # for each step, and what a job may overrun for those
+FEWEST_TRIES, OVERTIME_SECONDS = 4, 30  # for each step, and what a job may overrun for those
 JOB_SECONDS, DYING_SECONDS, SECONDS_AFTER_A_REPORT = 300, 240, 3
 
 

@@ -1,5 +1,6 @@
 """Unloading and loading modules, and finding the files that they serve."""
 
+import errno
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from pbguest.exercise import files
 from pbguest.exercise.system import Step, attempt, listed, run
 
+SLOW_SECONDS = 20
 # Without these, an emulator makes no device, or a needlessly large one.
 PARAMETERS = {
     "gpio_mockup": "gpio_mockup_ranges=-1,8",
@@ -69,11 +71,21 @@ def _is_loaded(name: str) -> bool:
     return Path(f"/sys/module/{name}/initstate").exists()
 
 
+def _loads_slowly(name: str) -> bool:
+    """A module may test itself for minutes. The guest's init has noted when it began and ended."""
+    if not (times := Path(f"/run/loading-{name}")).exists():
+        return False
+    began, ended = map(float, times.read_text().split())
+    return ended - began > max(began, SLOW_SECONDS)
+
+
 def _unload(name: str) -> list[str]:
     """Return the modules that had to go first, and then its own name."""
     holders = [entry.name for entry in listed(f"/sys/module/{name}/holders")]
     others = [module for holder in holders for module in _unload(holder)]
     if _is_loaded(name):
+        if _loads_slowly(name):
+            raise OSError(errno.ETIME, f"loading {name} takes longer than a boot")
         run(f"rmmod {name}")
     return [*others, name]
 

@@ -158,7 +158,7 @@ def _account(surveyed: Survey) -> str:
     done += ["a leak scan"] if surveyed.has_scanned else []
     refused = dict.fromkeys(str(one.job) for one in surveyed.attempts if one.ending == "is refused")
     account = f"no new report came from: {', '.join(done) or 'nothing'}"
-    return f"{account}. The kernel refused: {', '.join(refused)}" if refused else account
+    return f"{account}. These could not be done: {', '.join(refused)}" if refused else account
 
 
 CHECK = Exercise()

@@ -1,6 +1,7 @@
 """The jobs that exercise a series: first in the ordinary way, and then with failing allocations."""
 
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from patchbed.reviews.patches import Patch
 from patchbed.reviews.testing.touched import Touched
 
 MOST_TRIES = 200  # for each step of an action
-FEW_ALLOCATIONS = 12  # If a file has no more, its changed functions need not come first.
+FEW_ALLOCATIONS = 40  # If a file has no more, its changed functions need not come first.
 MOST_FUNCTIONS, MOST_FAILING_JOBS, MOST_EVENTS = 3, 12, 8
 # Allocations cannot be failed in these, or not in a way that could be repeated.
 NEVER_FAILED = "load", "events", "stress"
@@ -103,13 +104,14 @@ def ordinary(
 
 
 def failing(kernel: Build, counts: Mapping[Job, int]) -> list[Job]:
-    """Return jobs that fail what the ordinary ones allocated, in the changed functions first."""
+    """Return jobs that fail what the ordinary ones allocated. Every other is for one function."""
     first, later = list[Job](), list[Job]()
     for job in (replace(job, tries=MOST_TRIES) for job, count in counts.items() if count):
         later += [replace(job, units=(unit,)) for unit in job.units] or [job]
         if counts[replace(job, tries=0)] > FEW_ALLOCATIONS:
             first += _for_each_function(kernel, job)
-    return [*first[: MOST_FAILING_JOBS // 2], *later][:MOST_FAILING_JOBS]
+    in_turns = itertools.chain(*itertools.zip_longest(first, later))
+    return list(filter(None, in_turns))[:MOST_FAILING_JOBS]
 
 
 def _for_each_function(kernel: Build, job: Job) -> Iterator[Job]:

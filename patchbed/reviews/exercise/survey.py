@@ -12,7 +12,7 @@ from patchbed.reviews.exercise.jobs import Job
 from patchbed.reviews.exercise.trial import Attempt, Trial
 from patchbed.runs.runner import Runner
 
-ORDINARY_SECONDS, FAILING_SECONDS = 120, 40
+ORDINARY_SECONDS, FAILING_SECONDS, FEWEST_SECONDS = 150, 45, 15
 MOST_GUESTS = 12  # A report spoils one, since it may have turned lockdep off or spent a WARN_ONCE.
 
 
@@ -32,14 +32,20 @@ class Survey:
 class _Round:
     pending: list[Job]
     seconds: float
+    owed: int = 3  # jobs that are begun however long those before them have taken
 
     def go_on(self, one: Trial) -> bool:
         """Return whether the guest is still sound. It also stops at a trace that is no report."""
-        while self.pending and self.seconds >= 1 and not (one.is_spoiled or one.loss):
+        while (
+            self.pending
+            and (self.seconds >= 1 or self.owed > 0)
+            and not (one.is_spoiled or one.loss)
+        ):
             before, began = len(one.attempts), time.monotonic()
             slowdown = _slowdown()
-            one.run(self.pending, seconds=self.seconds * slowdown)
-            del self.pending[: max(1, len(one.attempts) - before)]
+            one.run(self.pending, seconds=max(self.seconds, FEWEST_SECONDS) * slowdown)
+            begun = max(1, len(one.attempts) - before)
+            self.pending, self.owed = self.pending[begun:], self.owed - begun
             self.seconds -= (time.monotonic() - began) / slowdown
         return not (one.is_spoiled or one.loss)
 
