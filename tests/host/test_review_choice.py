@@ -213,7 +213,7 @@ def hasty(bed, monkeypatch):
     [
         ("exec sleep 60", "passed"),
         (f"{WORKS} || exec sleep 60", "failed"),
-        (f"{WORKS} && sleep 1.1", "failed"),
+        (f"{WORKS} && exec sleep 60", "failed"),
     ],
 )
 def test_a_slow_test_blames_the_series_only_if_the_base_does_better(hasty, script, verdict):
@@ -224,6 +224,18 @@ def test_a_slow_test_blames_the_series_only_if_the_base_does_better(hasty, scrip
 
     assert result["verdict"] == verdict
     assert ("takes too long" in checks(result)["selftests"]["reason"]) == (verdict == "passed")
+
+
+def test_a_program_that_is_started_directly_may_skip(bed):
+    with_selftests(bed, a=f"#!/bin/sh\n{WORKS} || exit 4")
+    (bed.linux / DEMO / "a.sh").chmod(0o755)
+    (bed.linux / SELFTESTS / "run_kselftest.sh").write_text("")
+    bed.release("6.12")
+    bed.series("mine", ["Break", BREAK])
+
+    [patch] = review(bed, *only("selftests"), status=1)["patches"]
+
+    assert checks(patch)["selftests"]["findings"][0]["text"].startswith("a.sh is no longer run")
 
 
 def test_slow_tests_keep_only_those_after_the_third_from_running(hasty):

@@ -31,6 +31,7 @@ from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
 from patchbed.suites.selftests.suite import Selftests
 
+OUTLAST = 3  # The base gets so many times as long as a test took with the series.
 MOST_TRIES = 4  # of one suite, each with more options or packages than the last
 
 
@@ -101,7 +102,7 @@ class _Trial:
 
     @property
     def hurried(self) -> Suite:
-        """Not for all runs: a test that fails early must have the time to pass on the base."""
+        """Return the suite for a first run, in which no nearest test may take long."""
         suite, limit = self.suite, self.chosen.limit
         if limit and isinstance(suite, Selftests):
             return suite.in_a_hurry(limit, firm=sorting.FEWEST_RUN)
@@ -183,15 +184,15 @@ class _Trial:
 
         ended = (test for test in after.tests if test.outcome is Outcome.HUNG and not test.trouble)
         late = [test.name for test in ended if self.chosen.limit]
-        compared = self._against_base(without(late), self.suite)
+        compared = self._against_base(without(late))
         if not late or compared.blames_series:
             return compared, late
         timed = self.runner.labelled("base-timed").run(self.hurried, self.base, only=late)
         quick = {test.name for test in timed.tests if test.seconds <= self.chosen.limit / 2}
         slow = [name for name in late if name not in quick]
-        return self._against_base(without(slow), self.hurried) if quick else compared, slow
+        return self._against_base(without(slow)) if quick else compared, slow
 
-    def _against_base(self, after: Report, suite: Suite) -> Comparison:
+    def _against_base(self, after: Report) -> Comparison:
         only = self.chosen.to_compare(after)
         if only is None and after.left_out:
             only = [test.name for test in after.tests]
@@ -201,7 +202,7 @@ class _Trial:
         try:
             if reported := self._by_reports(after):
                 return reported
-            return compare.against(runner, suite, self.base, after, only=only)
+            return compare.against(runner, self._to_compare(after), self.base, after, only=only)
         except BuildFailed:
             if after.worst.outcome.bad:
                 reason = (
@@ -209,6 +210,15 @@ class _Trial:
                 )
                 raise Unavailable(reason, at_fault=Culprit.BASE) from None
             return comparison.compare([Report(after.kernel, after.suite, Case(BOOT))], [after])
+
+    def _to_compare(self, after: Report) -> Suite:
+        """Return the suite with time enough for the base to show that it does better."""
+        suite, limit = self.suite, self.chosen.limit
+        if not (limit and isinstance(suite, Selftests)):
+            return suite
+        ended = (test.seconds for test in after.tests if test.outcome is not Outcome.HUNG)
+        seconds = max(limit, math.ceil(OUTLAST * max(ended, default=0)))
+        return suite.outlasting(self.base, after.tests, seconds)
 
     def _by_reports(self, after: Report) -> Comparison | None:
         """Compare with one run of the base, if all that failed has a report of changed code."""

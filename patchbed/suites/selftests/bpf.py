@@ -117,7 +117,7 @@ def _run(
     command = shlex.join(["env", KEEP_MEMORY, "stdbuf", "-oL", "./test_progs", *choice, *options])
     # One test may be hundreds of subtests, so it gets more time for as long as it prints.
     output = shell.run(within(limit, command), must_keep_printing=not limit)
-    if limit and output.status == TIMED_OUT:
+    if limit and output.status in TIMED_OUT:
         return timed_out(test, limit, output.text)
 
     printed = WATCHDOG_CHATTER.sub("", output.text)

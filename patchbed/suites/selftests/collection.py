@@ -12,7 +12,7 @@ from patchbed.source.tree import Tree
 from patchbed.suites.selftests.builder import SELFTESTS
 
 BPF = "bpf"
-TIMED_OUT = 124  # the exit status of timeout(1)
+TIMED_OUT = 124, 137  # the exit statuses of timeout(1), after SIGTERM and after SIGKILL
 
 
 def collection_of(tree: Tree, file: str) -> str | None:

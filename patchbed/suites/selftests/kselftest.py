@@ -26,6 +26,7 @@ SOURCES = (
     *("scripts/bpf_doc.py", "include/uapi", "tools/net", "Documentation/netlink"),
     "MAINTAINERS",  # ynl finds the top of the tree by it, and without it would search for ever.
 )
+SKIP = 4  # the exit status of a test that skips
 LIST = "kselftest-list.txt"
 INCLUDE = re.compile(r'#\s*include\s*[<"]([\w./-]+/[\w.-]+)[>"]')
 MOST_USERS = 3  # of a helper
@@ -85,6 +86,11 @@ class Kselftest(SelftestCollection):
         return own + settings.hang_timeout if own else settings.run_timeout
 
     def run(self, test: str, subtests: Sequence[str], shell: Shell, limit: int | None) -> Case:
+        if self._only and os.access(self._installed / self._name / test, os.X_OK):
+            # The runner starts dozens of programs, which take a minute in a guest with checkers.
+            return self._run_directly(
+                test, shlex.join(["stdbuf", "-oL", f"./{test}"]), shell, limit
+            )
         command = shlex.join([f"./{RUNNER}", "--test", f"{self._name}:{test}"])
         if limit:  # An older runner has no flag for it.
             command = f"echo timeout={limit} >{shlex.quote(self._name)}/settings; {command}"
@@ -100,6 +106,14 @@ class Kselftest(SelftestCollection):
     def source(self, test: str) -> str:
         files = (os.path.relpath(path, self._sources) for path in self._paths(test))
         return "\n".join(map(scripts.of(self._sources).running_code, files))
+
+    def _run_directly(self, test: str, command: str, shell: Shell, limit: int | None) -> Case:
+        output = shell.run(f"cd {shlex.quote(self._name)} && {within(limit, command)}")
+        if limit and output.status in TIMED_OUT:
+            return timed_out(test, limit, output.text)
+        by_status = {None: Outcome.PASSED, 0: Outcome.PASSED, SKIP: Outcome.SKIPPED}
+        own = by_status.get(output.status, Outcome.FAILED)
+        return kselftest_output.of_program(test, own, output.text)
 
     def _text(self, test: str) -> str:
         return "".join(treefiles.text(self._sources, path) for path in self._paths(test))
@@ -145,11 +159,7 @@ class Driven(Kselftest):
 
     def run(self, test: str, subtests: Sequence[str], shell: Shell, limit: int | None) -> Case:
         command = self.command(shlex.quote(f"{self.folder}/{test}{self.suffix}"))
-        output = shell.run(f"cd {self._name} && {within(limit, command)}")
-        if limit and output.status == TIMED_OUT:
-            return timed_out(test, limit, output.text)
-        own = Outcome.FAILED if output.status else Outcome.PASSED
-        return kselftest_output.of_program(test, own, output.text)
+        return self._run_directly(test, command, shell, limit)
 
     def source(self, test: str) -> str:
         shared = (treefiles.text(self._sources, self._folder / name) for name in self.driver)

@@ -71,6 +71,7 @@ class Selftests(Suite):
         self.name = collection
         self._builder, self._wanted, self._strict = builder, wanted, strict
         self._economy = economy
+        self._outlasted: dict[tuple[Kernel, str], list[str]] = {}
         self._trees: dict[Kernel, _InTree] = {}
         self.config = config_of(collection, arch)
 
@@ -128,6 +129,19 @@ class Selftests(Suite):
         hurried._economy = replace(self._economy, seconds=seconds, is_strict=True, firm=firm)
         return hurried
 
+    def outlasting(self, base: Kernel, cases: Sequence[Case], seconds: int) -> "Selftests":
+        """Return the same tests, for comparing some cases that ended badly in much less time.
+
+        Such a test passes on the base if it runs for all that time, and does not say what it did.
+        """
+        patient = self.in_a_hurry(seconds, firm=0)
+        patient._outlasted = {
+            (base, case.name): [leaf.reason for leaf in case.leaves if leaf.reason]
+            for case in cases
+            if case.outcome in (Outcome.FAILED, Outcome.SKIPPED) and 2 * case.seconds <= seconds
+        }
+        return patient
+
     def run_all(self, runner: Runner, session: Session) -> None:
         announce, economy = session.on_case, self._economy
 
@@ -150,6 +164,9 @@ class Selftests(Suite):
     def run(self, test: str, shell: Shell) -> Case:
         tree = self._in_tree(shell.guest.kernel)
         case = tree.collection.run(test, tree.chosen[test], shell, self._limit(tree.collection))
+        reasons = self._outlasted.get((shell.guest.kernel, test))
+        if reasons and case.outcome is Outcome.HUNG and not any(r in case.log for r in reasons):
+            return Case(test, log=case.log)
         if shell.guest.lost or case.outcome.lost:
             return case
         if absent := names.unmatched(tree.chosen[test], (one.name for one in case.subtests)):
