@@ -13,7 +13,7 @@ import fake_guest
 import pytest
 from reviews import REPORTS, checks, having, only, reply, review
 
-from patchbed.guest import checkers, machine, parameters
+from patchbed.guest import checkers, leaks, machine, parameters
 from patchbed.kbuild.kernel import Kernel
 from patchbed.reviews.exercise import interfaces
 from patchbed.settings import VmSettings
@@ -83,6 +83,26 @@ def test_a_report_of_the_base_hides_no_later_one_and_fails_nothing(checked):
 
     [finding] = checks(result["patches"][0])["exercise"]["findings"]
     assert finding["text"].startswith("probes: WARNING: ")
+
+
+def test_a_leak_fails_the_patch_and_names_the_job_whose_process_allocated_it(checked, monkeypatch):
+    def find(guest):
+        begun = re.search(r"(pid \d+,) memory", guest.machine.console.read_text())
+        if not (begun and b"bug:leaks:memory" in guest.kernel.image.read_bytes()):
+            return []
+        leak = f'unreferenced object 0xa0 (size 8):\n  comm "sh", {begun[1]} jiffies 1\n'
+        return leaks.in_both(*[f"{leak}  backtrace (crc 0):\n    lose+0x1/0x2\n"] * 2)
+
+    monkeypatch.setattr(leaks, "find", find)
+    checked.release_with({"Kconfig": 'config DEBUG_KMEMLEAK\n\tbool "Leaks"\n\n'})
+    checked.series("mine", checked.bug("leaks:memory"), HARMLESS)
+
+    result = review(checked, *only("exercise"), status=1)
+
+    [finding] = checks(result["patches"][0])["exercise"]["findings"]
+    headline, command, *_ = finding["text"].split("\n")
+    assert headline == "memory: kmemleak: memory that lose allocated has leaked"
+    assert command.endswith('run --leaks "exercise load memory"')
 
 
 def test_a_report_that_does_not_come_again_only_warns(checked):

@@ -14,10 +14,11 @@ import sys
 from test_three_series import LINUX, mailbox
 
 QDISC, DUMMY = "net/sched/sch_sfb.c", "drivers/net/dummy.c"
+INIT = "\tq->qdisc = &noop_qdisc;\n"
 # Each patch's edit, and what the kernel says of it.
 FAULTS = (
     ((QDISC, "\tif (likely(q->qdisc))\n\t", ""), "with a failed allocation"),
-    ((QDISC, "\ttcf_block_put(q->block);\n", ""), "unreferenced object"),
+    ((QDISC, INIT, f"\tbarrier_data(kzalloc(64, GFP_KERNEL));\n{INIT}"), "unreferenced object"),
     ((DUMMY, "(void)\n{\n\trtnl_link_unregister(&dummy_link_ops);\n", "(void)\n{\n"), "dummy"),
 )
 
