@@ -49,10 +49,11 @@ TABLE = [
 ]
 WITHOUT_TOOLS = {"prerequisites", "sign-off", "bpf headers", "bpf numbers", "selftest listed"}
 WITHOUT_TOOLS |= {"doc references", "lockdep"}
-# test_review_files.py and test_review_programs.py break the tools of these.
+# The tests of other files, of programs and of the exercise break the tools of these.
 ELSEWHERE = {
     *("ABI docs", "awk", "MAINTAINERS", "Perl", "Python", "YAML", "coccinelle", "Sphinx"),
     *("dt_binding_check", "dtbs_check", "tools", "scripts", "samples", "rust", "rustfmt"),
+    "exercise",
 }
 BREAKAGES = {
     "missing": "",
@@ -153,7 +154,7 @@ def arguments_for(row, bed, monkeypatch):
     bed.replace(bed.linux / "scripts/conf.awk", '"string"', '"tristate"')
     (bed.linux / "scripts/kernel-doc").chmod(0o755)
     if "kunit" not in row.checks:
-        (bed.linux / "kernel/ring_test.c").unlink()
+        (bed.linux / "kernel/ring_test.c").write_text("int no_test;\n")
     bed.commit()
     run = fake_guest.LocalConnection.run
 

@@ -35,6 +35,9 @@ $(O)/kernel/%.o: kernel/%.c kernel/answer.h $(wildcard kernel/*.h) $(O)/.config
 $(O)/kernel/%.o: kernel/%.S $(wildcard kernel/*.h) $(O)/.config
 	$(object)
 
+%.o: %.c
+%.o: %.S
+
 prepare: ;
 
 vmlinux: bzImage
