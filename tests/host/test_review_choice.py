@@ -275,3 +275,11 @@ def test_the_bases_copy_does_not_run_for_a_test_that_is_only_added(bed):
 
     assert [test["name"] for test in result["tests"]] == ["demo:b.sh"]
     assert not list(bed.root.glob("build/results/review/*/old-tests"))
+
+
+def test_no_test_is_chosen_for_a_file_name_that_the_patch_adds(box):
+    files = {"kernel/knobs.c": function("old_show"), **collection("far", {"a.sh": "cat even\n"})}
+
+    change = touched(box, files, ("kernel/knobs.c", "", function("even_show")))
+
+    assert nearest_selftests.find(change) == {}

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from patchbed.kconfig.conditionals import without_comments
 from patchbed.reviews import maintainers
 from patchbed.reviews.testing import hardware, ran, reach, topic
 from patchbed.reviews.testing.reach import Reach
@@ -83,6 +84,8 @@ class Ranking:
     def ranked(self, change: Reach) -> list[Candidate]:
         """Return all the tests that may get to a change, the likeliest first."""
         about = topic.of(change)
+        for entry in _new_entries(about, change, read(self.tree, change.file)):
+            del about.entries[entry]
         nearness, listed = self._collections(change.file, about)
         scores, reaching = self._by_code(about)
         seen = ran.recall(self.tree).get(change.file, {})
@@ -185,6 +188,14 @@ class Ranking:
     @functools.cached_property
     def _sizes(self) -> Counter[str]:
         return Counter(test.collection for test in self.tests)
+
+
+def _new_entries(about: Topic, change: Reach, old: str) -> list[str]:
+    """No existing test asks for what a patch adds. One that has its name has it by chance."""
+    changed = "\n".join(line for lines in change.lines.values() for line in lines)
+    before, now = without_comments(old).lower(), changed.lower()
+    patterns = {one: re.compile(rf"(?<![a-z0-9]){one}(?![a-z0-9])") for one in about.entries}
+    return [one for one, word in patterns.items() if word.search(now) and not word.search(before)]
 
 
 def _rarity(having: int, tests: int) -> float:
