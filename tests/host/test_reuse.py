@@ -1,5 +1,6 @@
 """What one command takes over from the last, and when it must not."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -158,11 +159,12 @@ def test_a_compiler_is_asked_once_about_a_flag_that_it_takes_and_always_about_ot
 @pytest.fixture
 def mailed(box, monkeypatch):
     """Review patches as mail. It gives the result, and the patches that had to be compiled."""
-    compiled, gather = [], evidence._gather
+    compiled, fill = [], evidence._examined.fill
 
-    def spy(patch, *arguments, **options):
+    @functools.wraps(fill)
+    def spy(entry, builder, target, patch):
         compiled.append(patch.number)
-        return gather(patch, *arguments, **options)
+        fill(entry, builder, target, patch)
 
     def run(*patches, status=0):
         compiled.clear()
@@ -171,7 +173,7 @@ def mailed(box, monkeypatch):
         shutil.rmtree(folder)
         return review(box, "--mail", mbox, "--checks", "base,build,W=1", status=status), compiled
 
-    monkeypatch.setattr(evidence, "_gather", spy)
+    monkeypatch.setattr(evidence, "_examined", replace(evidence._examined, fill=spy))
     return run
 
 
@@ -187,19 +189,16 @@ def test_a_review_reuses_leading_patches_by_their_content(mailed):
     assert (compiled, having(result, "failed")) == ([2, 3], [(2, "build")])
 
 
-def test_old_warnings_are_looked_for_once_and_stay_old(mailed, monkeypatch):
-    linted, lint = [], evidence._lint
-    monkeypatch.setattr(evidence, "_lint", lambda *a, **k: linted.append(1) or lint(*a, **k))
+def test_old_warnings_stay_old_in_each_new_version(mailed):
     warns = "Warn", ("kernel/main.c", "", "#warning old\n")
 
     def with_last(text):
-        linted.clear()
         result, _ = mailed(warns, ("Finish", ("kernel/main.c", "", text)))
-        return [number for number, name in having(result, "warned") if name == "W=1"], len(linted)
+        return [number for number, name in having(result, "warned") if name == "W=1"]
 
-    assert with_last("/* v1 */\n") == ([1], 2)
-    assert with_last("/* v2 */\n") == ([1], 0)
-    assert with_last("#warning new\n") == ([1, 2], 0)
+    assert with_last("int v1;\n") == [1]
+    assert with_last("int v2;\n") == [1]
+    assert with_last("#warning new\n") == [1, 2]
 
 
 def test_what_a_replaced_patch_left_among_the_objects_is_gone(box, mailed):

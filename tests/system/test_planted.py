@@ -30,7 +30,9 @@ def test_guard(vm):
 def review(user):
     shutil.copytree(Path(__file__).with_name("planted"), user.root / "patches/planted")
     user.write_tests(TESTS)
-    outcome = user.invoke("review", "--series", "planted", "--json", status=1, timeout=1800)
+    outcome = user.invoke(
+        "review", "--series", "planted", "--profile", "none", "--json", status=1, timeout=1800
+    )
     return json.loads(outcome.stdout)
 
 

@@ -118,7 +118,15 @@ def test_review_blames_the_series(buggy, moment, kind, check):
     _, settings = arrange(buggy, moment, kind)
 
     outcome = buggy.invoke(
-        "review", "--series", "buggy", "--json", status=1, timeout=1800, **settings
+        "review",
+        "--series",
+        "buggy",
+        "--profile",
+        "none",
+        "--json",
+        status=1,
+        timeout=1800,
+        **settings,
     )
 
     [failed] = [one for one in json.loads(outcome.stdout)["checks"] if one["status"] == "failed"]
