@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shlex
+import shutil
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -122,6 +123,10 @@ DEBIAN_KEYRING = Need(
 )
 SHELLCHECK = Need("shellcheck", "shellcheck", "ShellCheck")
 DISTCC = Need("distcc", "distcc")
+SEND_EMAIL = Need(
+    "git-send-email", "git-email", arch="git", find=lambda: _git_command("send-email")
+)
+MAIL_ADDRESS = Need("/usr/share/perl5/Mail/Address.pm", "libmailtools-perl")  # Debian's needs it.
 BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review page.
 
 
@@ -168,6 +173,11 @@ def family() -> str | None:
     release = _os_release()
     names = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
     return next((name for name in names if name in INSTALLERS), None)
+
+
+def _git_command(name: str) -> str | None:
+    folders = "/usr/lib/git-core", "/usr/libexec/git-core"
+    return shutil.which(f"git-{name}", path=os.pathsep.join([*folders, *os.get_exec_path()]))
 
 
 def _os_release() -> dict[str, str]:

@@ -30,6 +30,14 @@ class SeriesBase:
     declared_commit: str = ""  # that base-commit
     missing: Sequence[Prerequisite] = ()  # what it declares, and no series of the stack has
     edition: Edition | None = None  # of the shipped series in the stack
+    commit: str = ""  # of the source, if that is a clone
+    is_modified: bool = False  # The source's files are not those of that commit.
+
+    @property
+    def is_guessed(self) -> bool:
+        """Whether a series that came by mail may have been written for another tree."""
+        is_declared = self.declared_commit and self.commit.startswith(self.declared_commit)
+        return self.stack[-1].imported and (self.is_modified or not is_declared)
 
 
 def find(
@@ -81,7 +89,11 @@ def find(
         progress.say(f"the base has {merged.name} already")
         stack.remove(merged)
     tree = apply(base, stack[:-1], progress)
-    return SeriesBase(tree, stack, source, base.commit, remark, commit, missing, matched.edition)
+    found = SeriesBase(tree, stack, source, base.commit, remark, commit, missing, matched.edition)
+    if base.commit or not (checkout := History.of(source, "")):
+        return dataclasses.replace(found, commit=base.commit)
+    head, files = checkout.commit_and_tree()
+    return dataclasses.replace(found, commit=head, is_modified=bool(head) and files != base.id)
 
 
 def _at(

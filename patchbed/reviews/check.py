@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from patchbed.reviews.plan import Plan
 
 READ = "read"  # The verdict's own check: a tool has read each changed file.
+QUICK = "quick"  # It stands for several checks.
 
 Subject = TypeVar("Subject", Patch, Submission)
 
@@ -52,6 +53,13 @@ class Check(ABC, Generic[Subject]):
     stage = Stage.TEXT
     rank = 0  # Within a stage, the lowest runs first.
     tools: Sequence[str] = ()  # It is not run unless these programs are there, and work.
+    is_style = False  # Its findings come after all others.
+    needs_tree = True  # If not, it also runs for a patch that does not apply.
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether `--checks quick` has it."""
+        return self.stage <= Stage.TEXT
 
     def why(self, subject: Subject, plan: "Plan") -> str | None:
         """Say why the plan must have this check, or return None if it does not apply."""
@@ -60,6 +68,10 @@ class Check(ABC, Generic[Subject]):
     def reads(self, patch: Patch, file: str) -> bool:
         """Tell whether it is meant to find a syntax error in a file. Its result says if it did."""
         return False
+
+    def command(self, patch: Patch, result: Result) -> Sequence[str]:
+        """Return the words of a command that shows a result's findings without patchbed, if any."""
+        return ()
 
     @abstractmethod
     def run(self, subject: Subject, context: "Context") -> Result | Iterable[Result]:
@@ -74,7 +86,7 @@ def available(workspace: Workspace) -> dict[str, AnyCheck]:
     names = (one.name for one in pkgutil.iter_modules(checks.__path__, f"{checks.__name__}."))
     found = [importlib.import_module(name).CHECK for name in names]
     for own in plugins.load(workspace.root / "checks", "CHECK", Check):  # type: ignore[type-abstract]
-        _require_sound(own, taken=[READ, *(one.name for one in found)])
+        _require_sound(own, taken=[READ, QUICK, *(one.name for one in found)])
         found.append(own)
     return {one.name: one for one in sorted(found, key=lambda one: (one.stage, one.rank))}
 

@@ -6,12 +6,13 @@ What cannot be had raises an exception, and obstacles.attempt() turns that into 
 import contextlib
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from patchbed import doctor, process, sandbox
+from patchbed import cache, doctor, process, sandbox
 from patchbed.errors import BadInput, Error
 from patchbed.guest import boot_flags, checkers
 from patchbed.kbuild.builder import Builder
@@ -35,6 +36,8 @@ from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
 from patchbed.source.tree import Tree
 from patchbed.workspace import Workspace
+
+EVIDENCE = "evidence"  # a folder among the results
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -176,6 +179,15 @@ class Context:
         assert self._runner.results
         return self._runner.results
 
+    def keep(self, kind: str, text: str) -> str:
+        """Save a config or a log among the results, and return its name there."""
+        if not text:
+            return ""
+        file = self.results_folder / EVIDENCE / f"{cache.digest(text)[:8]}.{kind}"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(os.fsencode(text.removesuffix("\n") + "\n"))
+        return f"{EVIDENCE}/{file.name}"
+
     def has_run_guests(self) -> bool:
         """Tell whether the kernel of the whole series exists, and some guest has been started."""
         started = any(self.results_folder.glob(f"*/{CONSOLE}"))
@@ -283,7 +295,9 @@ class Context:
             if is_old or found.file not in patch.files:
                 return Blocked(earlier.by, errors=earlier.errors)
         lines = error.lines if isinstance(error, BuildFailed) else []
-        return Blocked(patch, errors=(found, *diagnostics.errors(diagnostics.parse(lines))))
+        errors = diagnostics.errors(diagnostics.parse(lines))
+        found = next((one for one in errors if one == found), found)  # It has more of its context.
+        return Blocked(patch, errors=(found, *errors), log=lines)
 
     def _require_users_options(self) -> None:
         """Raise UsersMistake if the user's config suits neither tree."""

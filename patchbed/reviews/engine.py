@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from patchbed import state
-from patchbed.reviews import obstacles, verdict
+from patchbed.reviews import evidence, obstacles, verdict
 from patchbed.reviews.check import AnyCheck, Stage
 from patchbed.reviews.context import Context
 from patchbed.reviews.journal import Journal
@@ -104,14 +104,16 @@ def _results(task: Task, checks: Mapping[str, AnyCheck], context: Context) -> It
         except Blocked as blocked:
             raise _explained(blocked, context) from None
 
+    consoles = evidence.consoles(context)
     for result in obstacles.attempt(run_check):
         compiles = task.stage >= Stage.BASE and (result.ok or result.findings)
-        yield replace(
+        result = replace(
             result,
             check=task.check,
             patch=task.patch if result.patch is None else result.patch,
             target=result.target or (context.target_name if compiles else ""),
         )
+        yield evidence.added_to(result, check, context, old_consoles=consoles)
 
 
 def _valid(result: object, patches: int) -> Result:

@@ -30,10 +30,15 @@ class Blocked(Unavailable):
     """A patch has a fault that is reported on that patch, and nowhere else."""
 
     def __init__(
-        self, by: Patch, *, errors: Sequence[Finding] = (), at_fault: Culprit = Culprit.SERIES
+        self,
+        by: Patch,
+        *,
+        errors: Sequence[Finding] = (),
+        log: Sequence[str] = (),
+        at_fault: Culprit = Culprit.SERIES,
     ) -> None:
         super().__init__(f"blocked by {by.label}", at_fault=at_fault)
-        self.by, self.errors = by, errors
+        self.by, self.errors, self.log = by, errors, log
         self.result = replace(self.result, blocked_by=by.label)
 
 

@@ -1,6 +1,7 @@
 """What is reviewed: a series as it was submitted, and each of its patches with its trees."""
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,8 +10,9 @@ from patchbed.kbuild.series_base import SeriesBase
 from patchbed.kconfig.conditionals import COMMENT_OR_LITERAL, without_comments
 from patchbed.kconfig.reach import PLAIN_PATH
 from patchbed.progress import Progress
-from patchbed.source import apply, commits, hunks
+from patchbed.source import apply, commits, drift, envelope, hunks, part
 from patchbed.source import patch as patch_files
+from patchbed.source.drift import Drift, Mismatch
 from patchbed.source.envelope import Envelope
 from patchbed.source.history import History
 from patchbed.source.hunks import FileChange
@@ -20,6 +22,19 @@ from patchbed.source.tree import Tree
 
 # These are not built into a kernel, whatever its config.
 NOT_THE_KERNEL = ("Documentation/", "samples/", "scripts/", "tools/")
+
+
+class AlreadyApplied(BadInput):
+    """The base has all of a series."""
+
+
+@dataclass(frozen=True)
+class Posting:
+    """What a reply needs of the mail of a patch or a cover letter."""
+
+    subject: str = ""  # with its prefix
+    message_id: str = ""
+    envelope: Envelope | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +48,23 @@ class Patch:
     before: Tree
     after: Tree  # If the patch has not applied, this is the same as `before`.
     commit: str = ""  # Only one that has applied has one.
-    envelope: Envelope | None = None  # Only one that came by mail has one.
+    label: str = ""  # such as "4/5". `number` and `total` count only the patches under review.
+    posting: Posting = field(default_factory=Posting)
+    drift: Drift | None = None  # if it did not apply as it is
 
     @property
-    def label(self) -> str:
-        return f"{self.number}/{self.total}"
+    def envelope(self) -> Envelope | None:
+        """Only one that came by mail has one."""
+        return self.posting.envelope
+
+    @property
+    def mail(self) -> str:
+        """The patch as `git format-patch` gives it. One that has not applied is as it came."""
+        if self.commit:
+            return commits.as_mail(self.after.repo, self.commit)
+        return (
+            f"From: {self.author}\nSubject: [PATCH] {self.subject}\n\n{self.message}\n{self.diff}"
+        )
 
     @property
     def cache_key(self) -> object:
@@ -87,7 +114,10 @@ class Submission:
     patches: Sequence[Patch]
     conflict: Conflict | None = None  # of the first patch that does not apply
     has_that_patch: bool = False  # The conflict comes from the tree having it already.
-    history: History | None = field(default=None)  # of the base, if that is a clone
+    history: History | None = None  # of the base, if that is a clone
+    mismatches: Sequence[Mismatch] = ()  # the hunks of that patch which the tree does not fit
+    cover: Posting | None = None
+    is_part: bool = False  # --patches leaves some of the series out.
 
     @property
     def series(self) -> Series:
@@ -140,24 +170,27 @@ def in_kernel(files: Sequence[str], *suffixes: str) -> list[str]:
     return [name for name in names if not name.startswith(NOT_THE_KERNEL)]
 
 
-def submitted(below: SeriesBase, progress: Progress) -> Submission:
-    """Apply a series as far as it goes. Raise BadInput if the tree has all of it already."""
+def submitted(below: SeriesBase, progress: Progress, *, only: str = "") -> Submission:
+    """Apply a series, or the patches that `only` numbers, as far as it goes."""
     series, base, repo = below.stack[-1], below.tree, below.tree.repo
-    made, conflict = list[str](), None
+    history, envelopes = History.of(below.source, below.ref), envelope.load(series.path)
     with repo.locked(progress):
-        mails = commits.patches(repo, series, base.base)
-        try:
-            made.extend(
-                commits.chain(repo, commits.root(repo, base.id, "base"), mails, onto=base.origin)
-            )
-        except Conflict as error:
-            conflict = error
-    if conflict and apply.contains(base, series, progress):
-        raise BadInput(f"{series.name} is already applied: {base.origin} has all of its changes")
+        every = commits.patches(repo, series, base.base)
+        numbers = part.numbers(only, len(every))
+        mails = [every[number - 1] for number in numbers]
+        made, conflict = drift.chain(base, mails, history)
+    if conflict and apply.reverts(repo, base.id, mails):
+        problem = f"{series.name} is already applied: {base.origin} has all of its changes"
+        raise AlreadyApplied(problem)
+
+    def posting(mail: patch_files.Patch) -> Posting:
+        found = re.search(r"<([!-;=?-~]+)>", mail.header("Message-ID"))
+        return Posting(
+            mail.header("Subject"), found[1] if found else "", envelopes.get(mail.subject)
+        )
 
     trees = [*_trees(base, [commits.tree_of(repo, commit) for commit in made], series)]
     last = trees[-1][1] if trees else base
-    envelopes = dict(enumerate(series.envelopes))
     patches = [
         Patch(
             number=index + 1,
@@ -168,24 +201,29 @@ def submitted(below: SeriesBase, progress: Progress) -> Submission:
             diff=mail.diff.decode(errors="replace"),
             before=last,
             after=last,
-            envelope=envelopes.get(index),
+            label=f"{numbers[index]}/{len(every)}",
+            posting=posting(mail),
         )
         for index, mail in enumerate(mails)
     ]
     for index, (commit, (before, after)) in enumerate(zip(made, trees, strict=True)):
         diff = commits.diff(repo, commit)  # Only its line numbers are sure to be the tree's.
         patches[index] = replace(
-            patches[index], before=before, after=after, commit=commit, diff=diff
+            patches[index], before=before, after=after, commit=commit, diff=diff, drift=made[commit]
         )
 
-    cover = series.cover(base.base)
+    letter, stuck = series.cover(base.base), mails[len(made) :][:1]
+    cover = letter and patch_files.messages(repo, letter)[0]
     return Submission(
         below,
-        patch_files.messages(repo, cover)[0].subject if cover else patches[0].subject,
+        cover.subject if cover else patches[0].subject,
         patches,
         conflict,
-        bool(conflict) and apply.reverts(last, [mails[len(made)]], progress),
-        History.of(below.source, below.ref),
+        has_that_patch=bool(stuck) and apply.reverts(repo, last.id, stuck),
+        history=history,
+        mismatches=drift.mismatches(repo, last.id, stuck[0].diff) if stuck else (),
+        cover=posting(cover) if cover else None,
+        is_part=len(mails) < len(every),
     )
 
 

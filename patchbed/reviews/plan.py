@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from patchbed.errors import BadInput, Error, unknown
 from patchbed.kbuild.targets import Target
 from patchbed.reviews import kinds
-from patchbed.reviews.check import READ, AnyCheck, Scope, Stage, plain
+from patchbed.reviews.check import QUICK, READ, AnyCheck, Scope, Stage, plain
 from patchbed.reviews.patches import Patch, Submission, in_kernel
 from patchbed.reviews.results import SERIES
 from patchbed.reviews.testing import kunit, selftests
 from patchbed.reviews.testing.chosen import Chosen
 from patchbed.reviews.testing.touched import Touched
 
+PROFILE = "review"  # of the kernel that boots, unless the user names another
 KERNEL_CODE = ".c", ".h", ".S", ".rs", ".dts", ".dtsi", ".dtso"
 APART = re.compile(
     r"(Documentation|LICENSES|samples)/.*|tools/(?!arch/|build/|include/|lib/|objtool/|bpf/resolve_|scripts/).*"
@@ -67,6 +68,7 @@ class Plan:
     skipped: Sequence[str] = ()  # the checks of --skip, and those that apply but --checks lacks
     changing_code: Sequence[int] = ()  # the patches that a test must run, for a Tested-by
     building: Sequence[int] = ()  # the patches that can change what the kernel's build makes
+    style: Sequence[str] = ()  # the checks whose findings come last
 
     @property
     def builds(self) -> bool:
@@ -91,8 +93,12 @@ def make(
     *,
     only: Collection[str] = (),
     skip: Collection[str] = (),
+    last_only: bool = False,
 ) -> Plan:
-    """Complete a plan that has only what the user asked for. `only` and `skip` name checks."""
+    """Complete a plan that has only what the user asked for. `only` and `skip` name checks.
+
+    With `last_only`, the patches before the last are only applied.
+    """
     submission, chosen = outline.submission, {*(only or [*checks, READ]), "applies"} - {*skip}
     touched = Touched.by(submission.whole)
 
@@ -106,6 +112,10 @@ def make(
         plan = replace(plan, suites=())
     tasks = sorted(_tasks(plan, checks), key=lambda task: (task.stage, task.patch))
     readings = [one for patch in submission.applied for one in _readings(patch, checks)]
+    if last_only:
+        last = submission.patches[-1].number
+        tasks = [task for task in tasks if task.patch == last or task.stage is Stage.APPLY]
+        readings = [one for one in readings if one.patch == last]
     applying = [*(task.check for task in tasks), *([READ] if readings else [])]
     to_read = {*(one.file for one in readings), *in_kernel(touched.files, *KERNEL_CODE)}
     return replace(
@@ -115,17 +125,19 @@ def make(
         readings=[one for one in readings if {READ, *one.readers} <= chosen],
         unchecked=[file for file in touched.files if file not in to_read],
         skipped=[name for name in dict.fromkeys([*applying, *sorted(skip)]) if name not in chosen],
+        style=[name for name, check in checks.items() if check.is_style],
         changing_code=[one.number for one in submission.applied if _changes_code(one, touched)],
     )
 
 
-def named(words: Collection[str], checks: Collection[str]) -> set[str]:
+def named(words: Collection[str], checks: Mapping[str, AnyCheck]) -> set[str]:
     """Return the checks that the user named, in any letter case, and with - or _ for a space."""
     known, names = [*checks, READ], [n for word in words for n in word.split(",") if n.strip()]
-    by_plain_name = {plain(name): name for name in known}
+    by_plain_name = {plain(name): [name] for name in known}
+    by_plain_name[QUICK] = [name for name, check in checks.items() if check.is_quick]
     if wrong := [name for name in names if plain(name) not in by_plain_name]:
         raise unknown("check", wrong[0], known)
-    return {by_plain_name[plain(name)] for name in names}
+    return {check for name in names for check in by_plain_name[plain(name)]}
 
 
 def _tasks(plan: Plan, checks: Mapping[str, AnyCheck]) -> Iterator[Task]:
@@ -133,7 +145,7 @@ def _tasks(plan: Plan, checks: Mapping[str, AnyCheck]) -> Iterator[Task]:
     for check in checks.values():
         subjects: Sequence[tuple[int, object]] = [(SERIES, submission)]
         if check.scope == Scope.PATCH:
-            patches = submission.patches if check.stage is Stage.APPLY else submission.applied
+            patches = submission.applied if check.needs_tree else submission.patches
             subjects = [(patch.number, patch) for patch in patches]
         elif submission.conflict and check.stage > Stage.BOOT:
             continue  # The boot is blocked, which says all.

@@ -33,10 +33,15 @@ class Finding:
     text: str
     file: str = ""
     line: int = 0  # in the file as the patch leaves it
+    detail: str = field(default="", compare=False)  # the tool's own lines, with their context
 
     def __str__(self) -> str:
         place = ":".join(map(str, filter(None, [self.file, self.line])))
         return f"{place}: {self.text}" if place else self.text
+
+    @property
+    def in_full(self) -> str:
+        return self.detail or str(self)
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,13 @@ class Result:
     findings: tuple[Finding, ...] = ()
     at_fault: Culprit | None = None  # None for a check that was not run blames nobody.
     advice: str = ""  # What the reviewer can do about it. reply.txt leaves it out.
-    command: str = ""  # shell commands that show the findings in a plain checkout
+    is_local: bool = False  # It concerns only the reviewer's set-up, so reply.txt leaves it out.
+
+    # How to see the findings again. The engine fills in what a check leaves empty.
+    command: str = ""  # for a shell, in a checkout that has the patch
+    compiler: str = ""  # the first line of its --version
+    config: str = ""  # a file among the results, from Context.keep()
+    log: str = ""  # likewise
 
     # The engine fills these in. A check of the series may put a result on one patch.
     check: str = ""
@@ -83,6 +94,7 @@ class Result:
     )  # the name and image of the one it booted
     tests: tuple[TestRow, ...] = ()
     passing: Passing | None = None
+    outcomes: str = ""  # of the tests that it ran, such as "12 passed, 1 skipped"
     coverage: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # file, line, runs
     ran_code: bool = False  # A passing test has run what the patch changes.
     range_diff: str = ""
@@ -118,8 +130,13 @@ class Result:
     def ok(self) -> bool:
         return self.status not in (Status.FAILED, Status.NOT_RUN)
 
-    def shown_by(self, command: str) -> Self:
-        return replace(self, command=command)
+    @property
+    def files(self) -> list[str]:
+        """Those that its findings are in."""
+        return list(dict.fromkeys(found.file for found in self.findings if found.file))
+
+    def for_reviewer(self) -> Self:
+        return replace(self, is_local=True)
 
     def having_read(self, files: Iterable[str]) -> Self:
         return replace(self, read=(*self.read, *files))

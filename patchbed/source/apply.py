@@ -3,14 +3,17 @@
 import contextlib
 import dataclasses
 import itertools
+import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from patchbed import cache
 from patchbed.files import printable
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
-from patchbed.source import links, patch, prerequisites
+from patchbed.source import commits, links, patch, prerequisites
 from patchbed.source.patch import Conflict
+from patchbed.source.repo import Repo
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 from patchbed.trust import Sandboxing
@@ -88,19 +91,17 @@ def contains(tree: Tree, series: Series, progress: Progress) -> bool:
     """Tell whether a series has been applied to a tree already."""
     with contextlib.suppress(CommandFailed):
         with tree.repo.locked(progress):
-            patches = [
-                one for file in series.files(tree.base) for one in patch.read(tree.repo, file)
-            ]
-        return reverts(tree, patches, progress)
+            patches = commits.patches(tree.repo, series, tree.base)
+        return reverts(tree.repo, tree.id, patches)
     return False
 
 
-def reverts(tree: Tree, patches: Sequence[patch.Patch], progress: Progress) -> bool:
+def reverts(repo: Repo, tree: str, patches: Sequence[patch.Patch]) -> bool:
     """Tell whether some patches could be taken out of a tree."""
-    with tree.repo.locked(progress), contextlib.suppress(CommandFailed):
-        tree.repo.git("read-tree", tree.id, index="scratch")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(CommandFailed):
+        repo.git("read-tree", tree, index=(index := Path(scratch, "index")))
         for one in reversed(patches):
-            tree.repo.git("apply", "--cached", "--reverse", stdin=one.diff, index="scratch")
+            repo.git("apply", "--cached", "--reverse", stdin=one.diff, index=index)
         return True
     return False
 

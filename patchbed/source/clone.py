@@ -5,32 +5,69 @@ lacks. A lasting loan would break when the user rebases and runs `git gc`. It wo
 the clone: git touches a borrowed pack in place of storing an object that the pack already has.
 """
 
+import re
 from pathlib import Path
 
 from patchbed import cache
-from patchbed.errors import BadInput
+from patchbed.errors import BadInput, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
-from patchbed.source.repo import Repo, borrowing, git_path
+from patchbed.source.repo import Repo, ask, borrowing, git_path
 
 
-def take(repo: Repo, clone: Path, commit: str, origin: str, progress: Progress) -> str:
-    """The id of the commit's tree, all of which is then in `repo`."""
+def take(
+    repo: Repo, clone: Path, commit: str, origin: str, progress: Progress, *, fetch: bool = True
+) -> str:
+    """Return the id of the commit's tree, all of which is then in `repo`.
+
+    With `fetch`, a partial clone gets the files that it lacks, as it would for a checkout.
+    """
     if tree := repo.recall(commit):
         return tree
     repo.create(progress)
     with cache.locked(repo.path / "copying", progress):
         repo.delete_partial_packs()
         try:
+            if fetch:
+                _fetch_missing(repo, clone, commit, progress)
             with progress.step(f"reading {origin}"):
                 tree = _copy_missing(repo, git_path(clone, "objects"), commit)
         except CommandFailed as error:
-            raise BadInput(
-                f"cannot read all the files of {origin}. If {clone} is a partial clone, check "
-                f"that commit out once, so that git fetches them.\n{error.stderr}"
-            ) from None
+            raise BadInput(f"cannot read all the files of {origin}\n{error.stderr}") from None
         repo.remember(commit, tree)
     return tree
+
+
+def _fetch_missing(repo: Repo, clone: Path, commit: str, progress: Progress) -> None:
+    """git would fetch them by itself, but with one request for each."""
+    if not (remote := _promisor(clone)):
+        return
+    ask(clone, "ls-tree", "-r", "-d", commit)  # This brings the directories, if it lacks those too.
+    options = "--objects", "--no-object-names", "--missing=print"
+    rows = ask(clone, "rev-list", *options, f"{commit}^{{tree}}").split()
+    if missing := {row[1:] for row in rows if row.startswith("?")} - _present(repo):
+        fetch = "-c", "fetch.negotiationAlgorithm=noop", "fetch", "--filter=blob:none", "--stdin"
+        no_more = "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"
+        try:
+            with progress.step(f"fetching {len(missing)} files from {remote}"):
+                ask(clone, *fetch, *no_more, "--", remote, stdin="\n".join(missing).encode())
+        except CommandFailed as error:
+            problem = f"{clone} is a partial clone, and cannot fetch the files that it lacks"
+            raise HostError(f"{problem}\n{error.stderr}") from None
+
+
+def _promisor(clone: Path) -> str | None:
+    """Return the remote from which a partial clone fetches."""
+    config = ask(clone, "config", "--list")
+    found = re.search(
+        r"(?m)^(?:remote\.(.+)\.promisor=true|extensions\.partialclone=(.+))$", config
+    )
+    return found and (found[1] or found[2])
+
+
+def _present(repo: Repo) -> set[str]:
+    listing = "--batch-all-objects", "--batch-check=%(objectname)", "--unordered"
+    return set(repo.git("cat-file", *listing).split())
 
 
 def _copy_missing(repo: Repo, objects: Path, commit: str) -> str:
@@ -39,8 +76,7 @@ def _copy_missing(repo: Repo, objects: Path, commit: str) -> str:
 
     tree = with_clone("rev-parse", "--verify", f"{commit}^{{tree}}")
     needed = with_clone("rev-list", "--objects", "--no-object-names", tree).split()
-    listing = "--batch-all-objects", "--batch-check=%(objectname)", "--unordered"
-    present = set(repo.git("cat-file", *listing).split())
+    present = _present(repo)
     if missing := "".join(f"{id}\n" for id in needed if id not in present):
         # With no window, git copies the compressed bytes and searches for no deltas.
         with_clone("pack-objects", "--window=0", repo.objects / "pack/pack", stdin=missing)

@@ -1,6 +1,7 @@
 """Asking a user's clone about its commits."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -54,6 +55,31 @@ class History:
             if not (line := ask(self.clone, "show", *options, f"{commit}^{{commit}}")):
                 raise HostError(f"git show printed nothing for {commit}")
             return line.strip()
+        return None
+
+    def blob(self, name: str) -> bytes:
+        """Return a file by the id of its content, or nothing if the clone lacks it."""
+        with _unless_git_refuses():
+            return os.fsencode(ask(self.clone, "cat-file", "blob", name))
+        return b""
+
+    def commit_and_tree(self) -> tuple[str, str]:
+        """Return the ids of the tip and of its files. A clone with no commit has neither."""
+        with contextlib.suppress(BadInput):
+            commit = origin.resolve(self.clone, self.tip)
+            return commit, ask(self.clone, "rev-parse", f"{commit}^{{tree}}").strip()
+        return "", ""
+
+    def parent_of_patch(self, subject: str, diff: bytes) -> str | None:
+        """Return the parent of the latest commit that has a patch's subject and its changes."""
+        with _unless_git_refuses():
+            options = f"-{MOST_COMMITS}", "--first-parent", "--no-show-signature", "--format=%H %s"
+            for row in ask(self.clone, "log", *options, "--end-of-options", self.tip).split("\n"):
+                commit, _, title = row.partition(" ")
+                if title.endswith(subject):
+                    own = ask(self.clone, "format-patch", *PLAIN_PATCHES, "--stdout", "-1", commit)
+                    if _changed_lines(os.fsencode(own)) == _changed_lines(diff):
+                        return origin.resolve(self.clone, f"{commit}^")
         return None
 
     def subject_of_backport(self, upstream: str) -> str | None:
@@ -123,6 +149,11 @@ def _unless_git_refuses() -> Iterator[None]:
     except CommandFailed as error:
         if error.returncode not in (1, 128):
             raise
+
+
+def _changed_lines(mail: bytes) -> set[bytes]:
+    diff = mail[header.start() :] if (header := FILE_HEADER.search(mail)) else b""
+    return set(re.findall(rb"(?m)^[+-](?!- $|\+\+ |-- ).*", diff))
 
 
 def _paths(files: Iterable[str]) -> list[str]:

@@ -66,7 +66,7 @@ def from_user(source: str, ref: str, progress: Progress, sandboxing: Sandboxing)
     if not repo.recall("seeded"):
         # Most files are as in HEAD, and copying them compressed is quicker than compressing them.
         with suppress(BadInput):  # It is no clone, or has no commit, or lacks some of its files.
-            clone.take(repo, path, resolve(path, "HEAD"), f"{path} HEAD", progress)
+            clone.take(repo, path, resolve(path, "HEAD"), f"{path} HEAD", progress, fetch=False)
         repo.remember("seeded", "yes")
     tree = snapshot.take(repo, path, progress)
     trust = Trust.of_source(sandboxing, _owner(path) if sandboxing is Sandboxing.ALWAYS else "")

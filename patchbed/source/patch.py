@@ -45,6 +45,12 @@ class Patch:
         """A cover letter or a reply has none, even if it has a "---" line."""
         return bool(FILE_HEADER.search(self.diff))
 
+    def header(self, name: str) -> str:
+        """Return a header of its mail on one line, with any encoded words as they are."""
+        head = tidy(self.mail).replace(b"\r\n", b"\n").partition(b"\n\n")[0]
+        found = re.search(rf"(?im)^{name}:(.*(?:\n[ \t].*)*)", head.decode(errors="replace"))
+        return " ".join(found[1].split()) if found else ""
+
     @property
     def message(self) -> bytes:
         return (self.subject.encode(errors="surrogateescape") + b"\n\n" + self.body).strip() + b"\n"

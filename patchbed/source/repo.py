@@ -15,6 +15,7 @@ from pathlib import Path
 from patchbed import cache, gate, process
 from patchbed.errors import HostError
 from patchbed.progress import Progress
+from patchbed.source.envelope import Person
 
 # Speed over durability: all of it can be made again. Nothing may prune our unreferenced trees.
 CONFIG = ["-c", "core.compression=1", "-c", "core.fsync=none", "-c", "gc.auto=0"]
@@ -50,10 +51,10 @@ def user_environment() -> dict[str, str]:
     return {**kept, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
 
 
-def ask(path: Path, *arguments: str) -> str:
-    """Run a git command that only reads, in a repository of the user's."""
+def ask(path: Path, *arguments: str, stdin: bytes = b"") -> str:
+    """Run a git command in a repository of the user's. It must change no ref, index or file."""
     command: process.Command = ["git", "-C", path, "-c", "core.fsmonitor=", *arguments]
-    return process.run(command, env=user_environment(), may_prompt=True)
+    return process.run(command, stdin=stdin, env=user_environment(), may_prompt=True)
 
 
 def borrowing(objects: Path) -> dict[str, str]:
@@ -67,13 +68,12 @@ def git_path(clone: Path, name: str) -> Path:
     return clone / ask(clone, "rev-parse", "--git-path", name).removesuffix("\n")
 
 
-def user_identity() -> str:
-    """The user's name and address, as a trailer has them."""
-    name, email = (
+def user_identity() -> Person:
+    name, address = (
         ask(Path.cwd(), "config", f"--default={default}", key).strip()
         for key, default in (("user.name", "YOUR NAME"), ("user.email", "YOUR ADDRESS"))
     )
-    return f"{name} <{email}>"
+    return Person(name, address)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from pathlib import Path
 from patchbed.errors import BadInput, unknown
 from patchbed.source import editions, limits, quilt, tracked
 from patchbed.source.editions import Edition
-from patchbed.source.envelope import Envelope
 from patchbed.source.quilt import Listing, PatchFile
 from patchbed.workspace import Workspace
 
@@ -42,7 +41,6 @@ class Series:
     version: int = 1
     base_commit: str = ""
     message_id: str = ""  # of the cover letter, or else of the first patch
-    envelopes: tuple[Envelope | None, ...] = ()  # of each patch, if it has just been read from mail
     tracked: bool = False  # A kernel checkout tracks it, so it is not used.
     shipped: bool = False  # It comes with patchbed, and is not in the workspace's patches/.
 

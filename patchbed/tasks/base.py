@@ -22,6 +22,7 @@ from patchbed.errors import BadInput, Error, HostError
 from patchbed.files import printable
 from patchbed.guest.machine import Machine
 from patchbed.kbuild import selection
+from patchbed.progress import SILENT, Progress
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.settings_file import OWN_KEY
 from patchbed.tasks.output import ShownProgress
@@ -29,6 +30,7 @@ from patchbed.workflows import clean
 from patchbed.workspace import Workspace
 
 INTERRUPTED = 130
+QUIET = {"b4_check"}  # b4 takes any line on standard error for a failure.
 Body = Callable[..., None]
 Guard = Callable[[Workspace], contextlib.AbstractContextManager[object]]
 
@@ -101,8 +103,9 @@ def task(
         def body(c: Context, *args: Any, **kwargs: Any) -> None:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.default_int_handler)
+            progress = SILENT if name in QUIET else ShownProgress()
             try:
-                with exiting(), guard(workspace(c)), _cache_limited(c):
+                with exiting(), guard(workspace(c)), _cache_limited(c, progress):
                     function(c, *args, **kwargs)
             except KeyboardInterrupt:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -115,10 +118,10 @@ def task(
     return decorate
 
 
-def _cache_limited(c: Context) -> contextlib.AbstractContextManager[None]:
+def _cache_limited(c: Context, progress: Progress) -> contextlib.AbstractContextManager[None]:
     spare = functools.partial(selection.cache_entries, workspace(c))
     limit = build_settings(c).cache_limit * eviction.GIB
-    return eviction.limited(limit, ShownProgress(), spare=spare)
+    return eviction.limited(limit, progress, spare=spare)
 
 
 @contextlib.contextmanager

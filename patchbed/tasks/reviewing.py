@@ -1,12 +1,15 @@
-"""The task that reviews a series."""
+"""The tasks that review a series."""
 
 import contextlib
+import io
 import sys
 from typing import TYPE_CHECKING
 
 from invoke.context import Context
 
 from patchbed.errors import BadInput, CheckFailed
+from patchbed.files import printable
+from patchbed.settings import BuildSettings, VmSettings
 from patchbed.tasks.base import (
     build_settings,
     existing,
@@ -19,9 +22,12 @@ from patchbed.tasks.base import (
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
 from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, with_flags
+from patchbed.workspace import Workspace
 
 if TYPE_CHECKING:
     from patchbed.reviews.output.review import Review
+    from patchbed.workflows.queue import Outcome
+    from patchbed.workflows.review import Request
 
 
 @task(
@@ -30,12 +36,15 @@ if TYPE_CHECKING:
     mail="mail, a pull request or a diff, as for import",
     msgid="a message id or lore URL, as for import",
     range="your own commits, as A..B",
+    patches="take only these patches of the series, such as 2,4-5",
+    all="review every series in the mailbox that --mail names, unless that has been done",
+    shard="with --all: take only the I-th of N shares of the queue, as I/N",
     base_commit="review on the commit of --source that the series is for (default), or on --ref",
     mutate="plant faults in the added lines, and list those that no test notices",
     budget="seconds for each collection's nearest tests, and for --mutate (default: 600)",
     deadline="seconds for the whole review (default: it grows with the plan)",
     plan="print what would be built and run, and why, and do none of it",
-    checks="run only these checks, with commas between their names",
+    checks="run only these checks, with commas between their names; or quick",
     skip="leave out these checks, with commas between their names",
     suite="also run this suite, with the series and without it; may be repeated",
     cmd="a reproducer, which must fail in the guest without the series and pass with it",
@@ -74,6 +83,9 @@ def review(
     compile: list[str] | None = None,
     module: list[str] | None = None,
     copy: list[str] | None = None,
+    patches: str = "",
+    all: bool = False,
+    shard: str = "",
 ) -> None:
     """Check each patch of a series, and whether its tests prove anything."""
     from patchbed.reviews.output import report
@@ -81,11 +93,16 @@ def review(
 
     if range and (base or ref):
         raise BadInput("--range names both the series and its base, so give no other")
+    if all and (series or msgid or range or patches or not mail):
+        raise BadInput("--all takes every series of --mail, and nothing else that names a series")
+    if shard and not all:
+        raise BadInput("--shard shares out the queue of --all, so give that too")
     request = workflow.Request(
         series=series,
         mail=mail,
         msgid=msgid,
         range=range,
+        patches=patches,
         base_commit=base_commit,
         any_arch=not arch,
         any_profile=not profile,
@@ -103,6 +120,9 @@ def review(
     flags = tree_flags(base, source, ref) | kernel_flags(c, arch, profile, config, make, sandbox)
     wanted = build_settings(c, **flags, **given(refresh=refresh))
     vm = with_flags(vm_settings(c), allow_report=allow_report)
+    if all:
+        _review_queue(workspace(c), request, wanted, vm, shard=shard, plan=plan, json=json)
+        return
     page, output = workflow.results_folder(workspace(c)) / report.PAGE, sys.stdout
 
     def show(review: "Review") -> None:
@@ -119,3 +139,64 @@ def review(
     if not result.ok:
         raise CheckFailed(f"the review's verdict is: {result.verdict}. Report: {page}")
     say(f"report: {page}")
+
+
+def _review_queue(
+    place: Workspace,
+    request: "Request",
+    wanted: BuildSettings,
+    vm: VmSettings,
+    *,
+    shard: str,
+    plan: bool,
+    json: bool,
+) -> None:
+    from patchbed.reviews.output import report
+    from patchbed.workflows import queue as workflow
+
+    output = sys.stderr if json else sys.stdout
+
+    def show(one: "Outcome") -> None:
+        lines = f"{one.verdict:16}{one.subject}", *(f"    {remark}" for remark in one.remarks)
+        print(printable("\n".join(lines)), file=output, flush=True)
+
+    with ShownProgress() as progress, contextlib.redirect_stdout(sys.stderr):
+        queue = workflow.run(
+            place, request, wanted, vm, progress, shard=shard, dry_run=plan, on_outcome=show
+        )
+    print(queue.as_json() if json else f"{queue.counts}\n", end="", flush=True)
+    if plan:
+        return
+    page = workflow.results_folder(place) / report.PAGE
+    if not queue.ok:
+        raise CheckFailed(f"the queue's verdict is: {queue.verdict}. Report: {page}")
+    say(f"report: {page}")
+
+
+@task(
+    repeatable=["checks", "skip"],
+    json="answer in the form that `b4 review` takes",
+    series="review the whole series, and not only the one patch. It implies --json",
+    checks="run only these checks (default: quick, or with --series all)",
+    skip="leave out these checks",
+)
+def b4_check(
+    c: Context,
+    json: bool = False,
+    series: bool = False,
+    checks: list[str] | None = None,
+    skip: list[str] | None = None,
+) -> None:
+    """Be b4's check command: review the mail on standard input."""
+    from patchbed.source.mail import mailbox
+    from patchbed.workflows import b4_hooks
+    from patchbed.workflows.review import Request
+
+    mail = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(mailbox.MAX_BYTES + 1)
+    check = b4_hooks.check_series if series else b4_hooks.check_patch
+    request = Request(checks=checks or (), skip=skip or ())
+    # b4 takes any other output for a finding.
+    with contextlib.redirect_stdout(io.StringIO()):
+        answer = check(workspace(c), mail, request, build_settings(c), vm_settings(c))
+    tool = "patchbed series" if series else "patchbed"
+    print(answer.as_json(tool) if json or series else answer.as_lines(), end="", flush=True)

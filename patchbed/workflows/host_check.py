@@ -33,7 +33,8 @@ class HostCheck:
     def needs(self) -> list[Need]:
         """The essential ones come first, so that they win a conflict between packages."""
         optional = doctor.for_everything(bases(self.workspace))
-        for_tests = [doctor.BROWSER, doctor.DISTCC] if self.dev else []
+        for_tests = [doctor.BROWSER, doctor.DISTCC, doctor.SEND_EMAIL] if self.dev else []
+        for_tests += [doctor.MAIL_ADDRESS] if self.dev and doctor.family() == "debian" else []
         return list(dict.fromkeys([*self.essential(), *optional, *for_tests]))
 
     def missing(self) -> list[Need]:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from patchbed import arch, cache, doctor, sandbox, steps, suites
@@ -34,7 +35,8 @@ from patchbed.suites.user_code import UserCode
 from patchbed.workflows import review_input
 from patchbed.workspace import GUEST_TOOLS, Workspace
 
-PROFILE = "review"
+if TYPE_CHECKING:
+    from patchbed.source.mail.series import MailedSeries
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Request:
     mail: str = ""
     msgid: str = ""
     range: str = ""
+    mailed: "MailedSeries | None" = None  # in place of those four, if the mail has been read
+    patches: str = ""
+    last_only: bool = False  # The earlier patches are only applied.
     base_commit: bool = True
     any_arch: bool = True  # The review may take the architecture whose files the series changes.
     any_profile: bool = True  # It takes the profile `review`, unless the settings name another.
@@ -94,21 +99,23 @@ def run(
     vm: VmSettings,
     progress: Progress,
     *,
+    folder: Path | None = None,
     on_report: Callable[[Review], object] = lambda _: None,
 ) -> Review:
     """Review a series. However that ends, the reports say what is known, and go to `on_report`."""
-    folder, deadline = results_folder(workspace), engine.Deadline(request.deadline or math.inf)
+    folder = folder or results_folder(workspace)
+    deadline = engine.Deadline(request.deadline or math.inf)
     it, context, cut_short = None, None, ""
 
     def conclude() -> Review:
         if it:
             results = context.results if context else []
             found = verdict.of(it.plan, results, cut_short=cut_short)
-            review, source = Review.of(it.plan, found, cut_short), it.plan.submission.below.source
+            review, submission = Review.of(it.plan, found, cut_short), it.plan.submission
         else:
-            review, source = Review.unplanned(request.series or "the series", cut_short), ""
-        local = [workspace.root]
-        report.write(review, folder, reviewer=user_identity(), local=local, source=source)
+            review, submission = Review.unplanned(request.series or "the series", cut_short), None
+        me, local = user_identity(), [workspace.root]
+        report.write(review, folder, reviewer=me, submission=submission, local=local)
         on_report(review)
         return review
 
@@ -137,7 +144,7 @@ def _journal(it: Planned, request: Request, vm: VmSettings, results: Path) -> Jo
         it.plan.submission.patches,
         it.plan.targets,
         it.plan.own_tests,
-        repr((replace(request, deadline=0), vm)),
+        repr((replace(request, deadline=0, mailed=None), vm, results)),
     )
     if (journal := Journal(it.place, key)).is_resumed:
         it.builder.progress.say("going on where the last review of this series stopped")
@@ -158,13 +165,15 @@ def _planned(
     if "applies" in skip:
         raise BadInput("every other check needs the check 'applies', so it cannot be skipped")
     if request.any_profile:
-        wanted = replace(wanted, profile=wanted.profile or PROFILE)
+        wanted = replace(wanted, profile=wanted.profile or plan.PROFILE)
     builder = building.builder_for(place, wanted, progress)
     given = list(_given_suites(workspace, request, builder))
     with cache.locked(place.build, progress):
         if request.range:
             one, start = review_input.of_range(place, wanted, request.range)
             wanted = replace(wanted, ref=start)
+        elif request.mailed:
+            one = review_input.of_mail(place, request.mailed, "", progress)
         else:
             names = {"name": request.series, "mail": request.mail, "msgid": request.msgid}
             one = review_input.find(place, progress, **names)
@@ -172,16 +181,17 @@ def _planned(
         below = series_base.find(place, one, wanted, progress, declared=own_base, guess=own_base)
         targets = _targets(place, wanted, below, any_arch=request.any_arch)
         doctor.require(doctor.to_build(targets[0].toolchain))
-        submission = patches.submitted(below, progress)
+        submission = patches.submitted(below, progress, only=request.patches)
         _require_config_files(targets[0], submission)
         if submission.whole.after.trust.sandboxed:
             sandbox.require()
 
         given.append(_guest_tests(place, one.name))
         mutate = request.mutate or "mutation" in only
-        own_tests = _digest(workspace, request)
+        own_tests = digest_of_own_files(workspace, request)
         outline = Plan(submission, targets, request.budget, mutate, given, own_tests)
-        yield Planned(plan.make(outline, checks, only=only, skip=skip), checks, builder, place)
+        whole = plan.make(outline, checks, only=only, skip=skip, last_only=request.last_only)
+        yield Planned(whole, checks, builder, place)
 
 
 def _targets(
@@ -213,11 +223,14 @@ def _require_config_files(target: Target, submission: patches.Submission) -> Non
 def _given_suites(workspace: Workspace, request: Request, builder: Builder) -> Iterator[Chosen]:
     found = (suites.find(name, workspace) for name in request.suite)
     for name, suite in {one.name: one for one in found}.items():
-        yield Given("suite", f"suite-{quote(name, safe='')}", name, suite)
+        yield Given("suite", f"suite-{quote(name, safe='')}", name, suite, flags=["--suite", name])
     if request.cmd:
         code = UserCode(builder, request.compile, request.module)
         command = Command(request.cmd, copy=request.copy, fresh_guest=True, build=code.build)
-        yield Given("reproducer", "reproducer", "--cmd gives one", command)
+        flags = ["--cmd", request.cmd]
+        for flag in ("compile", "module", "copy"):
+            flags += (f"--{flag}={path.name}" for path in getattr(request, flag))
+        yield Given("reproducer", "reproducer", "--cmd gives one", command, flags=flags)
 
 
 def _guest_tests(place: Workspace, series: str) -> Chosen:
@@ -226,7 +239,7 @@ def _guest_tests(place: Workspace, series: str) -> Chosen:
     return Given("tests", "tests", f"the guest tests marked {why}", suite, expected=named)
 
 
-def _digest(workspace: Workspace, request: Request) -> str:
+def digest_of_own_files(workspace: Workspace, request: Request) -> str:
     """Digest the user's own tests and checks."""
     own = workspace.guest_tests, GUEST_TOOLS, workspace.root / "suites", workspace.root / "checks"
     headers = (path for file in request.compile for path in sorted(file.parent.glob("*.h")))

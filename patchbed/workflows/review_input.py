@@ -2,14 +2,18 @@
 
 import dataclasses
 import shutil
+from typing import TYPE_CHECKING
 
 from patchbed.errors import BadInput, unknown
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import prerequisites, series, worktree
+from patchbed.source import envelope, prerequisites, series, worktree
 from patchbed.source.history import History
 from patchbed.source.series import Series
 from patchbed.workspace import Workspace
+
+if TYPE_CHECKING:
+    from patchbed.source.mail.series import MailedSeries
 
 RANGE = "range"  # the name of a series that --range gives
 
@@ -17,7 +21,11 @@ RANGE = "range"  # the name of a series that --range gives
 def find(place: Workspace, progress: Progress, *, name: str, mail: str, msgid: str) -> Series:
     """Return the series that --series, --mail or --msgid names. The caller locks place.build."""
     if mail or msgid:
-        return _from_mail(place, name, mail, msgid, progress)
+        from patchbed.source.mail import reader  # b4 is slow to import.
+
+        if (name and not (place.patches / name).is_dir()) or "/" in name or name.startswith("."):
+            raise BadInput(f"there is no series {name!r} under patches/")
+        return of_mail(place, reader.read(progress, mail=mail, msgid=msgid), name, progress)
     if not name:
         raise BadInput(
             "say what to review, with --series NAME, --mail PATH, --msgid ID or --range A..B"
@@ -41,20 +49,17 @@ def of_range(place: Workspace, wanted: BuildSettings, commits: str) -> tuple[Ser
     return Series(folder), base
 
 
-def _from_mail(place: Workspace, name: str, mail: str, msgid: str, progress: Progress) -> Series:
+def of_mail(place: Workspace, found: "MailedSeries", name: str, progress: Progress) -> Series:
     """Import the mail under build/, as a new revision of the series of that name in patches/."""
-    from patchbed.source.mail import reader, store  # b4 is slow to import.
+    from patchbed.source.mail import store
 
-    if (name and not (place.patches / name).is_dir()) or "/" in name or name.startswith("."):
-        raise BadInput(f"there is no series {name!r} under patches/")
-    found = reader.read(progress, mail=mail, msgid=msgid)
     folder = place.build / "mail" / (name or found.name)
     if (stored := place.patches / folder.name).is_dir():
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(stored, folder)
+    (folder / envelope.FILE).unlink(missing_ok=True)  # The same patches may have gone elsewhere.
     folder.parent.mkdir(parents=True, exist_ok=True)
     one = store.store(found, folder, force=True)
     # These are not stored, since patches/ may have other series by the next review.
     below = prerequisites.find(found.prerequisites, place, one.name, progress)
-    envelopes = tuple(message.envelope for message in found.patches)
-    return dataclasses.replace(one, stacks_on=(*one.stacks_on, *below), envelopes=envelopes)
+    return dataclasses.replace(one, stacks_on=(*one.stacks_on, *below))

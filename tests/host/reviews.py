@@ -2,6 +2,8 @@
 
 import json
 
+import mails
+
 REPORTS = "build/results/review"
 CLEAN = 'print "total: 0 errors, 0 warnings\\n";\n'  # a checkpatch.pl that has no complaint
 
@@ -38,3 +40,17 @@ def having(result, status):
 def only(names):
     """The arguments for some checks of the series `mine`."""
     return "--series", "mine", "--checks", names
+
+
+def as_mailed(box, *patches, day=1, title="A series", prefix="PATCH", headers=()):
+    """A cover letter and some patches for box.series(), as a list would deliver them."""
+    folder, posted = box.series("posted", *patches), mails.series(prefix, len(patches), day, title)
+    files, total = sorted(folder.iterdir()), len(patches)
+    for number, ((subject, *_), file) in enumerate(zip(patches, files, strict=True), start=1):
+        body = file.read_text().partition("\n\n")[2]
+        posted[number] = posted[number].but(
+            subject=f"[{prefix} {number}/{total}] {subject}", body=body
+        )
+        file.unlink()
+    folder.rmdir()
+    return [mail.but(headers=tuple(headers)) for mail in posted]

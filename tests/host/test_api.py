@@ -134,6 +134,6 @@ def test_the_wheel_has_every_file_and_runs_the_examples(box, tmp_path, monkeypat
     assert "it adds an export" in installed(*words, "--plan")
     result = json.loads(installed(*words, "--json"))
     assert result["patches"][0]["checks"][1]["findings"] == [
-        {"text": "consider EXPORT_SYMBOL_GPL", "file": "kernel/main.c", "line": 2}
+        {"text": "consider EXPORT_SYMBOL_GPL", "file": "kernel/main.c", "line": 2, "detail": ""}
     ]
     assert result["checks"][0]["reason"] == "clocks: 2 passed"

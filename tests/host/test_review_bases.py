@@ -40,7 +40,7 @@ def test_a_range_is_reviewed_on_its_own_base_whatever_the_users_git_settings(box
     builds = [check for one in result["patches"] for check in one["checks"]]
     assert [check["status"] for check in builds if check["name"] == "build"] == ["passed", "failed"]
     assert result["base_tree"]["commit"] == base
-    assert "> +int broken = ;\n\n  kernel/main.c:1: " in reply(box)
+    assert "> +int broken = ;\n\n    kernel/main.c:1:" in reply(box)
 
 
 @pytest.mark.parametrize(

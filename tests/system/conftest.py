@@ -9,8 +9,12 @@ import time
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[2]
+IS_CUT_OFF = """[...document.querySelectorAll('body *')].filter(
+    one => one.getBoundingClientRect().right > innerWidth || one.scrollWidth > one.clientWidth + 1
+    && getComputedStyle(one).display != 'inline').map(one => one.outerHTML.slice(0, 80))"""
 
 
 class User:
@@ -74,6 +78,30 @@ def user(tmp_path_factory):
     user = User(tmp_path_factory.mktemp("system") / "work, space")
     yield user
     user.invoke("stop")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium")
+
+
+@pytest.fixture(params=[1280, 390], ids="{}px".format)
+def window(browser, request):
+    """Open a page, which must need no other file, and must fit the window."""
+    page, requests = browser.new_page(viewport={"width": request.param, "height": 800}), []
+    page.on("request", lambda request: requests.append(request.url))
+
+    def show(path):
+        page.goto(path.as_uri())
+        page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+        assert page.evaluate(IS_CUT_OFF) == []
+        page.reload()
+        assert {*requests} == {path.as_uri()}
+        return page
+
+    yield show
+    page.close()
 
 
 @pytest.fixture

@@ -1,107 +1,130 @@
-"""The review's page, as a browser shows it."""
+"""The pages of real reviews, as a browser shows them. test_review.py has one with coverage."""
 
 import shutil
+from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
-
-from patchbed.reviews.output import report
-from patchbed.reviews.output.review import CheckRow, PatchReview, Review
-from patchbed.reviews.results import Culprit, Finding, Status, TestRow
 
 MARKUP = '</pre></title><img src="x.png" onerror="document.title=1"><script>alert(1)</script>'
-DIFF = f"""\
---- a/kernel/a.c
-+++ b/kernel/a.c
-@@ -10,2 +10,5 @@ int f(int n)
- {{
-+\tif (n < 0)
-+\t\treturn -EINVAL;
-+\t/* {MARKUP} */
- \treturn 0;
+LONG = f"Documentation/{'a-long-directory/' * 8}rules.cocci"
+RESULTS = "build/results/review"
+HEAD = "From: A Developer <dev@example.org>\nSubject: [PATCH] {}\n\nWhy.\n---\n"
+NEW_FILE = f"""\
+diff --git a/{LONG} b/{LONG}
+new file mode 100644
+--- /dev/null
++++ b/{LONG}
+@@ -0,0 +1 @@
++{MARKUP} {"wide " * 40}end
 """
+MISFIT = """\
+--- a/kernel/ksysfs.c
++++ b/kernel/ksysfs.c
+@@ -42,3 +42,3 @@
+ }
+-KERNEL_ATTR_RO(uevent_number);
++KERNEL_ATTR_RW(uevent_number);
+ 
+"""  # noqa: W293
+
+
+def reviewed(user, name, patches, checks):
+    (folder := user.root / "patches" / name).mkdir()
+    for number, text in enumerate(patches, start=1):
+        (folder / f"{number}.patch").write_text(text)
+    user.invoke("review", "--series", name, "--checks", checks, status=1, timeout=900)
+    return Path(shutil.copy(user.root / RESULTS / "index.html", user.root / f"{name}.html"))
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium")
+def failed(user):
+    [even] = Path(__file__).with_name("even").glob("*.patch")
+    broken = even.read_text().replace("if (count & 1)", "if(cuont & 1)")
+    patches = HEAD.format(MARKUP) + NEW_FILE, broken, HEAD.format("Misfit") + MISFIT
+    return reviewed(user, "failed", patches, "checkpatch,module")
 
 
-@pytest.fixture
-def page(browser, tmp_path):
-    unrun = Finding("no test runs this", "kernel/a.c", 12)
-    found = [
-        CheckRow(
-            "build", Status.FAILED, MARKUP, (Finding(MARKUP, MARKUP),), Culprit.SERIES, MARKUP
-        ),
-        CheckRow("coverage", Status.WARNED, "1 of 2 added lines of code ran", (unrun,)),
-    ]
-    first = PatchReview(1, MARKUP, MARKUP, MARKUP, DIFF, found, {"kernel/a.c": {11: 7, 12: 0}})
-    second = PatchReview(2, "Second", "A", "", "", [CheckRow("build", Status.NOT_RUN, "why")], {})
-    blocked = CheckRow("boot", Status.NOT_RUN, "blocked by 1/2", blocked_by="1/2")
-    unfinished = [CheckRow(name, Status.NOT_RUN, MARKUP) for name in ("kunit", "tests")]
-    review = Review(
-        *("failed", MARKUP, 2, MARKUP, MARKUP, MARKUP, MARKUP, [first, second]),
-        checks=[blocked, *unfinished],
-        tests=[TestRow(MARKUP, "failed", "passed", False, MARKUP)],
-        range_diff=MARKUP,
-        skipped=[MARKUP],
-        unchecked=[MARKUP],
-        cut_short=MARKUP,
-    )
-    report.write(review, tmp_path, reviewer="")
-
-    page = browser.new_page(viewport={"width": 600, "height": 600})
-    page.requests = []
-    page.on("request", lambda request: page.requests.append(request.url))
-    page.goto((tmp_path / "index.html").as_uri())
-    return page
+@pytest.fixture(scope="module")
+def incomplete(user):
+    return reviewed(user, "incomplete", [HEAD.format("Add rules") + NEW_FILE], "read")
 
 
-def test_the_verdict_comes_first_and_then_what_to_look_at_and_patches_by_checks(page):
-    verdict, first, matrix = (page.locator(name) for name in ("#verdict", "#first", "#matrix"))
+def test_the_header_names_the_base_and_the_tools_and_nothing_of_this_machine(failed, user, window):
+    page = window(failed)
 
     assert page.inner_text("body").startswith("Failed")
-    assert verdict.bounding_box()["y"] < first.bounding_box()["y"] < matrix.bounding_box()["y"]
-    assert first.locator("th").all_inner_texts() == ["1/2, build", "2/2, build", "1/2, coverage"]
-    rows = [row.locator("th, td").all_inner_texts()[1:] for row in matrix.locator("tr").all()]
-    assert rows == [["build", "coverage"], ["failed", "warned"], ["not run", "\N{EN DASH}"]]
+    assert all(word in page.inner_text("#setting") for word in ("Linux 6.12.", "x86_64", "gcc"))
+    assert page.locator("#answers dt").all_inner_texts()[:3] == ["Applies", "Builds", "Boots"]
+    assert str(user.root) not in page.content() and str(Path.home()) + "/" not in page.content()
 
 
-def test_coverage_and_findings_are_beside_their_lines(page):
-    rows = [row.locator("td").all_inner_texts() for row in page.locator(".diff tr").all()]
+def test_a_click_on_a_finding_shows_its_line_which_has_an_address(failed, window):
+    page = window(failed)
 
-    assert rows[2:5] == [
-        ["11", "7\N{MULTIPLICATION SIGN}", "\tif (n < 0)"],
-        ["12", "0\N{MULTIPLICATION SIGN}", "\t\treturn -EINVAL;"],
-        ["", "", "coverage no test runs this"],
-    ]
-    assert "-EINVAL" in page.inner_text(".unrun")
+    page.locator("a.finding", has_text="undeclared").click()
 
-
-def test_a_failed_check_says_who_is_at_fault(page):
-    assert page.locator("#patch-1 .at-fault").all_inner_texts() == ["(at fault: the series)"]
+    line = page.locator(":target")
+    assert line.inner_text() == "+\tif(cuont & 1)" and page.url.endswith("#p2-f1-L55")
+    assert 0 < line.bounding_box()["y"] < 600
 
 
-def test_checks_with_one_cause_share_a_row(page):
-    rows = [
-        row.locator("th, td").all_inner_texts() for row in page.locator("#series .folded").all()
-    ]
+def test_it_has_the_command_the_log_the_config_and_the_reply(failed, window):
+    page = window(failed)
+    finding = page.locator("article", has_text="undeclared")
 
-    assert rows == [
-        ["not run", "blocked by 1/2", "boot"],
-        ["not run", "unfinished", "kunit, tests"],
-    ]
-    assert page.inner_text("#cut-short").startswith("Cut short")
+    assert "allmodconfig kernel/ksysfs.o" in " ".join(
+        finding.inner_text().replace("\\", "").split()
+    )
+    for link, text in (("Its log", "cuont"), ("Its config", "CONFIG_MODULES=y")):
+        finding.get_by_text(link).click()
+        assert text in page.locator(":target").text_content()
+    assert "Subject: Re: " in page.inner_text("#reply")
 
 
-def test_quoted_markup_stays_text(page):
+def test_a_hunk_that_does_not_apply_is_marked_with_the_trees_line(failed, window):
+    page = window(failed)
+
+    assert "KERNEL_ATTR_RO(uevent_seqnum);" in page.locator(".rejected .note").inner_text()
+    assert "uevent_number" in page.locator(".rejected .removed").inner_text()
+
+
+def test_tab_stops_at_each_finding_and_no_reason_is_a_tooltip(failed, window):
+    page, stops = window(failed), set()
+
+    for _ in range(page.locator("a, summary, [tabindex='0']").count()):
+        page.keyboard.press("Tab")
+        stops.add(page.evaluate("document.activeElement.id"))
+
+    findings = page.eval_on_selector_all(".finding, .note", "all => all.map(one => one.id)")
+    assert len(findings) > 4 and {*findings} <= stops
+    assert page.locator("[title]").count() == 0
+
+
+def test_a_copy_of_the_diff_has_its_signs_and_no_numbers(failed, window):
+    page = window(failed)
+
+    page.evaluate(
+        "getSelection().selectAllChildren(document.querySelector('#patch-2 .diff:last-child'))"
+    )
+
+    lines = page.evaluate("getSelection().toString()").rstrip("\n").split("\n")
+    assert lines[0].startswith("@@ ") and lines[4] == "+\t&even_attr.attr,"
+    assert all(line[0] in " +" for line in lines[1:])
+
+
+def test_quoted_markup_stays_text(failed, window):
+    page = window(failed)
+
     assert page.title() == f"failed: {MARKUP}"
-    assert page.inner_text("#range-diff") == MARKUP
     assert page.locator("img, script").count() == 0
 
 
-def test_it_needs_no_other_file_and_fits_a_narrow_window(page):
-    assert page.requests == [page.url]
-    assert page.evaluate("document.documentElement.scrollWidth") <= 600
+def test_an_incomplete_review_says_what_was_not_checked_and_shows_no_line_as_run(
+    incomplete, window
+):
+    page = window(incomplete)
+
+    assert page.inner_text("#verdict") == "Incomplete"
+    assert "read (could not be completed)" in page.inner_text("#answers")
+    assert LONG in page.inner_text(".finding")
+    assert (page.locator(".diff .added").count(), page.locator(".diff .run").count()) == (1, 0)

@@ -50,8 +50,19 @@ def test_the_real_tools_pass_it(review):
 def test_gcov_finds_the_function_that_no_test_runs(review):
     lines = lines_of(review, checks(review["patches"][0])["coverage"]["findings"])
 
-    assert any(line.startswith("return sysfs_emit") for line in lines)
-    assert not any("count" in line or "EINVAL" in line for line in lines)
+    assert [line.partition("(")[0] for line in lines] == ["static ssize_t even_show"]
+
+
+def test_the_page_tells_lines_that_ran_from_those_that_did_not(review, user, window):
+    page = window(user.root / "build/results/review/index.html")
+
+    kinds = ".run", ".unrun", ":not(.run, .unrun)"
+    run, unrun, other = ("".join(page.locator(f".diff .added{k}").all_inner_texts()) for k in kinds)
+    assert "-EINVAL" in run and "sysfs_emit" in unrun and "KERNEL_ATTR_RW" in other
+    colours = "all => all.map(one => getComputedStyle(one).backgroundColor)"
+    assert len({*page.eval_on_selector_all(".legend .line", colours)}) == 3
+    assert page.locator(".diff .note", has_text="no test runs").count() == 1
+    assert "Linux version" in page.text_content("#files")
 
 
 def test_mutation_finds_the_line_that_no_test_looks_at(review):

@@ -17,6 +17,7 @@ from patchbed.reviews.testing import blame
 from patchbed.runs import compare, comparison
 from patchbed.runs.comparison import Change, Comparison
 from patchbed.runs.report import Report
+from patchbed.runs.results import CONSOLE
 from patchbed.suites.command import Command
 
 
@@ -47,7 +48,11 @@ class Boot(Check[Submission]):
 
         result = _judge(after, compared, culprit)
         booted = {"name": str(after.kernel), "image": str(after.kernel.image)}
-        yield replace(result, kernel=booted | {"checkers": ",".join(checkers.of(after.kernel))})
+        booted["checkers"] = ",".join(checkers.of(after.kernel))
+        booted["config"] = context.keep(
+            "config", after.kernel.dot_config.read_text(errors="replace")
+        )
+        yield replace(result, kernel=booted | {"log": f"boot/{CONSOLE}"})
         if context.modules() and (result.ok or not after.boot.outcome.lost):
             yield from _unloaded_modules(context, [*patches, last])
 

@@ -10,7 +10,7 @@ from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.compiling import diagnostics, evidence, option_off
 from patchbed.reviews.compiling.gaps import Gap
 from patchbed.reviews.context import Context
-from patchbed.reviews.matrix import judging, reading
+from patchbed.reviews.matrix import judging, reading, showing
 from patchbed.reviews.matrix.matrix import Matrix
 from patchbed.reviews.obstacles import Blocked
 from patchbed.reviews.patches import Patch
@@ -31,7 +31,8 @@ class Build(Check[Patch]):
         except Blocked as blocked:
             if blocked.by is not patch:
                 raise
-            return Result.failed("it does not build", blocked.errors[:1])
+            failure = Result.failed("it does not build", blocked.errors[:1])
+            return showing.in_booted_config(context, patch, failure, blocked.log)
         ways = context.configuration().ways
         deleted = (change.old_path for change in patch.changes if not change.path)
         unbuilt = [

@@ -10,7 +10,6 @@ from patchbed.reviews.patches import Patch
 from patchbed.reviews.people import among, author_of
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Finding, Result, counted
-from patchbed.source import commits
 from patchbed.source.envelope import Person
 from patchbed.suites.selftests import treefiles
 
@@ -24,6 +23,10 @@ class Cc(Check[Patch]):
     name = "Cc"
     rank = 3
     tools = ("perl",)
+    is_style, needs_tree = True, False
+
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        return [SCRIPT, *ONLY_MAINTAINERS, "--file", *(patch.files or ["THE-FILES"])]
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         base, was_sent = plan.submission.base, patch.envelope and patch.envelope.recipients
@@ -32,7 +35,7 @@ class Cc(Check[Patch]):
     def run(self, patch: Patch, context: Context) -> Result:
         assert patch.envelope
         base = context.submission.base
-        folder, mail = treefiles.export(base, READS), commits.as_mail(base.repo, patch.commit)
+        folder, mail = treefiles.export(base, READS), patch.mail
 
         def ask(*options: str) -> str:
             command, stdin = ["perl", SCRIPT, *OFFLINE, *options], os.fsencode(mail)

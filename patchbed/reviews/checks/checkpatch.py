@@ -15,7 +15,6 @@ from patchbed.reviews.obstacles import Unavailable
 from patchbed.reviews.patches import Patch
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Finding, Result, counted
-from patchbed.source import commits
 from patchbed.source.series import Series
 from patchbed.source.tree import Tree
 
@@ -40,6 +39,10 @@ COMPLAINT = re.compile(r"^(.*?):(\d*): ((?:ERROR|WARNING|CHECK): .*)", re.MULTIL
 class Checkpatch(Check[Patch]):
     name = "checkpatch"
     tools = ("perl",)
+    is_style, needs_tree = True, False
+
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        return [SCRIPT, "--strict", "--git", "HEAD"]
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         base = plan.submission.base
@@ -51,7 +54,7 @@ class Checkpatch(Check[Patch]):
         # The check of sign-offs knows more, and a missing one is to be reported once.
         signed &= ("sign-off", patch.number) not in ((t.check, t.patch) for t in context.plan.tasks)
         options = [*OPTIONS, *WITH_SUMMARY, *([] if signed else ["--no-signoff"])]
-        entry = _complaints(context.builder, base, patch.after, patch.commit, options)
+        entry = _complaints(context.builder, base, patch.after, patch.mail, options)
         output = state.read(entry / "complaints", str)
         return judge(output, functools.partial(_has_maintainer, patch.after))
 
@@ -65,16 +68,17 @@ def judge(output: str, has_maintainer: Callable[[str], bool] = lambda file: Fals
     if not findings:
         return Result.passed("no complaint")
     errors = sum(finding.text.startswith("ERROR") for finding in findings)
-    reason = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'other complaint')}"
-    return Result.failed(reason, findings) if errors else Result.warned(reason, findings)
+    if not errors:
+        return Result.warned(counted(len(findings), "complaint"), findings)
+    others = f" and {counted(more, 'other complaint')}" if (more := len(findings) - errors) else ""
+    return Result.failed(f"{counted(errors, 'error')}{others}", findings)
 
 
 @steps.cached("checks", tools=["perl"])
 def _complaints(
-    entry: Path, builder: Builder, base: Tree, tree: Tree, commit: str, options: list[str]
+    entry: Path, builder: Builder, base: Tree, tree: Tree, mail: str, options: list[str]
 ) -> None:
-    repo = tree.repo
-    command, mail = ["perl", SCRIPT, *options, "-"], commits.as_mail(repo, commit)
+    repo, command = tree.repo, ["perl", SCRIPT, *options, "-"]
     with repo.locked(builder.progress):
         builder.check_out(_with_rules_of(base, tree))
         status, output = sandbox.attempt(command, cwd=repo.checkout, trust=tree.trust, stdin=mail)

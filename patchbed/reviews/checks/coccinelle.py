@@ -1,9 +1,10 @@
 """Which reports of the base's Coccinelle rules are new in the C files that a patch touches."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from patchbed import gate, state, steps
 from patchbed.kbuild.builder import Builder
@@ -32,6 +33,10 @@ class Coccinelle(Check[Patch]):
     name = "coccinelle"
     stage = Stage.FILES
     rank = 1
+
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        folders = [str(PurePosixPath(file).parent) for file in result.files]
+        return ["make", "coccicheck", "MODE=report", f"M={os.path.commonpath(folders or ['.'])}"]
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         applies = patch.kernel_files(".c", ".h") and toolbox.has(plan.submission.base, cocci.FOLDER)

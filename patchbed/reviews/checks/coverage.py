@@ -1,6 +1,7 @@
 """Which of a series' lines its passing tests have run."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from patchbed.kconfig.conditionals import without_comments
@@ -11,6 +12,8 @@ from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Finding, Result
 from patchbed.reviews.testing import gcov, touched
 from patchbed.reviews.testing.gcov import Coverage
+
+WIDEST_GAP = 8  # lines that are no code, within one block
 
 
 class CoverageCheck(Check[Submission]):
@@ -28,7 +31,7 @@ class CoverageCheck(Check[Submission]):
         try:
             coverage = context.coverage()
         except gcov.NotMeasurable as why:
-            yield Result.warned(str(why))
+            yield Result.warned(str(why)).for_reviewer()
             return
         except gcov.FailsInstrumented as why:
             yield Result.failed(str(why), [Finding(why.case.trouble)] if why.case.trouble else [])
@@ -40,13 +43,13 @@ class CoverageCheck(Check[Submission]):
         ):
             result = _judge(submission, patch, coverage)
             untested += (
-                [] if result.ran_code else [Finding(f"patch {patch.number}: {patch.subject}")]
+                [] if result.ran_code else [Finding(f"patch {patch.label}: {patch.subject}")]
             )
             yield replace(result, patch=patch.number)
         if untested:
             yield Result.warned(
                 "in some patches, no test was seen to run the changed code", untested
-            )
+            ).for_reviewer()
         else:
             yield Result.moot("a test has run each patch")
 
@@ -60,8 +63,8 @@ def _judge(submission: Submission, patch: Patch, coverage: Coverage) -> Result:
 
     measured = {file for file, _ in coverage.total}
     unseen = {at.file for at in added if at.file.endswith(".c") and at.final[0] not in measured}
-    findings = [Finding("no test runs this", at.file, at.number) for at in code if not code[at]]
-    reason = f"{len(code) - len(findings)} of {len(code)} added lines of code ran"
+    findings = [found for file, runs in counts.items() for found in _blocks_not_run(file, runs)]
+    reason = f"{sum(map(bool, code.values()))} of {len(code)} added lines of code ran"
     findings += [Finding("this file was not measured", file) for file in sorted(unseen)]
     ran = any(coverage.run_by_tests(line.final) for line in added)
 
@@ -76,6 +79,22 @@ def _judge(submission: Submission, patch: Patch, coverage: Coverage) -> Result:
             return Result.moot("none of its lines is code in a measured file")
     result = Result.warned(reason, findings) if findings else Result.passed(reason)
     return replace(result, coverage=counts, ran_code=ran)
+
+
+def _blocks_not_run(file: str, runs: Mapping[int, int]) -> Iterator[Finding]:
+    """Yield one finding for each run of lines, with little between them, that no test ran."""
+    blocks: list[list[int]] = []
+    for previous, line in itertools.pairwise([0, *sorted(runs)]):
+        if runs[line]:
+            continue
+        if blocks and blocks[-1][-1] == previous and line - previous <= WIDEST_GAP:
+            blocks[-1].append(line)
+        else:
+            blocks.append([line])
+    for first, *rest in blocks:
+        yield Finding(
+            f"no test runs {f'lines {first}-{rest[-1]}' if rest else 'this'}", file, first
+        )
 
 
 def _functions_with_losses(

@@ -26,6 +26,9 @@ class DocReferences(Check[Patch]):
     name = "doc references"
     stage = Stage.FILES
 
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        return ["make", "refcheckdocs"]
+
     def why(self, patch: Patch, plan: Plan) -> str | None:
         if not (_removed(patch) or any(_added(patch))):
             return None

@@ -25,6 +25,10 @@ class DtBindingCheck(Check[Patch]):
     stage = Stage.FILES
     rank = 2
 
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        files = ":".join(filter(schemas.is_binding, result.files))
+        return ["make", self.name, *([f"DT_SCHEMA_FILES={files}"] if files else [])]
+
     def reads(self, patch: Patch, file: str) -> bool:
         return schemas.is_binding(file) and _has_tools(patch.before)
 

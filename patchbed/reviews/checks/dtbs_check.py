@@ -39,6 +39,15 @@ class DtbsCheck(Check[Patch]):
     stage = Stage.FILES
     rank = 3
 
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        places = [file.split("/", 4) for file in result.files if "/boot/dts/" in file]
+        if not places:
+            return []
+        own = (name for _, arch, _, _, name in places if arch == places[0][1])
+        blobs = [f"{name[:-1]}b" for name in own if name.endswith(".dts")] or ["dtbs"]
+        config = f"ARCH={places[0][1]}", "KCONFIG_CONFIG=repro.config", "allmodconfig"
+        return ["make", *config, "CHECK_DTBS=y", *blobs]
+
     def reads(self, patch: Patch, file: str) -> bool:
         is_source = boards.SOURCE.fullmatch(file) and PLAIN_PATH.fullmatch(file)
         return bool(

@@ -92,15 +92,15 @@ def _reported(context: Context) -> set[str]:
 
 
 def _failure(context: Context, patch: Patch, rulings: Sequence[Ruled]) -> Result:
-    findings = []
+    findings, commands = [], []
     for ruled in rulings:
         seen = ruled.sighting
         heading = f"{ruled.recipe.jobs[-1]}: {seen.report.headline}"
-        again = f"To reproduce it: {_command(context, patch, ruled)}"
+        commands.append(f"To see it on this host: {_command(context, patch, ruled)}")
         text = symbols.annotate(f"{seen.report.text}\n\n{seen.injected}".strip(), ruled.kernel)
-        findings.append(blame.finding(Case("", trouble=text), patch, f"{heading}\n{again}"))
+        findings.append(blame.finding(Case("", trouble=text), patch, heading))
     reason = f"the kernel reported {rulings[0].sighting.report.headline}"
-    return replace(Result.failed(reason, findings), patch=patch.number)
+    return replace(Result.failed(reason, findings), patch=patch.number, advice="\n".join(commands))
 
 
 def _command(context: Context, patch: Patch, ruled: Ruled) -> str:
@@ -147,7 +147,7 @@ def _remarks(surveyed: Survey, rulings: Sequence[Ruled], *, unexamined: int) -> 
     gaps += [] if surveyed.has_ended else [f"reports have spoiled {survey.MOST_GUESTS} guests"]
     gaps += [f"{counted(unexamined, 'more report')} were not looked into"] if unexamined else []
     if gaps:
-        yield Result.warned("some of the exercise was not done", map(Finding, gaps))
+        yield Result.warned("some of the exercise was not done", map(Finding, gaps)).for_reviewer()
 
 
 def _account(surveyed: Survey) -> str:

@@ -32,6 +32,11 @@ class Tag:
 class Fixes(Check[Patch]):
     name = "Fixes"
     rank = 1
+    needs_tree = False
+
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        commits = [tag.commit for tag in tags(patch.message) if tag.commit] or ["THE-COMMIT"]
+        return ["git", "show", "--no-patch", '--format=Fixes: %h ("%s")', "--abbrev=12", *commits]
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         """Without history, there is only the tag's form to check."""
@@ -76,7 +81,8 @@ def judge(message: str, history: History | None) -> Result:
     if wrong or (absent and history and history.whole):
         return Result.failed(counted(len(wrong) + len(absent), "wrong tag"), findings)
     if absent:
-        return Result.warned("the clone has only part of the history", findings)
+        result = Result.warned("the clone has only part of the history", findings)
+        return result.for_reviewer()
     if unread:
         return Result.warned(f"{counted(len(unread), 'tag')} cannot be checked", findings)
     return Result.passed("each tag names an ancestor, by its subject")

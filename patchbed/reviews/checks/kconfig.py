@@ -7,7 +7,7 @@ from patchbed.kbuild.make import BuildFailed
 from patchbed.reviews import kinds
 from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.context import Context
-from patchbed.reviews.matrix import judging, kconfig_warnings, options, ports
+from patchbed.reviews.matrix import judging, kconfig_warnings, options, ports, showing
 from patchbed.reviews.matrix.matrix import Matrix
 from patchbed.reviews.matrix.rows import ALL, LEAST, Row
 from patchbed.reviews.patches import Patch
@@ -64,12 +64,11 @@ def _judge(matrix: Matrix, row: Row) -> Result:
             return Result.passed("no new warning")  # The patch mends the tree before it.
         if not kconfig_warnings.can_configure(matrix, row, matrix.tree_before):
             raise
-        return Result.failed(f"Kconfig fails for {row.name}", [Finding(failure.error)]).shown_by(
-            row.recipe()
-        )
+        result = Result.failed(f"Kconfig fails for {row.name}", [Finding(failure.error)])
+        return showing.in_row(matrix, row, result, log=failure.lines)
     if new:
         reason = f"{counted(len(new), 'new warning')} for {row.name}"
-        return Result.failed(reason, new).shown_by(row.recipe())
+        return showing.in_row(matrix, row, Result.failed(reason, new))
     return Result.passed("no new warning")
 
 

@@ -22,6 +22,9 @@ class KernelDoc(Check[Patch]):
     rank = 5
     tools = ("perl", "python3")
 
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        return [SCRIPT, "-none", "-Wall", *result.files]
+
     def why(self, patch: Patch, plan: Plan) -> str | None:
         base = plan.submission.base
         applies = _documented(patch) and base.repo.entries(base.id, [SCRIPT])

@@ -7,7 +7,7 @@ from dataclasses import replace
 from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.compiling import diagnostics
 from patchbed.reviews.context import Context
-from patchbed.reviews.matrix import definitions, doubts, judging, linking, ports
+from patchbed.reviews.matrix import definitions, doubts, judging, linking, ports, showing
 from patchbed.reviews.matrix.doubts import Doubt
 from patchbed.reviews.matrix.matrix import Matrix
 from patchbed.reviews.matrix.rows import Row
@@ -44,11 +44,8 @@ class Link(Check[Patch]):
             return Result.moot("no config has any of its objects")
         for row in rows:
             if found := [*_unprovided(matrix, row), *_mismatches(matrix, row)]:
-                recipe = row.recipe("vmlinux", *([] if row.is_least else ["modules"]))
-                failure = Result.failed(f"it does not link cleanly for {row.name}", found).shown_by(
-                    recipe
-                )
-                return replace(failure, target=row.name)
+                failure = Result.failed(f"it does not link cleanly for {row.name}", found)
+                return showing.in_row(matrix, row, failure, "vmlinux", *_modules(row))
 
         linked, results = list[Row](), list[Result]()
         for doubt in (doubt for row in near for doubt in doubts.about(matrix, row)):
@@ -67,6 +64,10 @@ class Link(Check[Patch]):
         return Result.passed(
             "each symbol that it newly needs is provided, and no section mismatches"
         )
+
+
+def _modules(row: Row) -> list[str]:
+    return ["modules"] if not row.is_least or row.options.get("MODULES") == "y" else []
 
 
 def _unprovided(matrix: Matrix, row: Row) -> Iterator[Finding]:
@@ -90,7 +91,7 @@ def _mismatches(matrix: Matrix, row: Row) -> Iterator[Finding]:
             old = matrix.before(row).objects.get(name)
             known = {*map(gist, linking.complaints(old.modpost if old else ()))}
             yield from (
-                Finding(one.text, matrix.sources[name]) for one in now if gist(one) not in known
+                replace(one, file=matrix.sources[name]) for one in now if gist(one) not in known
             )
 
 
@@ -102,9 +103,9 @@ def _linked(matrix: Matrix, doubt: Doubt) -> Result:
             return Result.passed("it links")
         before = linking.link(builder, row.target, matrix.tree_before)
     if new := diagnostics.not_among(linking.findings(before), found):
-        modules = ["modules"] if row.options.get("MODULES") == "y" else []
         reason = f"it does not link{'' if after.error else ' cleanly'} for {row.name}"
-        return Result.failed(reason, new).shown_by(row.recipe("vmlinux", *modules))
+        failure = Result.failed(reason, new)
+        return showing.in_row(matrix, row, failure, "vmlinux", *_modules(row), log=after.lines)
     if after.error:
         matrix.context.require_no_failure(Link.name, *judging.COMPILERS, up_to=matrix.patch)
         return Result.warned(f"it does not link for {row.name}, nor without the patch", found[:1])

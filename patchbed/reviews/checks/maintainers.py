@@ -25,6 +25,9 @@ class Maintainers(Check[Patch]):
     stage = Stage.FILES
     tools = ("perl",)
 
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        return [SCRIPT, "--self-test"]
+
     def why(self, patch: Patch, plan: Plan) -> str | None:
         base = plan.submission.base
         if not (FILE in patch.files or _removed(patch)):

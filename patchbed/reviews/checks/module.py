@@ -10,6 +10,7 @@ from patchbed.reviews.matrix.rows import Row
 class Module(RowCheck):
     name = "module"
     rank = 0
+    is_quick = True
 
     def rows(self, matrix: Matrix) -> Iterable[Row]:
         return [row for row in matrix.homes if row.port is matrix.usual]

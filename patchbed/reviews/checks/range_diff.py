@@ -16,7 +16,7 @@ class RangeDiff(Check[Submission]):
     scope = Scope.SERIES
 
     def why(self, submission: Submission, plan: Plan) -> str | None:
-        previous = not submission.conflict and submission.series.previous
+        previous = not (submission.conflict or submission.is_part) and submission.series.previous
         return f"v{previous.version} is stored with it" if previous else None
 
     def run(self, submission: Submission, context: Context) -> Result:
@@ -29,7 +29,7 @@ class RangeDiff(Check[Submission]):
                 *_, old = commits.chain(repo, root, patches, onto=base.origin)
         except BadInput:
             reason = f"v{previous.version} does not apply to this base, so it was not compared"
-            return Result.warned(reason)
+            return Result.warned(reason).for_reviewer()
         text = commits.range_diff(repo, root, old, submission.patches[-1].commit)
         if not text:  # Even a patch that is the same gets a line.
             return Result.not_run("git range-diff printed nothing")

@@ -62,6 +62,7 @@ class Reproducer(Check[Submission]):
             Result.passed(Meaning.PROVES, [Finding(f"without the series: {shown.reason}")]),
             tests=(TestRow("the reproducer", "failed", "passed", False, Meaning.PROVES),),
             passing=passing.of(self.name, after),
+            outcomes=Meaning.PROVES,
         )
 
 

@@ -29,6 +29,10 @@ class Complaint:
 class Rustfmt(Check[Patch]):
     name = "rustfmt"
     rank = 7
+    is_style = True
+
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        return ["rustfmt", "--check", *result.files]
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         return "it changes Rust" if any(file.endswith(".rs") for file in patch.files) else None

@@ -24,6 +24,9 @@ class Shellcheck(Check[Patch]):
     rank = 6
     tools = ("bash", "shellcheck")
 
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        return [*(COMMAND if result.ok else PARSE), *result.files]
+
     def why(self, patch: Patch, plan: Plan) -> str | None:
         return "it changes shell scripts" if _scripts(patch) else None
 

@@ -12,6 +12,10 @@ from patchbed.source.envelope import SIGN_OFF, Person
 class SignOff(Check[Patch]):
     name = "sign-off"
     rank = 2
+    needs_tree = False
+
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        return ["git", "show", "--no-patch", "--format=full"]
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         return "it was sent by mail" if patch.envelope and patch.envelope.recipients else None
@@ -25,7 +29,7 @@ class SignOff(Check[Patch]):
             findings = (
                 Finding(f"the {role}, {roles[role]}, has not signed it") for role in missing
             )
-            return Result.failed("the chain is broken", findings)
+            return Result.failed("it lacks a Signed-off-by", findings)
         if not among(sender, chain[-1:]):
             return Result.warned(f"{sender} sent it, but {chain[-1]} signed last")
         return Result.passed("the chain ends with the sender")

@@ -8,7 +8,7 @@ from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.compiling import diagnostics
 from patchbed.reviews.compiling.linting import SPARSE, W1, Output
 from patchbed.reviews.context import Context
-from patchbed.reviews.matrix import judging, lint
+from patchbed.reviews.matrix import judging, lint, showing
 from patchbed.reviews.matrix.lint import Lint
 from patchbed.reviews.patches import Patch
 from patchbed.reviews.plan import Plan
@@ -54,8 +54,8 @@ def _judge(linted: Lint) -> Result:
         return Result.not_run("kbuild did not run sparse", advice=advice)
     new = diagnostics.new(before().lines, after.lines) if diagnostics.parse(after.lines) else []
     if new := context.unreported(patch, new, *judging.COMPILERS):
-        recipe = linted.row.recipe("C=2", *linted.row.objects)
-        return Result.warned(counted(len(new), "new warning"), new).shown_by(recipe)
+        result, row = Result.warned(counted(len(new), "new warning"), new), linted.row
+        return showing.in_row(linted.matrix, row, result, "C=2", *row.objects, log=after.lines)
     return Result.passed("no new warning")
 
 

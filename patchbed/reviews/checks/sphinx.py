@@ -50,6 +50,11 @@ class Sphinx(Check[Patch]):
     stage = Stage.FILES
     rank = 4
 
+    def command(self, patch: Patch, result: Result) -> list[str]:
+        pages = (file.split("/") for file in result.files if _is_page(file))
+        books = dict.fromkeys(parts[1] for parts in pages if len(parts) > 2)
+        return ["make", *([f"SPHINXDIRS={' '.join(books)}"] if books else []), "htmldocs"]
+
     def reads(self, patch: Patch, file: str) -> bool:
         return _is_page(file) and bool(toolbox.has(patch.before, CONFIG))
 

@@ -42,7 +42,8 @@ class Tests(Check[Submission]):
         passed = passing.of(self.name, after) if result.ok and after.passed_in_guest else None
         if result.status is Status.FAILED:
             result = yield from self._blamed(result, compared, context)
-        yield replace(result, tests=tuple(rows(compared)), passing=passed)
+        outcomes = str(after) if after.tests else ""
+        yield replace(result, tests=tuple(rows(compared)), passing=passed, outcomes=outcomes)
 
     def _blamed(
         self, failure: Result, compared: Comparison, context: Context
@@ -126,7 +127,8 @@ def judge(comparison: Comparison, series: str, *, boot_failed: bool) -> Result:
         findings = (Finding(f"{test} was planned, and did not run") for test in after.not_run)
         return Result.not_run(reason, findings, at_fault=None)
     if not after.tests:
-        return Result.warned(f"no test ran its code: none is near it, or marked series({series!r})")
+        reason = f"no test ran its code: none is near it, or marked series({series!r})"
+        return Result.warned(reason).for_reviewer()
     if not after.passed_in_guest:
         return Result.warned(f"no test passed in the guest; {reason}", _findings(skipped))
     remarks = [

@@ -6,7 +6,7 @@ from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.compiling import diagnostics
 from patchbed.reviews.compiling.linting import W1, Output
 from patchbed.reviews.context import Context
-from patchbed.reviews.matrix import judging, lint
+from patchbed.reviews.matrix import judging, lint, showing
 from patchbed.reviews.matrix.lint import Lint
 from patchbed.reviews.patches import Patch
 from patchbed.reviews.plan import Plan
@@ -17,6 +17,7 @@ class ExtraWarnings(Check[Patch]):
     name = W1
     stage = Stage.VARIANTS
     rank = 7
+    is_quick = True
 
     def why(self, patch: Patch, plan: Plan) -> str | None:
         applies = patch.kernel_files(".c", ".h") and judging.applies_to(patch)
@@ -41,8 +42,8 @@ def _judge(linted: Lint) -> Result:
     if after.error:
         return Result.not_run("make W=1 failed", [Finding(after.error)])
     if new := matrix.context.unreported(matrix.patch, new, *judging.COMPILERS):
-        recipe = linted.row.recipe("W=1", *linted.row.objects)
-        return Result.warned(counted(len(new), "new warning"), new).shown_by(recipe)
+        result, row = Result.warned(counted(len(new), "new warning"), new), linted.row
+        return showing.in_row(matrix, row, result, "W=1", *row.objects, log=after.lines)
     return Result.passed("no new warning")
 
 

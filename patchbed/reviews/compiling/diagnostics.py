@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 
 from patchbed.reviews.results import Finding
 
@@ -13,6 +14,12 @@ EXPANSION = re.compile(rf"{PLACE} note: in expansion of macro")
 OBJTOOL = re.compile(r"(\S+/\S+)\.o: ((?:warning|error): objtool: .*)")
 OFFSET = re.compile(r"\+0x[0-9a-f]+")  # Any change moves it.
 INCLUDER = re.compile(r"(?:In file included)? +from (?:\.+/)*([^\s:]+\.[cS]):\d+")
+LEADS_TO = re.compile(
+    r"^(In file included)? +from |^ +inlined from |\b[Ii]n function |At top level"
+)
+EXPLAINS = re.compile(r"(?!  [A-Z][A-Z0-9_]+ +\S| +from )\s|\S+ note: ")
+TO_SOURCE = re.compile(r"(?<!\S)(\.+/)+(?=\w\S*:)")  # from the object tree
+MOST_LINES = 14  # of one diagnostic
 # A program crashed, or is not on PATH. A missing script of the tree would have a slash.
 BROKEN_TOOL = re.compile(
     r"^\S.*(internal compiler error|Segmentation fault|: [\w.+-]+: (command )?not found$)", re.M
@@ -24,15 +31,25 @@ def parse(lines: Iterable[str]) -> list[Finding]:
 
     gcc gives the place of a macro's definition first, and that of its use last.
     """
-    found: list[Finding] = []
-    for line in lines:
+    found, lines = list[Finding](), list(lines)
+    for index, line in enumerate(lines):
         if match := DIAGNOSTIC.match(line):
-            found.append(Finding(match[3], match[1], int(match[2])))
+            found.append(Finding(match[3], match[1], int(match[2]), around(lines, index)))
         elif match := OBJTOOL.match(line):
-            found.append(Finding(OFFSET.sub("", match[2]), f"{match[1]}.c"))
+            found.append(Finding(OFFSET.sub("", match[2]), f"{match[1]}.c", detail=line))
         elif found and (use := EXPANSION.match(line)):
-            found[-1] = Finding(found[-1].text, use[1], int(use[2]))
+            found[-1] = replace(found[-1], file=use[1], line=int(use[2]))
     return list(dict.fromkeys(found))
+
+
+def around(lines: Sequence[str], index: int) -> str:
+    """Return a diagnostic with the lines that lead to it, its source and its notes."""
+    first = last = index
+    while first and LEADS_TO.search(lines[first - 1]):
+        first -= 1
+    while last + 1 < min(len(lines), index + MOST_LINES) and EXPLAINS.match(lines[last + 1]):
+        last += 1
+    return TO_SOURCE.sub("", "\n".join(lines[first : last + 1]))
 
 
 def sources(lines: Sequence[str]) -> list[str]:

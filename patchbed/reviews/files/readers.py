@@ -16,6 +16,7 @@ from patchbed.source.tree import Tree
 
 class FileReader(Check[Patch]):
     stage = Stage.FILES
+    is_quick = True
     what: str  # its files, in the plural
     suffixes: tuple[str, ...]
     interpreters = ""  # A file of no other kind is one of its own if its #! line has one of these.

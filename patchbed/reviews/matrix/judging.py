@@ -8,6 +8,7 @@ from patchbed.reviews import kinds
 from patchbed.reviews.check import Check, Stage
 from patchbed.reviews.compiling import diagnostics
 from patchbed.reviews.context import Context
+from patchbed.reviews.matrix import showing
 from patchbed.reviews.matrix.matrix import Matrix
 from patchbed.reviews.matrix.rows import Row
 from patchbed.reviews.obstacles import Blocked, Unavailable
@@ -71,12 +72,17 @@ def merged(results: Sequence[Result]) -> Result:
         names = dict.fromkeys(" ".join(result.target.split()[:3]) for result in alike)
         where = ", ".join(names) + (f", in {len(alike)} configs" if len(alike) > len(names) else "")
         return replace(first, reason=f"{first.reason}: {where}", target=", ".join(names))
-    findings = list(first.findings)
+    findings, others = list(first.findings), list[str]()
     for result in alike:
         places = {(found.file, found.line or found.text) for found in findings}
-        if any(f.file and (f.file, f.line or f.text) not in places for f in result.findings):
-            findings += [Finding(f"also, {result.reason}:"), *result.findings]
-    return replace(first, findings=tuple(findings))
+        if more := [
+            f for f in result.findings if f.file and (f.file, f.line or f.text) not in places
+        ]:
+            findings += more
+            others.append(result.target)
+            first = replace(first, command=f"{first.command}\n{result.command}".strip())
+    reason = f"{first.reason}, and more for {', '.join(others)}" if others else first.reason
+    return replace(first, reason=reason, findings=tuple(findings))
 
 
 def _judge(matrix: Matrix, row: Row) -> Result:
@@ -88,17 +94,22 @@ def _judge(matrix: Matrix, row: Row) -> Result:
 
     before = matrix.before(row)
     new = diagnostics.not_among(before.findings, found)
-    recipe = row.recipe(*_goals(matrix, row, new))
+    goals = _goals(matrix, row, new)
+
+    def shown(result: Result) -> Result:
+        return showing.in_row(matrix, row, result, *goals, log=after.output.lines)
+
     if errors := diagnostics.errors(new):
         if not context.unreported(patch, errors, *COMPILERS):
             context.require_no_failure(*COMPILERS, up_to=patch)
-        return Result.failed(f"it does not compile for {row.name}", new).shown_by(recipe)
+        return shown(Result.failed(f"it does not compile for {row.name}", new))
     if after.output.error and not diagnostics.errors(found):
         details = [Finding(after.output.error)]
         if not before.output.error:
-            return Result.failed(f"make fails for {row.name}", details).shown_by(recipe)
+            return shown(Result.failed(f"make fails for {row.name}", details))
         if row.port.srcarch != matrix.usual.srcarch:  # The tree may be too old for this compiler.
-            return Result.warned(f"make fails for {row.name}, without the patch too", details)
+            reason = f"make fails for {row.name}, without the patch too"
+            return Result.warned(reason, details).for_reviewer()
         return Result.not_run(f"make failed for {row.name}", details, at_fault=Culprit.HOST)
     if new := context.unreported(patch, new, *COMPILERS):
         unbuilt = {matrix.sources[name] for name in after.objects.keys() - before.objects.keys()}
@@ -106,16 +117,14 @@ def _judge(matrix: Matrix, row: Row) -> Result:
             (one.file, one.line) in patch.added or (before.objects and one.file not in unbuilt)
             for one in new
         ):
-            return Result.failed(
-                f"{counted(len(new), 'new warning')} for {row.name}", new
-            ).shown_by(recipe)
+            return shown(Result.failed(f"{counted(len(new), 'new warning')} for {row.name}", new))
         reason = f"warnings in old code, which {row.name} did not compile before"
-        return Result.warned(reason, new).shown_by(recipe)
+        return shown(Result.warned(reason, new))
     if not after.output.error:
         return Result.passed("no new warning")
     context.require_no_failure(*COMPILERS, up_to=patch)
     reason = f"it does not compile for {row.name}, nor without the patch"
-    return Result.warned(reason, diagnostics.errors(found)[:1])
+    return shown(Result.warned(reason, diagnostics.errors(found)[:1]))
 
 
 def _goals(matrix: Matrix, row: Row, findings: Sequence[Finding]) -> list[str]:

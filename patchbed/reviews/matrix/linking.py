@@ -1,7 +1,7 @@
 """Linking a small kernel and its modules, for what the linker and modpost say."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from patchbed import state, steps
@@ -23,11 +23,14 @@ def link(builder: Builder, target: Target, tree: Tree) -> Output:
     return state.read(_linked(builder, target, tree) / "output", Output)
 
 
-def complaints(lines: Iterable[str]) -> list[Finding]:
+def complaints(lines: Sequence[str]) -> list[Finding]:
     """Return each once. Offsets are left out, since any change moves them."""
-    found = (match[0] for match in map(COMPLAINT.search, lines) if match)
-    plain = (diagnostics.OFFSET.sub("", text) for text in found)
-    return [Finding(text) for text in dict.fromkeys(plain)]
+    found = (
+        Finding(diagnostics.OFFSET.sub("", match[0]), detail=diagnostics.around(lines, index))
+        for index, match in enumerate(map(COMPLAINT.search, lines))
+        if match
+    )
+    return list(dict.fromkeys(found))
 
 
 def findings(output: Output) -> list[Finding]:

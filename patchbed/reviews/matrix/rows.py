@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from patchbed.kbuild.targets import Target
 from patchbed.kconfig.fragments import Config, Option
+from patchbed.reviews import recipes
 from patchbed.reviews.matrix.ports import Port
 from patchbed.toolchain import Toolchain
 
@@ -66,11 +67,7 @@ class Row:
 
     def recipe(self, *goals: str) -> str:
         """Return the commands that do the same in a plain checkout."""
-        toolchain, config = self.target.toolchain, self.target.config
+        config = self.target.config
         given = (one for one in (*config.minimal, *config.extra) if "_WERROR" not in one.name)
-        options = " ".join(f"{one.name}={one.value}" for one in given)
-        tools = "LLVM=1" if toolchain.llvm else "CC=clang" if self.compiler == "clang" else ""
-        cross = toolchain.cross.rpartition("/")[2]
-        make = ["make", f"ARCH={self.port.srcarch}", tools, cross and f"CROSS_COMPILE={cross}"]
-        words = filter(None, [*make, "KCONFIG_ALLCONFIG=mini.config", config.start, *goals])
-        return f"printf 'CONFIG_%s\\n' {options} >mini.config\n{' '.join(words)}"
+        options = (f"{one.name}={one.value}" for one in given)
+        return recipes.make(self.target.toolchain, config.start, options, goals)

@@ -1,64 +1,81 @@
-"""A patch's diff as rows for the page, with coverage and findings beside their lines."""
+"""A patch's diff as rows, with its coverage, and the place of each finding in it."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
 
-from patchbed.reviews.output.review import CheckRow, PatchReview
+from patchbed.reviews.output.review import PatchReview
 from patchbed.reviews.results import Finding
 
-Note = tuple[CheckRow, Finding]
-SIGNS = {"hunk": "", "added": "+", "removed": "-", "context": " "}
-QUOTED_BEFORE = 2
+QUOTED_BEFORE = 3
 
 
 @dataclass(frozen=True)
 class Row:
-    kind: str  # hunk, added, removed or context
-    text: str
-    number: int | None = None
+    kind: str  # header, hunk, added, removed or context
+    text: str  # with its sign, as the diff has it
+    number: int | None = None  # in the file as the patch leaves it
     runs: int | None = None
-    notes: list[Note] = field(default_factory=list)
+    anchor: str = ""
+
+
+@dataclass
+class Hunk:
+    lines: range = range(0)
+    rows: list[Row] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    anchor: str
+    hunks: list[Hunk]
 
 
 @dataclass(frozen=True)
 class Listing:
-    files: dict[str, list[Row]]
-    elsewhere: list[Note]  # the findings that are not on a line of the diff
+    files: list[File]
 
-    def quoted(self, finding: Finding) -> list[str]:
+    def place(self, finding: Finding) -> tuple[File, Hunk, Row] | None:
+        """Return where a finding is, if that is on a line of the diff."""
+        for file in (file for file in self.files if file.path == finding.file):
+            for hunk in (hunk for hunk in file.hunks if finding.line in hunk.lines):
+                return file, hunk, next(row for row in hunk.rows if row.number == finding.line)
+        return None
+
+    def quoted(self, finding: Finding, *, whole_hunk: bool = False) -> list[str]:
         """Return its line of the diff and those just before, as a reply quotes them."""
-        rows = self.files.get(finding.file, [])
-        for index, row in enumerate(rows):
-            if row.number == finding.line:
-                shown = rows[max(0, index - QUOTED_BEFORE) : index + 1]
-                return [f"> {SIGNS[one.kind]}{one.text}".rstrip() for one in shown]
-        return []
+        if not (place := self.place(finding)):
+            return []
+        file, hunk, row = place
+        last = len(hunk.rows) if whole_hunk else hunk.rows.index(row) + 1
+        first = 1 if whole_hunk else max(1, last - 1 - QUOTED_BEFORE)
+        texts = [row.text for row in hunk.rows[first:last]]
+        head = [f"> +++ b/{file.path}", f"> {hunk.rows[0].text}", *(["[...]"] if first > 1 else [])]
+        return [*head, *(f"> {text}".rstrip() for text in texts)]
 
 
 def of(patch: PatchReview) -> Listing:
-    notes: dict[tuple[str, int | None], list[Note]] = defaultdict(list)
-    for check in patch.checks:
-        for finding in check.findings:
-            notes[finding.file, finding.line].append((check, finding))
-
-    files: dict[str, list[Row]] = {}
     try:
         parsed = PatchSet(f"{line}\n" for line in patch.diff.split("\n")[:-1])
     except UnidiffParseError:  # Only a patch that did not apply can be malformed.
-        parsed = PatchSet("")
-        files["as mailed"] = [Row("context", line) for line in patch.diff.split("\n")]
-    for file in parsed:
-        rows, runs = files.setdefault(file.path, []), patch.coverage.get(file.path, {})
+        rows = [Row("context", line) for line in patch.diff.split("\n")]
+        return Listing([File("as mailed", f"p{patch.number}-f1", [Hunk(rows=rows)])])
+
+    files = []
+    for index, file in enumerate(parsed, start=1):
+        anchor, runs, hunks = f"p{patch.number}-f{index}", patch.coverage.get(file.path, {}), []
         if not len(file):  # A rename, say, or a binary file.
-            rows += [Row("hunk", line.rstrip()) for line in file.patch_info or ()]
+            hunks.append(Hunk(rows=[Row("header", one.rstrip()) for one in file.patch_info or ()]))
         for hunk in file:
-            rows.append(Row("hunk", f"@@ {hunk.section_header}"))
+            rows = [Row("hunk", str(hunk).partition("\n")[0])]
             for line in hunk:
                 kind = "added" if line.is_added else "removed" if line.is_removed else "context"
-                number, text = line.target_line_no, line.value.removesuffix("\n")
-                beside = notes.pop((file.path, number), [])
-                rows.append(Row(kind, text, number, runs.get(number or 0), beside))
-    return Listing(files, [note for rest in notes.values() for note in rest])
+                number, text = line.target_line_no, str(line).removesuffix("\n")
+                own = f"{anchor}-L{number}" if number else ""
+                rows.append(Row(kind, text, number, runs.get(number or 0), own))
+            numbers = [row.number for row in rows if row.number]
+            hunks.append(Hunk(range(numbers[0], numbers[-1] + 1) if numbers else range(0), rows))
+        files.append(File(file.path, anchor, hunks))
+    return Listing(files)

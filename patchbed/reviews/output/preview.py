@@ -22,6 +22,7 @@ class Part:
     """A patch, or the series as a whole."""
 
     number: int
+    label: str
     subject: str
     applies: bool
     objects: int | None  # about how many it compiles, if known. The base's are the series'.
@@ -80,9 +81,11 @@ class Preview:
 
 
 def _parts(plan: Plan, objects: dict[int, int | None]) -> Iterator[Part]:
-    subjects = {patch.number: patch.subject for patch in plan.submission.patches}
-    for number, subject in (subjects | {SERIES: plan.submission.subject}).items():
+    titles = {patch.number: (patch.label, patch.subject) for patch in plan.submission.patches}
+    for number, (label, subject) in (
+        titles | {SERIES: ("series", plan.submission.subject)}
+    ).items():
         checks = {task.check: task.why for task in plan.tasks if task.patch == number}
         unread = [one.file for one in plan.readings if one.patch == number and not one.readers]
         applies = number <= len(plan.submission.applied) if number else not plan.submission.conflict
-        yield Part(number, subject, applies, objects.get(number, 0), checks, unread)
+        yield Part(number, label, subject, applies, objects.get(number, 0), checks, unread)

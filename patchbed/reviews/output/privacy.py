@@ -1,4 +1,4 @@
-"""Taking the reviewer's machine out of the text that reply.txt quotes from compilers and tests."""
+"""Taking the reviewer's machine out of what the reply and the page quote from tools and tests."""
 
 import getpass
 import re
@@ -33,6 +33,10 @@ class Filter:
         host = socket.gethostname()
         names = {host, host.partition(".")[0], getpass.getuser()} - COMMON_NAMES
         self.names = sorted(names, key=len, reverse=True)
+
+    def of_config(self, text: str) -> str:
+        """The other paths in a config are the guest's."""
+        return self.local.sub(HIDDEN, URL_WITH_SECRETS.sub(HIDDEN, text))
 
     def __call__(self, text: str) -> str:
         text = URL_WITH_SECRETS.sub(HIDDEN, text)

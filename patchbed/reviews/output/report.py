@@ -8,42 +8,40 @@ from pathlib import Path
 from patchbed.files import printable
 from patchbed.json_output import FORMAT
 from patchbed.render import render
-from patchbed.reviews.output import listing, privacy
+from patchbed.reviews.output import ci, page, privacy, reply, story
 from patchbed.reviews.output.review import Review
-from patchbed.reviews.results import Finding
+from patchbed.reviews.patches import Submission
+from patchbed.source.envelope import Person
 
-PAGE = "index.html"
-FILES = "review.json", "reply.txt", PAGE
+DATA, PAGE = "review.json", "index.html"
+FILES = DATA, "reply.txt", PAGE, "junit.xml", "review.sarif"
 
 
 def write(
-    review: Review, folder: Path, *, reviewer: str, local: Iterable[Path] = (), source: str = ""
+    review: Review,
+    folder: Path,
+    *,
+    reviewer: Person,
+    submission: Submission | None = None,
+    local: Iterable[Path] = (),
 ) -> None:
-    """reply.txt names neither the `local` folders nor the tree's `source`, a folder or a URL."""
+    """Neither the reply nor the page names the `local` folders, or the source of the tree."""
     folder.mkdir(parents=True, exist_ok=True)
-    listings = [listing.of(patch) for patch in review.patches]
-    public = privacy.Filter([folder, *local], source)
-
-    def quoted(about: str, finding: Finding) -> list[str]:
-        number = about.partition("/")[0]
-        return listings[int(number) - 1].quoted(finding) if number.isdigit() else []
-
-    reply = _render("reply.txt", review, reviewer=reviewer, public=public, quoted=quoted)
-    texts = as_json(review), reply, _render(PAGE, review, listings=listings)
+    public = privacy.Filter([folder, *local], submission.below.source if submission else "")
+    mail = printable(reply.write(review, submission, reviewer, public))
+    html = printable(page.write(review, mail, folder, public))
+    texts = as_json(review), mail, html, ci.junit(review), ci.sarif(review, submission)
     for name, text in zip(FILES, texts, strict=True):
         (folder / name).write_text(text, encoding="utf-8")
 
 
 def as_json(review: Review) -> str:
-    return json.dumps({"format": FORMAT, **dataclasses.asdict(review)}, indent=2) + "\n"
+    answers = list(map(dataclasses.asdict, story.answers(review)))
+    values = {"format": FORMAT, **dataclasses.asdict(review), "answers": answers}
+    return json.dumps(values, indent=2) + "\n"
 
 
 def summary(review: Review) -> str:
-    return _render("summary.txt", review)
-
-
-def _render(name: str, review: Review, **values: object) -> str:
-    fullest_first = sorted(review.patches, key=lambda patch: -len(patch.checks))
-    columns = list(dict.fromkeys(check.name for patch in fullest_first for check in patch.checks))
-    values |= {"review": review, "columns": columns, "counts": review.counts}
-    return printable(render(f"review/{name}.j2", **values))
+    values = {"answers": story.answers(review), "entries": story.entries(review)}
+    text = render("review/summary.txt.j2", review=review, passed=story.passed(review), **values)
+    return printable(text)

@@ -1,17 +1,22 @@
 """A review as its reports show it. review.json is this, field for field."""
 
+import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from patchbed import toolchain
+from patchbed.errors import Error
 from patchbed.kbuild.series_base import SeriesBase
+from patchbed.reviews import configuring
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import SERIES, Culprit, Finding, Result, Status, TestRow, worst
 from patchbed.reviews.verdict import Verdict
 
 SHOWN: list[Status] = [status for status in Status if status is not Status.MOOT]
 BLOCKED, UNFINISHED = "blocked", "unfinished"
+SERIES_LABEL = "series"
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,12 @@ class CheckRow:
     target: str = ""
     blocked_by: str = ""  # That patch has the finding, and this row has none.
     command: str = ""
+    compiler: str = ""
+    config: str = ""  # This and `log` name files among the results.
+    log: str = ""
+    outcomes: str = ""
+    is_style: bool = False
+    is_local: bool = False
 
     @property
     def points_to_patch(self) -> bool:
@@ -34,7 +45,7 @@ class CheckRow:
         return bool(self.blocked_by) and self.status is Status.FAILED
 
     @classmethod
-    def of(cls, results: Sequence[Result]) -> "CheckRow":
+    def of(cls, results: Sequence[Result], *, is_style: bool) -> "CheckRow":
         first, remarkable = worst(results), [one for one in results if one.status != Status.PASSED]
         return cls(
             first.check,
@@ -46,6 +57,12 @@ class CheckRow:
             first.target,
             first.blocked_by if all(result.blocked_by for result in remarkable) else "",
             first.command,
+            first.compiler,
+            first.config,
+            first.log,
+            "; ".join(result.outcomes for result in results if result.outcomes),
+            is_style,
+            bool(remarkable) and all(result.is_local for result in remarkable),
         )
 
 
@@ -54,6 +71,7 @@ class PatchReview:
     """One patch and its checks. A check that does not apply to the patch is left out."""
 
     number: int
+    label: str  # such as "4/5", by its place in the whole series
     subject: str
     author: str
     message: str
@@ -70,6 +88,8 @@ class BaseTree:
     commit: str = ""  # A tarball or a plain folder has none.
     series: tuple[str, ...] = ()  # those that the reviewed series stacks on
     declared_commit: str = ""  # the base-commit that the series names
+    modified: bool = False  # The checkout had changes that are not in that commit.
+    guessed: bool = False  # The series came by mail, and this is not its base-commit.
 
     @classmethod
     def of(cls, base: SeriesBase) -> "BaseTree":
@@ -79,11 +99,13 @@ class BaseTree:
         candidate = re.search(r"(?m)^EXTRAVERSION *= *(-rc\d+)", makefile)
         version = tree.base + (f".{sublevel[1]}" if sublevel else "")
         version += candidate[1] if candidate else ""
-        return cls(version, tree.commit, tree.series, base.declared_commit)
+        doubts = base.is_modified, base.is_guessed
+        return cls(version, base.commit, tree.series, base.declared_commit, *doubts)
 
     def __str__(self) -> str:
         text = f"Linux {self.version}"
-        text += f" (commit {self.commit[:12]})" if self.commit else ""
+        changes = ", with local changes" if self.modified else ""
+        text += f" (commit {self.commit[:12]}{changes})" if self.commit else ""
         text += f", with {' and '.join(self.series)}" if self.series else ""
         if self.declared_commit and not self.commit.startswith(self.declared_commit):
             text += f", and not on its base-commit {self.declared_commit[:12]}"
@@ -113,6 +135,11 @@ class Review:
     skipped: list[str] = field(default_factory=list)  # the checks that the user left out
     unchecked: list[str] = field(default_factory=list)  # changed files with no syntax to check
     cut_short: str = ""  # why it ended before its last check had, if it did
+    left_out: int = 0  # the patches that --patches did not name
+    arch: str = ""  # These four are those of the kernel that boots, if the review needs one.
+    compiler: str = ""
+    config: str = ""
+    boot_log: str = ""
 
     @classmethod
     def unplanned(cls, series: str, cut_short: str) -> "Review":
@@ -123,7 +150,8 @@ class Review:
     @classmethod
     def of(cls, plan: Plan, verdict: Verdict, cut_short: str = "") -> "Review":
         submission, results = plan.submission, verdict.results
-        series, rows = submission.series, _rows(results)
+        series, rows = submission.series, _rows(results, plan.style)
+        tools = configuring.usual(plan).toolchain if plan.builds else None
         kernel = next((result.kernel for result in results if result.kernel), {})
         range_diff = "".join(result.range_diff for result in results)
         coverage = {result.patch: result.coverage for result in results if result.coverage}
@@ -139,7 +167,8 @@ class Review:
             remark=submission.below.remark,
             patches=[
                 PatchReview(
-                    *(patch.number, patch.subject, patch.author, patch.message, patch.diff),
+                    *(patch.number, patch.label, patch.subject),
+                    *(patch.author, patch.message, patch.diff),
                     rows[patch.number],
                     {file: dict(runs) for file, runs in coverage.get(patch.number, {}).items()},
                 )
@@ -156,6 +185,11 @@ class Review:
             skipped=list(plan.skipped),
             unchecked=list(plan.unchecked),
             cut_short=cut_short,
+            left_out=int(submission.patches[0].label.partition("/")[2]) - len(submission.patches),
+            arch=tools.arch.name if tools else "",
+            compiler=_version(tools.cc) if tools else "",
+            config=kernel.get("config", ""),
+            boot_log=kernel.get("log", ""),
         )
 
     @property
@@ -166,7 +200,7 @@ class Review:
     @property
     def counts(self) -> str:
         """Such as "1 failed, 3 blocked, 9 passed"."""
-        rows = (row for _, row in self.all_checks() if not row.points_to_patch)
+        rows = (row for _, row in self.rows() if not row.points_to_patch)
         words = list(map(self.word, rows))
         order = *SHOWN[:2], BLOCKED, UNFINISHED, *SHOWN[2:]
         return ", ".join(f"{words.count(word)} {word}" for word in order if word in words)
@@ -178,42 +212,22 @@ class Review:
         is_unfinished = check.status is Status.NOT_RUN and check.reason == self.cut_short != ""
         return UNFINISHED if is_unfinished else check.status
 
-    def grouped(self, checks: Sequence[CheckRow]) -> dict[str, list[str]]:
-        """Return the names of some checks under their words, such as "blocked by 1/3"."""
-        groups = defaultdict(list)
-        for check in checks:
-            by = f" by {check.blocked_by}" if check.blocked_by else ""
-            groups[f"{self.word(check)}{by}"].append(check.name)
-        return groups
-
-    @property
-    def blocked(self) -> dict[str, list[str]]:
-        """The names of the checks that each patch has kept from running."""
-        names = defaultdict[str, dict[str, None]](dict)
-        for _, check in self.all_checks():
-            if check.blocked_by and not check.points_to_patch:
-                names[check.blocked_by][check.name] = None
-        return {label: list(found) for label, found in names.items()}
-
-    def all_checks(self) -> Iterator[tuple[str, CheckRow]]:
-        """Yield each check, after its patch (such as "2/5") or the word "series"."""
-        for patch in self.patches:
-            for check in patch.checks:
-                yield f"{patch.number}/{len(self.patches)}", check
-        for check in self.checks:
-            yield "series", check
-
-    def to_look_at(self) -> list[tuple[str, CheckRow]]:
-        """Return all that did not pass for a reason of its own, the worst first."""
-        own = Status.FAILED, Status.NOT_RUN, Status.WARNED
-        remarkable = (pair for pair in self.all_checks() if self.word(pair[1]) in own)
-        return sorted(remarkable, key=lambda pair: SHOWN.index(pair[1].status))
+    def rows(self) -> Iterator[tuple[PatchReview | None, CheckRow]]:
+        """Yield each check after its patch. Those of the whole series have none."""
+        yield from ((patch, check) for patch in self.patches for check in patch.checks)
+        yield from ((None, check) for check in self.checks)
 
 
-def _rows(results: Sequence[Result]) -> dict[int | None, list[CheckRow]]:
+def _version(compiler: str) -> str:
+    with contextlib.suppress(Error, OSError):  # Some check has then said what is wrong with it.
+        return toolchain.version(compiler)
+    return ""
+
+
+def _rows(results: Sequence[Result], style: Collection[str]) -> dict[int | None, list[CheckRow]]:
     grouped, rows = defaultdict(list), defaultdict[int | None, list[CheckRow]](list)
     for result in (result for result in results if result.status in SHOWN):
         grouped[result.patch, result.check].append(result)
-    for (patch, _), own in grouped.items():
-        rows[patch].append(CheckRow.of(own))
+    for (patch, name), own in grouped.items():
+        rows[patch].append(CheckRow.of(own, is_style=name in style))
     return rows

@@ -23,6 +23,7 @@ from patchbed.kbuild.make import BuildFailed, Make
 from patchbed.kbuild.objects import CLOCK_LAG_NS
 from patchbed.kbuild.remote import LOCAL_ONLY
 from patchbed.kbuild.tree_tools import Tool
+from patchbed.reviews import recipes
 from patchbed.reviews.context import Context
 from patchbed.reviews.programs import records
 from patchbed.source.tree import Tree
@@ -56,6 +57,16 @@ class Job:
     folder: str = ""  # Under tools/, where make runs in a copy of that. Empty: the top of the tree.
     skipped: frozenset[str] = frozenset()  # sources that are not compiled. Then nothing is linked.
     libraries: Libraries | None = None
+
+    @property
+    def recipe(self) -> list[str]:
+        """The commands that do about the same in a plain checkout."""
+        config = ["KCONFIG_CONFIG=repro.config", "allyesconfig"] if self.setup.off else []
+        lines = [["make", *config, self.setup.goal]]
+        for words in self.commands:
+            own = (word for word in words if not re.search(r"(^|[= ])/", word))
+            lines.append(["make", *(["-C", self.folder] if self.folder else config[:1]), *own])
+        return list(map(recipes.wrapped, lines))
 
 
 @dataclass(frozen=True)

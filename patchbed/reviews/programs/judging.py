@@ -3,7 +3,7 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from patchbed.reviews import kinds
 from patchbed.reviews.check import Check, Stage
@@ -49,7 +49,8 @@ class ProgramCheck(Check[Patch]):
         unread = plain(file for file in changes.files if file not in trial.read)
         if not trial.errors and (left := [file for file in unread if file.endswith((".c", ".h"))]):
             trial.compile_alone(left)
-        return trial.result()
+        result = trial.result()
+        return replace(result, command="\n".join(trial.commands)) if result.findings else result
 
 
 @dataclass
@@ -64,6 +65,7 @@ class _Trial:
     warnings: list[Finding] = field(default_factory=list)
     doubts: list[Finding] = field(default_factory=list)  # new errors that may not be its fault
     old_errors: list[Finding] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)  # of the jobs that have found something
     _done: set[Job] = field(default_factory=set)
 
     def build(self, job: Job) -> None:
@@ -74,6 +76,7 @@ class _Trial:
         before = self._run(job, before=True) if after.error or self._findings(job, after) else after
         old, now = self._findings(job, before), self._findings(job, after)
         self.warnings += messages.warnings(new := diagnostics.not_among(old, now))
+        self.commands += job.recipe if new or (after.error and not before.error) else []
         if after.error:
             errors = diagnostics.errors(now) or [Finding(after.error)]
             new = diagnostics.errors(new) or ([] if before.error else errors)

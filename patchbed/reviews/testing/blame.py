@@ -21,6 +21,7 @@ from patchbed.runs.report import Case
 from patchbed.runs.tally import BY_CHANCE, MOST_RUNS
 
 PLACE = re.compile(r"([\w./+-]+\.[chS]):(\d+)")
+LOG_LINES = 12  # the last of a test that failed
 
 
 def first_patches(
@@ -89,8 +90,10 @@ def pointing_to(patches: Iterable[Patch]) -> Result:
 def finding(case: Case, patch: Patch | None, text: str = "") -> Finding:
     """Put a case's trouble at the first place in its evidence that is in one of a patch's files."""
     text = f"{text or f'{case.name}: {case.reason}'}\n{case.trouble}".strip()
+    said = [] if case.trouble else case.log.strip().splitlines()[-LOG_LINES:]
+    detail = "\n".join([text, *said]) if said else ""
     for path, line in PLACE.findall(f"{case.trouble}\n{case.reason}"):
         for file in patch.files if patch else ():
             if f"/{path}".endswith(f"/{file}"):
-                return Finding(text, file, int(line))
-    return Finding(text)
+                return Finding(text, file, int(line), detail)
+    return Finding(text, detail=detail)

@@ -33,12 +33,14 @@ class Chosen(ABC):
     check: str  # the name of the check that they belong to
     label: str  # It is unique in a plan, and names their results' directory.
     why: str  # which tests these are, and why they were chosen
+    subject = ""  # a word for them, if their check's name is not enough
     own = False  # The series adds or changes some of them.
     budgeted = False  # They are only near the series, and a review can do without some of them.
     limit = 0  # the seconds after which each test is ended at first, if they are budgeted
     expected = True  # If not, there is most likely no such test, and nothing is built ahead for it.
     sources: Sequence[str] = ()  # the files that must be compiled into the kernel
     unplanned: Sequence[str] = ()  # tests that are near too, but would not fit in the budget
+    flags: Sequence[str] = ()  # of `review`, if the user has asked for these tests
 
     def config(self, arch: Arch) -> Sequence[ConfigFile]:
         return ()
@@ -94,10 +96,17 @@ class Given(Chosen):
     """A suite that is not part of the tree, and so is the same for every kernel."""
 
     def __init__(
-        self, check: str, label: str, why: str, suite: Suite, *, expected: bool = True
+        self,
+        check: str,
+        label: str,
+        why: str,
+        suite: Suite,
+        *,
+        expected: bool = True,
+        flags: Sequence[str] = (),
     ) -> None:
         self.check, self.label, self.why, self._suite = check, label, why, suite
-        self.expected = expected
+        self.expected, self.flags = expected, flags
 
     def config(self, arch: Arch) -> Sequence[ConfigFile]:
         return self._suite.config

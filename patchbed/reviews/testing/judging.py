@@ -153,7 +153,8 @@ class _Trial:
         if found.failed:
             yield from self._blamed(found, compared, result)
             return
-        result = replace(result, passing=passing.of(chosen.label, after, self.equipment.options))
+        passed = passing.of(chosen.label, after, self.equipment.options)
+        result = replace(result, passing=passed, outcomes=f"{chosen.subject}: {after}".lstrip(": "))
         yield self._with_proof(result, after) if chosen.own and result.passing else result
 
     def unbuilt(self, failure: BuildFailed) -> Result:

@@ -50,6 +50,7 @@ class _InCollection(Chosen):
     ) -> None:
         """`files` are those that the series touches in the collection."""
         self._touched, self._collection, self._files = touched, collection, files
+        self.subject = collection
         self._economy = Economy(touched.base, max(budget, EXPECTED_SECONDS))
         self.label = f"{NAME}-{collection}{'' if self.own else NEAREST}".replace("/", "-")
 

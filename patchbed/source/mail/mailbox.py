@@ -30,6 +30,20 @@ MBOX_START = re.compile(rb"From .*(?:\d:\d\d|\n[\w-]+:)")
 
 
 @dataclass(frozen=True)
+class Limits:
+    size: int
+    messages: int
+    advice: str
+
+    def refusal(self, origin: str, limit: str) -> BadInput:
+        return BadInput(f"{origin} takes the mail past the limit of {limit}. {self.advice}")
+
+
+def _for_one_series() -> Limits:
+    return Limits(MAX_BYTES, MAX_MESSAGES, "Save the series alone.")
+
+
+@dataclass(frozen=True)
 class RawMessage:
     origin: str  # the file or the URL
     content: bytes
@@ -43,10 +57,11 @@ class RawMessage:
         return b"from" in names and bool(names & {b"subject", b"message-id"})
 
 
-def read(path: Path) -> list[RawMessage]:
+def read(path: Path, limits: Limits | None = None) -> list[RawMessage]:
+    limits = limits or _for_one_series()
     try:
         files = _files(_expanded(path))
-        messages = unpack((str(file.path), _head(file.path)) for file in files)
+        messages = unpack(((str(f.path), _head(f.path, limits)) for f in files), limits)
     except OSError as error:
         raise BadInput(f"cannot read {error.filename or path}: {error.strerror}") from None
     levels = {str(file.path): file.strip for file in files}
@@ -58,21 +73,22 @@ def is_quilt(path: Path) -> bool:
     return (_expanded(path) / quilt.NAME).is_file()
 
 
-def unpack(files: Iterable[tuple[str, bytes]]) -> list[RawMessage]:
+def unpack(files: Iterable[tuple[str, bytes]], limits: Limits | None = None) -> list[RawMessage]:
     """Split files, each a name and its content, into messages. The limits are on their sum."""
     messages: list[RawMessage] = []
-    room = MAX_BYTES
+    limits = limits or _for_one_series()
+    room, most = limits.size, limits.messages
     for origin, content in files:
         if content.startswith(GZIP_MAGIC) and len(content) <= room:
             content = _gunzip(origin, content, room + 1)
         room -= len(content)
         if room < 0:
-            raise _too_much(origin, f"{MAX_BYTES >> 20} MiB")
+            raise limits.refusal(origin, f"{limits.size >> 20} MiB")
         if CR_ONLY.match(content):
             raise BadInput(f"the lines of {origin} end in CR alone. Save it with LF or CRLF.")
-        messages += (RawMessage(origin, mail) for mail in islice(_split(content), MAX_MESSAGES + 1))
-        if len(messages) > MAX_MESSAGES:
-            raise _too_much(origin, f"{MAX_MESSAGES} messages")
+        messages += (RawMessage(origin, mail) for mail in islice(_split(content, most), most + 1))
+        if len(messages) > most:
+            raise limits.refusal(origin, f"{most} messages")
     return messages
 
 
@@ -102,9 +118,9 @@ def _natural_order(file: Path) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(8), str(file).lower())
 
 
-def _head(file: Path) -> bytes:
+def _head(file: Path, limits: Limits) -> bytes:
     with file.open("rb") as stream:
-        return stream.read(MAX_BYTES + 1)
+        return stream.read(limits.size + 1)
 
 
 def _gunzip(origin: str, content: bytes, most: int) -> bytes:
@@ -114,11 +130,11 @@ def _gunzip(origin: str, content: bytes, most: int) -> bytes:
         raise BadInput(f"{origin} is a damaged gzip file: {error}") from None
 
 
-def _split(content: bytes) -> Iterator[bytes]:
+def _split(content: bytes, most: int) -> Iterator[bytes]:
     """Split an mbox. b4 would also parse it, and `git mailsplit` cannot stop at a limit."""
     content = content.removeprefix(codecs.BOM_UTF8).lstrip()
     if MBOX_START.match(content):
-        parts = SEPARATOR.split(content.partition(b"\n")[2], maxsplit=MAX_MESSAGES)
+        parts = SEPARATOR.split(content.partition(b"\n")[2], maxsplit=most)
         mails = [ESCAPED_FROM.sub(rb"\1", part).lstrip() for part in parts]
     else:
         mails = [content]
@@ -126,7 +142,3 @@ def _split(content: bytes) -> Iterator[bytes]:
         # If the first line ends in CRLF, a CR was added to every line on the way.
         crlf = mail.partition(b"\n")[0].endswith(b"\r")
         yield mail.replace(b"\r\n", b"\n") if crlf else mail
-
-
-def _too_much(origin: str, limit: str) -> BadInput:
-    return BadInput(f"{origin} takes the mail past the limit of {limit}. Save the series alone.")

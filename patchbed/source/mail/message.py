@@ -83,7 +83,8 @@ def _parse(raw: RawMessage) -> Message:
     body = paragraphs(b4.LoreMessage.get_payload(mail, use_patch=False)[0])
     author = sender.real(mail, body)
     id, sent = next(iter(_ids(mail, "Message-ID")), ""), one_line(mail.get("Date", ""))
-    cover = PatchMessage(subject.title, body, b"", *author, sent, id, subject.tags)
+    envelope = Envelope(author, sender.recipients(mail))
+    cover = PatchMessage(subject.title, body, b"", *author, sent, id, subject.tags, envelope)
     date = email.utils.parsedate_tz(mail.get("Date", ""))
     references = _ids(mail, "References") + _ids(mail, "In-Reply-To")[:1]
     message = Message(
@@ -143,7 +144,7 @@ def _with_patch(message: Message, raw: RawMessage, mail: EmailMessage) -> Messag
         name, address = message.text.name, message.text.address
     if not address:
         raise BadInput(f"the patch {subject.title!r} in {raw.origin} has no author's address")
-    envelope = Envelope(Person(message.text.name, message.text.address), sender.recipients(mail))
+    envelope = message.text.envelope
     patch = PatchMessage(
         subject.title, info.message, diff, name, address, date, message.id, subject.tags, envelope
     )

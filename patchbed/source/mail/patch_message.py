@@ -24,7 +24,7 @@ class PatchMessage:
     date: str = ""
     message_id: str = ""
     tags: tuple[str, ...] = ()
-    envelope: Envelope | None = field(default=None, compare=False)  # It is not stored.
+    envelope: Envelope | None = field(default=None, compare=False)  # It is stored apart.
 
     @property
     def author(self) -> str | None:

@@ -16,6 +16,7 @@ from patchbed.source.mail import (
     selection,
 )
 from patchbed.source.mail.mailbox import RawMessage
+from patchbed.source.mail.message import Message
 from patchbed.source.mail.series import MailedSeries
 from patchbed.source.mail.thread import Threads
 
@@ -50,8 +51,12 @@ def from_msgid(msgid: str, progress: Progress) -> MailedSeries:
     return _from_threads(f"the thread of {msgid}", _threads(files, progress), msgid, progress)
 
 
+def threaded(messages: Iterable[Message], progress: Progress) -> Threads:
+    return covers.number(notices.pass_over(Threads(messages), progress))
+
+
 def _threads(mails: Iterable[RawMessage], progress: Progress) -> Threads:
-    return covers.number(notices.pass_over(Threads(map(message.parse, mails)), progress))
+    return threaded(map(message.parse, mails), progress)
 
 
 def _from_threads(source: str, threads: Threads, msgid: str, progress: Progress) -> MailedSeries:

@@ -35,9 +35,9 @@ def pull_request(
     titles = {repr(request.subject.title): request for request in requests}
     if len(titles) > 1:
         raise _choose(f"{source} holds {len(titles)} separate pull requests", [*titles.items()])
-    newest = max(requests, key=lambda request: (request.subject.version or 1, request.sent))
-    assert newest.pull_request
-    return parse(newest.pull_request, newest.subject.version or 1)
+    last = max(requests, key=lambda request: (request.subject.version or 1, request.sent))
+    assert last.pull_request
+    return parse(last.pull_request, last.subject.version or 1)
 
 
 def series(
@@ -59,11 +59,21 @@ def series(
     if len(all_series) > 1:
         choices = [(str(revisions[-1]), revisions[-1].first) for revisions in all_series]
         raise _choose(f"{source} holds {len(all_series)} separate series", choices)
-    [revisions] = all_series
+    return newest(source, all_series[0], threads, part, progress)
+
+
+def newest(
+    source: str,
+    revisions: list[Revision],
+    threads: Threads,
+    named: Message | None,
+    progress: Progress,
+) -> MailedSeries:
+    """Return the newest complete one of a series' revisions, with the trailers of its replies."""
     if all(r.missing for r in revisions):
         raise BadInput("\n".join(map(str, reversed(revisions))))
 
-    chosen = _newest(revisions, part)
+    chosen = _last_complete(revisions, named)
     _check(source, chosen, revisions, progress)
     later = revisions[revisions.index(chosen) + 1 :]
     for newer in later:
@@ -72,8 +82,8 @@ def series(
     for other in before:
         if other.mailed and other.sent > chosen.sent:
             progress.say(f"skipping {other}: its version is lower, though it was sent later")
-    newest = len(revisions) > 1 and all(r.missing for r in later)
-    why = f", the newest complete one of {len(revisions)} revisions" if newest else ""
+    is_newest = len(revisions) > 1 and all(r.missing for r in later)
+    why = f", the newest complete one of {len(revisions)} revisions" if is_newest else ""
     progress.say(f"taking {chosen}{why}")
     for number, alone in sorted(chosen.amendments.items()):
         how = "replaces" if number in chosen.history[0].patches else "is added as"
@@ -84,7 +94,7 @@ def series(
     return dataclasses.replace(taken, earlier=earlier)
 
 
-def _newest(revisions: list[Revision], named: Message | None) -> Revision:
+def _last_complete(revisions: list[Revision], named: Message | None) -> Revision:
     """The last complete one, unless it is a patch that may not stand for all of a longer series."""
     last = next(r for r in reversed(revisions) if not r.missing)
     longer = next((r for r in reversed(revisions[: revisions.index(last)]) if not r.lone), last)

@@ -4,7 +4,7 @@ import re
 from email.message import EmailMessage
 from email.utils import getaddresses, parseaddr
 
-from patchbed.source.envelope import SIGN_OFF, Person
+from patchbed.source.envelope import SIGN_OFF, Person, decoded
 from patchbed.source.mail.text import one_line
 
 VIA_LIST = re.compile(r"'?(.+?)'? \(?via \S.*")
@@ -36,5 +36,9 @@ def recipients(mail: EmailMessage) -> tuple[Person, ...]:
 
 
 def _people(mail: EmailMessage, header: str) -> list[Person]:
-    pairs = getaddresses([str(value) for value in mail.get_all(header, [])])
-    return [Person(*map(one_line, pair)) for pair in pairs if "@" in pair[1]]
+    """Names are decoded last, since one may have a comma."""
+    values = [
+        " ".join(value.split()) for key, value in mail.raw_items() if key.lower() == header.lower()
+    ]
+    pairs = (pair for pair in getaddresses(values) if "@" in pair[1])
+    return [Person(*(one_line(decoded(text)) for text in pair)) for pair in pairs]

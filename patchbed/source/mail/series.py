@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from patchbed.source.envelope import Envelope
 from patchbed.source.mail.patch_message import PatchMessage
 from patchbed.source.mail.text import slug
 from patchbed.source.prerequisites import Prerequisite, declared
@@ -21,6 +22,10 @@ class MailedSeries:
     @property
     def messages(self) -> tuple[PatchMessage, ...]:
         return (self.cover, *self.patches) if self.cover else self.patches
+
+    @property
+    def envelopes(self) -> dict[str, Envelope]:
+        return {one.subject: one.envelope for one in self.messages if one.envelope}
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from patchbed.errors import BadInput
 from patchbed.progress import Progress
-from patchbed.source import quilt
+from patchbed.source import envelope, quilt
 from patchbed.source.mail.series import MailedSeries
 from patchbed.source.mail.text import slug
 from patchbed.source.series import BASE, PATCH_SUFFIXES, Series, load
@@ -38,6 +38,8 @@ def import_series(
 ) -> Outcome:
     """Store the series, or with `dry_run` only find out what storing it would do."""
     if _holds(series, folder):
+        if not dry_run:  # An earlier release did not keep them.
+            envelope.save(folder, series.envelopes)
         return Outcome.ALREADY_STORED
     change = replacement(series, folder)
     if dry_run:
@@ -71,6 +73,7 @@ def replacement(series: MailedSeries, folder: Path) -> str | None:
 
 def store(series: MailedSeries, folder: Path, *, force: bool = False) -> Series:
     if _holds(series, folder):
+        envelope.save(folder, series.envelopes)
         return load(folder)
     if (change := replacement(series, folder)) and not force:
         raise BadInput(
@@ -115,6 +118,7 @@ def _write(series: MailedSeries, folder: Path, old: Series | None) -> None:
     folder.mkdir(exist_ok=True)
     for name, mail in _files(series).items():
         (folder / name).write_bytes(mail)
+    envelope.save(folder, series.envelopes)
     settings = {
         "stacks-on": [*dict.fromkeys([*(old.stacks_on if old else ()), *series.stacks_on])],
         "default": old and old.default,
@@ -147,7 +151,12 @@ def _move_to_backup(folder: Path, version: int, successor: MailedSeries) -> None
         backup.rename(_unused_folder(folder, version))
     backup.mkdir()
     bases = [path for path in folder.iterdir() if BASE.fullmatch(path.name)]
-    moved = {*_patch_files(folder), *bases, *folder.glob("series.toml")}
+    moved = {
+        *_patch_files(folder),
+        *bases,
+        *folder.glob("series.toml"),
+        *folder.glob(envelope.FILE),
+    }
     if listing := quilt.read(folder):
         tops = {Path(entry.name).parts[:1] for entry in listing.entries}
         moved |= {listing.path, *(path for path in folder.iterdir() if (path.name,) in tops)}

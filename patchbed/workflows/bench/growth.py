@@ -12,6 +12,7 @@ from patchbed.progress import SILENT
 from patchbed.reviews.output import report
 from patchbed.reviews.output.review import CheckRow, PatchReview, Review
 from patchbed.reviews.results import Finding, Status
+from patchbed.source.envelope import Person
 from patchbed.source.mail import reader, store
 from patchbed.workflows.bench import edits
 from patchbed.workflows.bench.rows import Row
@@ -54,10 +55,12 @@ def _report(patches: int, folder: Path) -> Work:
         findings = tuple(Finding("no test runs this", file, line) for line in lines[::10])
         checks = [CheckRow("coverage", Status.WARNED, "", findings)]
         coverage = {file: dict.fromkeys(lines, 1)}
-        return PatchReview(number, f"Add {file}", "", "", _diff(file), checks, coverage)
+        return PatchReview(
+            number, f"{number}/{patches}", f"Add {file}", "", "", _diff(file), checks, coverage
+        )
 
     review = Review("warned", "growth", 1, "", "", "", "", [patch(n + 1) for n in range(patches)])
-    return functools.partial(report.write, review, folder, reviewer="")
+    return functools.partial(report.write, review, folder, reviewer=Person("", ""))
 
 
 def _ring(records: int, _: Path) -> Work:
