@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from patchbed import configured, discovery, eviction
+from patchbed.debian import on_demand
+from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
 from patchbed.guest import boot_flags
 from patchbed.kbuild import fitting, request, selection
@@ -94,5 +96,6 @@ def _opened(directory: Directory) -> Iterator[Workspace]:
     discovery.require_own(place)
     spare = functools.partial(selection.cache_entries, place)
     limit = _settings(place).cache_limit * eviction.GIB
-    with clean.held_off(place), eviction.limited(limit, SILENT, spare=spare):
+    tools = on_demand.supplying(Archive.of(_settings(place)), SILENT)
+    with clean.held_off(place), eviction.limited(limit, SILENT, spare=spare), tools:
         yield place

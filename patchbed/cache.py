@@ -5,7 +5,9 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import stat
+import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +18,7 @@ import platformdirs
 from patchbed import gate, process
 from patchbed.errors import HostError
 from patchbed.progress import SILENT, Progress
+from patchbed.workspace import PROGRAM
 
 SIZES = ".sizes"  # In each entry: the size of every file that it was made with.
 PARTIAL = ".partial"  # after the name of an entry that is being made
@@ -23,8 +26,11 @@ FIT_FOR_KBUILD = re.compile(r"[\w./+-]+", re.ASCII)
 OWN_CCACHE = "own-ccache"  # In the root. It has no entries, since ccache keeps to its own limit.
 ELSEWHERE = Path("/var/tmp")
 TRIM_REQUEST = "trim-wanted"  # In the root: since the last trim, an entry grew or was released.
+DURATIONS = "durations.json"  # In the root: how long each slow step took the last time.
+ON_DEMAND = "on-demand"  # In the root: the entries of tools/ that go on PATH.
 # These kinds serve many kernels and are slow to make, so a process holds them until it ends.
 LASTING = ("sources", "images", "tools", "bench")
+MOST_OF_COMMAND = 200  # characters, in a message about who holds a lock
 
 _held: dict[Path, int] = {}
 _swapping = threading.Lock()
@@ -57,10 +63,16 @@ def digest_files(folder: Path, pattern: str = "**/*") -> str:
 def locked(path: Path, progress: Progress = SILENT) -> Iterator[None]:
     """Take the exclusive lock of a file or folder, waiting for it if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with Path(f"{path}.lock").open("a") as lock:
+    with Path(f"{path}.lock").open("a+", errors="replace") as lock:
         if not try_lock(lock.fileno(), fcntl.LOCK_EX):
-            progress.say(f"waiting for another patchbed that is using {path}")
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            lock.seek(0)
+            holder = lock.read(MOST_OF_COMMAND) or "another patchbed"
+            with progress.step(f"waiting for {holder}, which is using {path}"):
+                fcntl.flock(lock, fcntl.LOCK_EX)
+        with suppress(OSError):  # The disk may be full.
+            lock.truncate(0)
+            command = shlex.join([PROGRAM, *sys.argv[1:]])
+            os.write(lock.fileno(), os.fsencode(f"process {os.getpid()} ({command})"))
         process.held_locks.add(lock.fileno())
         try:
             yield

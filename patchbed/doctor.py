@@ -1,5 +1,6 @@
 """What patchbed needs on the host, and the packages that have it."""
 
+import itertools
 import os
 import platform
 import re
@@ -19,6 +20,11 @@ INSTALLERS = {
     "fedora": ["dnf", "install"],
     "arch": ["pacman", "-S", "--needed"],
 }
+# Later releases have a package of its own for QEMU's RISC-V machines.
+WITH_QEMU_MISC = "bookworm", "jammy", "noble"
+
+# Each may fetch a missing tool for require(). See debian/on_demand.py.
+suppliers: list[Callable[["Need"], None]] = []
 
 
 @dataclass(frozen=True)
@@ -33,13 +39,13 @@ class Need:
     find: Callable[[], str | None] | None = None  # for a program that PATH alone does not find
 
     def problem(self) -> str | None:
-        if not self._exists():
+        if not self.exists():
             return "missing"
         if self.minimum and self.version() < self.minimum:
             return f"older than {'.'.join(map(str, self.minimum))}"
         return None
 
-    def _exists(self) -> bool:
+    def exists(self) -> bool:
         if self.find:
             return bool(self.find())
         return Path(self.name).exists() if "/" in self.name else bool(process.which(self.name))
@@ -79,13 +85,17 @@ def to_build(toolchain: Toolchain) -> list[Need]:
 def qemu(arch: Arch) -> Need:
     name = f"qemu-system-{arch.machine}"
     others = f"qemu-system-{'aarch64' if arch.name == 'arm64' else arch.srcarch}"
-    return Need(name, arch.qemu_package, others, others, minimum=(7, 0))
+    is_split = (
+        arch.name == "riscv64" and _os_release().get("VERSION_CODENAME") not in WITH_QEMU_MISC
+    )
+    package = "qemu-system-riscv" if is_split else arch.qemu_package
+    return Need(name, package, others, others, minimum=(7, 0))
 
 
 def to_boot(arch: Arch) -> list[Need]:
     return [
         qemu(arch),
-        MMDEBSTRAP,
+        *TO_UNPACK,
         Need("mksquashfs", "squashfs-tools"),
         DEBIAN_KEYRING,
         Need("file", "file"),  # virtme-ng reads the kernel's version with it.
@@ -118,6 +128,7 @@ BUBBLEWRAP = Need("bwrap", "bubblewrap")
 PAHOLE = Need("pahole", "dwarves", arch="pahole", minimum=(1, 22))
 SPARSE = Need("sparse", "sparse")
 MMDEBSTRAP = Need("mmdebstrap", "mmdebstrap")
+TO_UNPACK = MMDEBSTRAP, Need("apt-get", "apt"), DPKG
 DEBIAN_KEYRING = Need(
     "/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring", "debian-keyring"
 )
@@ -130,19 +141,30 @@ MAIL_ADDRESS = Need("/usr/share/perl5/Mail/Address.pm", "libmailtools-perl")  # 
 BROWSER = Need("chromium", "chromium")  # For patchbed's own test of the review page.
 
 
+def for_every_day(base: str) -> list[Need]:
+    """What reviews and selftests need, beside a build and a boot. On Debian 12, also the source."""
+    needs = [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, PAHOLE, SPARSE]
+    return [*needs, *to_build_selftests(), SHELLCHECK, *_sources([base])]
+
+
 def for_everything(bases: Iterable[str]) -> list[Need]:
-    """What all architectures, compilers and tasks need. On Debian 12, also its kernel sources."""
+    """What all architectures, compilers and tasks need."""
     needs = [need for arch in ARCHES.values() for need in to_build(Toolchain(arch)) + to_boot(arch)]
-    needs += [*to_build(Toolchain(ARCHES["x86_64"], llvm=True)), BUBBLEWRAP, PAHOLE, SPARSE]
-    needs += [*to_build_selftests(), SHELLCHECK, *map(gdb, ARCHES.values())]
-    if _is_debian_12():
-        packaged = [f"linux-source-{base}" for base in bases if base in ("6.1", "6.12")]
-        needs += [Need(f"/usr/src/{package}.tar.xz", package) for package in packaged]
+    needs += [*for_every_day(""), *map(gdb, ARCHES.values()), *_sources(bases)]
     return list(dict.fromkeys(needs))
+
+
+def _sources(bases: Iterable[str]) -> list[Need]:
+    packaged = (f"linux-source-{b}" for b in bases if b in ("6.1", "6.12") and _is_debian_12())
+    return [Need(f"/usr/src/{package}.tar.xz", package) for package in packaged]
 
 
 def require(needs: Iterable[Need]) -> None:
     """Fail, with the command that installs them, if any of these are missing or too old."""
+    needs = list(needs)
+    for supply, need in itertools.product(suppliers, needs):
+        if not need.exists():
+            supply(need)
     if problems := {need: problem for need in needs if (problem := need.problem())}:
         lines = [f"{need.name} is {problem}" for need, problem in problems.items()]
         raise HostError("\n".join([*lines, advice(problems)]))

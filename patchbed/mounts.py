@@ -100,6 +100,8 @@ def _for_tools(*search_paths: str | None) -> list[Path]:
         for folder in {tool.parent, tool.resolve().parent}:
             if folder.name in ("bin", "sbin"):
                 needed += [*_in_prefix(folder.parent), *_tools_in(folder)]
+            if folder.name == "bin" and (folder.parent / "root/usr").is_dir():
+                needed.append(folder.parent / "root")  # patchbed has unpacked it from Debian.
             elif folder.name == "shims":
                 needed += [path for name in BESIDE_SHIMS for path in folder.parent.glob(name)]
     # A link such as ~/lib -> ~ must not bring the whole home folder in.

@@ -26,10 +26,10 @@ Command = Sequence[str | Path]
 DISK_FULL = re.compile("No space left on device|Out of diskspace|Disk quota exceeded")
 ONE_PIPE = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
-# The user's variables that a tool gets: where to find programs, and how to reach the network.
+# The user's variables that a tool gets: where to find programs and their parts, and the network.
 INHERITED = re.compile(
     r"PATH|HOME|TMPDIR|LD_LIBRARY_PATH|PKG_CONFIG_PATH|APT_CONFIG|SSL_CERT_(FILE|DIR)"
-    r"|(?i:(https?|ftp|all|no)_proxy)"
+    r"|RUST_LIB_SRC|LIBCLANG_PATH|(?i:(https?|ftp|all|no)_proxy)"
 )
 # It leads a tool's process group, and holds our locks. Its input ends only if we are killed.
 GUARD = "trap '' HUP INT TERM; read -r _; kill -TERM 0; sleep 0.1; kill -KILL 0"

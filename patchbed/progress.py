@@ -10,15 +10,19 @@ class Progress:
     def say(self, text: str) -> None:
         """A step begins, or a choice was made that the user should know of."""
 
-    def count(self, done: int, expected: int) -> None:
-        """The current step has come this far."""
+    def count(self, done: int, expected: int, unit: str = "files") -> None:
+        """The current step has come this far. `expected` is 0 if it is not known."""
 
     def received(self, done: int, expected: int) -> None:
-        """A download has come this far, in bytes. `expected` is 0 if the server does not say."""
+        """The same for a download, in bytes."""
+        self.count(done >> 20, expected >> 20, "MiB")
+
+    def rename(self, text: str) -> None:
+        """The current step has gone on to other work."""
 
     @contextmanager
     def step(self, text: str, *, often_quick: bool = False) -> Iterator[None]:
-        """Wrap a step with nothing to count. If `often_quick`, it is named only when slow."""
+        """Wrap a step that may take long. If `often_quick`, it is named only when slow."""
         if not often_quick:
             self.say(text)
         yield

@@ -85,13 +85,18 @@ class VmSettings:
 SECTIONS = {"build": BuildSettings, "vm": VmSettings}
 CHOICES = {"accel": ("auto", "kvm", "tcg"), "pmu": ("auto", "require", "off")}
 MINIMUM = {"cpus": 2, "memory": 128, "jobs": 0, "settle_ms": 0}
+UNITS = {"memory": 1, "console_limit": 1, "output_limit": 1, "cache_limit": 1024}  # in MiB
 KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list"}
 
 Section = TypeVar("Section", BuildSettings, VmSettings)
 
 
 def defaults() -> dict[str, Any]:
-    return {name: dataclasses.asdict(section()) for name, section in SECTIONS.items()}
+    """Invoke gives a variable the type of its default, so a size that may have a unit is text."""
+    values = {name: dataclasses.asdict(section()) for name, section in SECTIONS.items()}
+    for section, key in ((section, key) for section in values.values() for key in UNITS):
+        section |= {key: str(section[key])} if key in section else {}
+    return values
 
 
 def variable(section: str, key: str) -> str:
@@ -134,6 +139,14 @@ def checked(key: str, value: Any, default: object) -> Any:
                 f'YAML reads both {value} and {value}0 as {value}. Quote it: base: "..."'
             )
         value = str(value)
+    elif key in UNITS and isinstance(value, str) and (size := SIZE.fullmatch(value.strip())):
+        value = (int(size[1]) << 10 * "MGT".index(size[2].upper())) // UNITS[key]
+    elif (
+        type(default) is int
+        and isinstance(value, str)
+        and re.fullmatch(r"\s*[0-9]{1,18}\s*", value)
+    ):
+        value = int(value)
     elif key == "pmu" and value is False:
         value = "off"
     elif key == "series" and isinstance(value, list):
@@ -146,7 +159,8 @@ def checked(key: str, value: Any, default: object) -> Any:
         value = [value] if isinstance(value, str) else [str(item) for item in value]
 
     if type(value) is not type(default):
-        raise BadInput(f"the setting {key} must be {KINDS[type(default)]}, not {value!r}")
+        kind = KINDS[type(default)] + (" or a size such as 4G" if key in UNITS else "")
+        raise BadInput(f"the setting {key} must be {kind}, not {value!r}")
     if key == "allow_report" and isinstance(value, list):
         for pattern in value:
             report_pattern(pattern)

@@ -1,6 +1,7 @@
 """The compiler and binutils: their names for kbuild, and their identity for cache keys."""
 
 import contextlib
+import functools
 import os
 import re
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from pathlib import Path
 
 from patchbed import fingerprints, process
 from patchbed.arch import Arch
-from patchbed.errors import BadInput
+from patchbed.errors import BadInput, HostError
 
 UBUNTU_TOOLS = Path("/usr/lib/linux-tools")  # a folder for each kernel release
 VARIABLE = re.compile(r"([A-Za-z_][\w.-]*)=(.*)")
+C17 = 201710
 BINUTILS = "ar", "nm", "objcopy", "objdump", "readelf", "strip"
 # The host's other programs whose output is in a kernel, or in the programs that make one.
 HOST_TOOLS = "gcc", "make", "flex", "bison", "bc", "perl", "awk", "gzip", "lz4", "xz", "zstd"
@@ -30,7 +32,31 @@ def llvm_suffix() -> str:
     """What to append to "clang" to get the newest one: "-19", say, or nothing."""
     found = (path.name for folder in os.get_exec_path() for path in Path(folder).glob("clang-*"))
     versions = [int(name[6:]) for name in found if re.fullmatch(r"clang-\d+", name)]
-    return f"-{max(versions)}" if versions else ""
+    if not versions:
+        return ""
+    # Upstream and Arch give only clang a name with its version.
+    clang, plain = (process.which(name) for name in (f"clang-{max(versions)}", "clang"))
+    is_plain = clang and plain and Path(clang).samefile(plain)
+    is_plain = is_plain and process.which("ld.lld") and not process.which(f"ld.lld-{max(versions)}")
+    return "" if is_plain else f"-{max(versions)}"
+
+
+def host_flags() -> list[str]:
+    """Return what the host's gcc needs for the programs of trees that are older than its libc."""
+    library, _, release = (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")
+    is_new = library == "glibc" and tuple(map(int, release.split(".")[:2])) >= (2, 43)
+    # Since then, strchr() and the like keep their argument's const, and libbpf has -Werror.
+    return ["-Wno-error=discarded-qualifiers"] if is_new else []
+
+
+@functools.cache
+def _dialect(compiler: str, identity: object) -> list[str]:
+    """gcc 15 takes C23 by default, and some Makefiles of older trees drop kbuild's own -std."""
+    with contextlib.suppress(HostError, OSError):
+        macros = process.run([compiler, "-dM", "-E", "-x", "c", os.devnull])
+        if (found := re.search(r"__STDC_VERSION__ (\d+)", macros)) and int(found[1]) > C17:
+            return ["-std=gnu11"]
+    return []
 
 
 def version(program: str) -> str:
@@ -102,7 +128,10 @@ class Toolchain:
     def make_variables(self, **defaults: str) -> list[str]:
         """The user's replace the `defaults`, except that KCFLAGS are added to them."""
         flags = filter(None, (each.get("KCFLAGS") for each in (defaults, self.given)))
-        ours = {"CC": f"patchbed-cc {self.cc}", "LD": "patchbed-ld", "KCFLAGS": " ".join(flags)}
+        cc = " ".join(["patchbed-cc", self.cc, *_dialect(self.cc, fingerprints.of_tool(self.cc))])
+        ours = {"CC": cc, "LD": "patchbed-ld", "KCFLAGS": " ".join(flags)}
+        if (more := host_flags()) and not self.llvm:
+            defaults = {"HOSTCC": " ".join(["gcc", *more]), **defaults}
         values = {**self.choice, **defaults, **self.given, **ours}
         return [f"{name}={value}" for name, value in values.items()]
 

@@ -5,6 +5,7 @@ Each runs on the C library of its own suite, through that library's loader.
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from patchbed import steps
 from patchbed.debian.archive import Archive
@@ -13,8 +14,9 @@ from patchbed.progress import Progress
 
 LAUNCHER = """\
 #!/bin/sh
-root=${{0%/bin/*}}/root
-exec "$root/{loader}" --library-path "$root/{libraries}" "$root/{program}" "$@"
+root=${{0%/bin/*}}/root libraries={libraries}
+{setup}
+exec "$root/{loader}" --library-path "$root/$libraries" "$root/{program}" {arguments} "$@"
 """
 
 
@@ -24,6 +26,10 @@ class Program:
     package: str
     suite: str
     libc_only: bool = False  # It needs none of the package's other dependencies.
+
+    # For one that looks for its data in the host's /usr. Its launcher has $root and $libraries.
+    setup: ClassVar[str] = ""
+    arguments: ClassVar[str] = ""
 
     @property
     def name(self) -> str:
@@ -57,6 +63,7 @@ def _write_launcher(program: Program, entry: Path) -> None:
         raise HostError(f"the libc6 of Debian {program.suite} has no loader in /usr/lib")
     loader, launcher = found.relative_to(root), entry / "bin" / program.name
     launcher.parent.mkdir()
-    text = LAUNCHER.format(loader=loader, libraries=loader.parent, program=program.path)
+    own = {"program": program.path, "setup": program.setup, "arguments": program.arguments}
+    text = LAUNCHER.format(loader=loader, libraries=loader.parent, **own)
     launcher.write_text(text)
     launcher.chmod(0o755)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import platform
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from patchbed.arch import Arch
 from patchbed.workspace import PROGRAM
 
 EMULATED_PMU = f"{PROGRAM} build --arch arm64 boot --pmu require test"
+REFUSAL_SECONDS = 1800  # Another hypervisor may have had the CPU, and asking again costs little.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Facts:
     kvm_enable_pmu: bool | None  # The module parameter, which only x86 has.
     virtual: bool
     pmus: tuple[str, ...]  # of the CPUs, under /sys/bus/event_source/devices
+    kvm_refusal: str = ""  # what QEMU said, if it would not start with KVM
 
     @classmethod
     def read(cls, root: Path = Path("/")) -> "Facts":
@@ -30,12 +33,16 @@ class Facts:
                 return (root / path).read_text().strip()
             return ""
 
+        answer, _, refusal = text(_kvm_note()).partition("\n")
+        if refusal and time.time() - _kvm_note().stat().st_mtime > REFUSAL_SECONDS:
+            answer = refusal = ""
         devices = sorted((root / "sys/bus/event_source/devices").glob("*"))
         return cls(
             machine=platform.machine(),
             kvm_exists=(root / "dev/kvm").exists(),
             kvm_accessible=os.access(root / "dev/kvm", os.R_OK | os.W_OK),
-            kvm_runs_guests={"yes": True, "no": False}.get(text(_kvm_note())),
+            kvm_runs_guests={"yes": True, "no": False}.get(answer),
+            kvm_refusal=refusal,
             kvm_enable_pmu={"Y": True, "N": False}.get(
                 text("sys/module/kvm/parameters/enable_pmu")
             ),
@@ -45,14 +52,19 @@ class Facts:
         )
 
 
-def remember_kvm(*, works: bool) -> None:
+def why_kvm_failed(refusal: str) -> str:
+    return f"QEMU refused KVM ({refusal})" if refusal else "KVM opens but did not run a guest"
+
+
+def remember_kvm(*, works: bool, refusal: str = "") -> None:
     _kvm_note().parent.mkdir(parents=True, exist_ok=True)
-    _kvm_note().write_text("yes" if works else "no")
+    _kvm_note().write_text("yes" if works else f"no\n{refusal}")
 
 
 def _kvm_note() -> Path:
-    """What we learn of KVM holds until the host reboots."""
-    return cache.root() / "kvm" / boot_id()
+    """What we learn of KVM holds until its module is loaded again, or the host reboots."""
+    device = Path("/dev/kvm")
+    return cache.root() / "kvm" / f"{boot_id()}-{device.exists() and device.stat().st_ino}"
 
 
 def boot_id() -> str:
@@ -70,9 +82,7 @@ def why_no_kvm(facts: Facts, arch: Arch) -> str | None:
     if not facts.kvm_accessible:
         return "you have no access to KVM (/dev/kvm). Join the group kvm, and log in again"
     if facts.kvm_runs_guests is False:
-        return (
-            "KVM opens but did not run a guest. Once that is mended, boot with INVOKE_VM_ACCEL=kvm"
-        )
+        return f"{why_kvm_failed(facts.kvm_refusal)}. To try it again, set INVOKE_VM_ACCEL=kvm"
     return None
 
 

@@ -1,13 +1,14 @@
 """Starting QEMU with the best accelerator that works, and waiting for the kernel to boot."""
 
-import dataclasses
+import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from patchbed.arch import ARCHES
 from patchbed.errors import GuestLost, HostError
-from patchbed.guest import host, kernel_log, rootfs
+from patchbed.guest import checkers, host, kernel_log, rootfs
 from patchbed.guest.console import READY, Console
 from patchbed.guest.loss import give_up
 from patchbed.guest.machine import Machine, State
@@ -18,6 +19,7 @@ from patchbed.settings import VmSettings
 
 # Of vm.boot_timeout, for the kernel's first line. A KVM that works takes about a second.
 KVM_PROOF_SHARE = 1 / 12
+STALL = re.compile(r"BUG: soft lockup|detected (expedited )?stall")
 
 
 def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progress) -> State:
@@ -25,7 +27,21 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
 
     def attempt(accel: str, first_output: float = settings.boot_timeout) -> State:
         state = start(machine, kernel, settings, progress, accel)
-        _await_ready(machine, state, kernel, settings, first_output)
+        watchdog = Watchdog(machine, settings)
+        try:
+            with progress.step("booting", often_quick=True):
+                _await_ready(machine, state, kernel, settings, first_output, watchdog)
+        except GuestLost:
+            if not (watchdog.was_starved and STALL.search(Console(machine.console).unread())):
+                raise
+            # The guest's clock runs on while QEMU waits for a CPU.
+            progress.say("the kernel stalled while this host was busy, so it gets more time")
+            patient = " ".join([*checkers.PATIENT_DETECTORS, settings.append])
+            machine.stop()
+            state = start(machine, kernel, replace(settings, append=patient), progress, accel)
+            _await_ready(
+                machine, state, kernel, settings, first_output, Watchdog(machine, settings)
+            )
         return state
 
     if no_kvm := why_no_kvm(kernel, settings):
@@ -36,13 +52,16 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
         return attempt("kvm")
     try:
         state = attempt("kvm", settings.boot_timeout * KVM_PROOF_SHARE)
-    except (GuestLost, HostError):
+        refusal = ""
+    except (GuestLost, HostError) as error:
         # If the kernel has printed anything, KVM has run it, and the failure is the kernel's own.
         if settings.accel == "kvm" or _has_kernel_output(Console(machine.console).unread()):
             raise
-        progress.say("booting under TCG emulation: KVM did not run the guest")
+        said = Console(machine.log).tail().strip().splitlines()
+        refusal = said[-1] if said and isinstance(error, HostError) else ""
+        progress.say(f"booting under TCG emulation: {host.why_kvm_failed(refusal)}")
         state = attempt("tcg")  # If this fails too, KVM is not to blame.
-    host.remember_kvm(works=state.accel == "kvm")
+    host.remember_kvm(works=state.accel == "kvm", refusal=refusal)
     return state
 
 
@@ -53,7 +72,7 @@ def why_no_kvm(kernel: Kernel, settings: VmSettings) -> str | None:
         return "the setting vm.accel says so"
     if settings.accel == "auto":
         return host.why_no_kvm(facts, arch)
-    if cause := host.why_no_kvm(dataclasses.replace(facts, kvm_runs_guests=None), arch):
+    if cause := host.why_no_kvm(replace(facts, kvm_runs_guests=None), arch):
         raise HostError(f"vm.accel is kvm, but {cause}")
     return None
 
@@ -80,9 +99,14 @@ def _has_kernel_output(log: str) -> bool:
 
 
 def _await_ready(
-    machine: Machine, state: State, kernel: Kernel, settings: VmSettings, first_output: float
+    machine: Machine,
+    state: State,
+    kernel: Kernel,
+    settings: VmSettings,
+    first_output: float,
+    watchdog: Watchdog,
 ) -> None:
-    watchdog, console = Watchdog(machine, settings), Console(machine.console)
+    console = Console(machine.console)
     while console.read_through(READY) is None:
         if cause := watchdog.trouble():
             complaint = Console(machine.log).tail()

@@ -107,7 +107,8 @@ class Builder:
         modules = ["modules"] if kbuild.config().get("MODULES") == "y" else []
         arguments = "MAKE=patchbed-make", *variables, kbuild.toolchain.arch.image, *modules
         env = {"PATCHBED_SKIP": " ".join(f"--old-file={goal}" for goal in skipped)}
-        lines = relink.make(kbuild, arguments, env, self.progress)
+        with self.progress.step("compiling", often_quick=True):
+            lines = relink.make(kbuild, arguments, env, self.progress)
         if warnings := sum(": warning: " in line for line in lines):
             self.progress.say(f"compiler warnings: {warnings} (log: {self.log})")
         return lines
@@ -173,7 +174,7 @@ class Builder:
         seed, usual = None, dataclasses.replace(self, sees_checkouts=False)
         with (
             suppress(BuildFailed, BadInput),  # The series may be what fixes that tree.
-            self.progress.step("bringing the base's objects up to date", often_quick=True),
+            self.progress.step("building the base outside the sandbox", often_quick=True),
             usual._opened(wanted, base) as (kbuild, opened),
         ):
             seed = opened
@@ -222,7 +223,7 @@ def _kernel(
     variables = _profiling(profiled)
     with tree.repo.locked(builder.progress), builder._opened(target, tree) as (kbuild, objects):
         builder._show_notes(kbuild.files)
-        builder.progress.say(f"compiling (log: {builder.log})")
+        builder.progress.say(f"building the kernel (log: {builder.log})")
         plan = descent.Plan(kbuild, tree, variables, objects.last_descent)
         lines = builder.compile(kbuild, *variables, skipped=plan.skipped)
         results.collect(kbuild, entry, profiled)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from patchbed import gate
 from patchbed.kbuild import cmd_files
-from patchbed.kbuild.kbuild import TYPICAL_OBJECTS
 from patchbed.kbuild.objects import ObjectTree
 from patchbed.kbuild.targets import Target
 from patchbed.kconfig import fragments
@@ -15,6 +14,7 @@ from patchbed.kconfig.layers import Layers
 from patchbed.source.tree import Tree
 from patchbed.trust import USER
 
+TYPICAL_OBJECTS = 1300  # of the default config
 OPTION = re.compile(r"\$\(wildcard include/config/(\w+)\)")
 
 

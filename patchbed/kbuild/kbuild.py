@@ -1,6 +1,5 @@
 """An object tree, and the variables with which kbuild is run in it."""
 
-import itertools
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -10,15 +9,13 @@ from pathlib import Path
 from patchbed import gate, process
 from patchbed.errors import HostError
 from patchbed.kbuild import cmd_files
+from patchbed.kbuild.counting import Counter
 from patchbed.kbuild.make import BuildFailed, Make
 from patchbed.kbuild.tree_tools import Tool
 from patchbed.kconfig import fragments
 from patchbed.progress import SILENT, Progress
 from patchbed.toolchain import Toolchain
 from patchbed.trust import Trust
-
-# For the progress bar: about what the default config compiles. kbuild gives no total.
-TYPICAL_OBJECTS = 1300
 
 # Where modules from outside the tree are built: in the object tree, which a sandbox can write to.
 OUTSIDE_MODULES = "selftest-modules"
@@ -112,11 +109,11 @@ class Kbuild:
         """Run kbuild, and return the lines that it printed."""
         usual = usual_variables(self.objects, rust=self.rust)
         variables = self.toolchain.make_variables(**usual, PAHOLE="patchbed-pahole")
-        compiled = itertools.count(1)
+        counter = Counter(self.source, self.files, progress)
 
         def watch(line: str) -> None:
-            if line.startswith("  CC "):
-                progress.count(done := next(compiled), max(TYPICAL_OBJECTS, done + 20))
+            if progress is not SILENT:
+                counter.see(line)
             on_line(line)
 
         return self._make(env).run(*variables, *arguments, check=check, on_line=watch)

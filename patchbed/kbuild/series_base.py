@@ -93,6 +93,7 @@ def find(
     if base.commit or not (checkout := History.of(source, "")):
         return dataclasses.replace(found, commit=base.commit)
     head, files = checkout.commit_and_tree()
+    files = base.repo.recall(head) or files if head else ""  # A SHA-256 clone has other ids.
     return dataclasses.replace(found, commit=head, is_modified=bool(head) and files != base.id)
 
 

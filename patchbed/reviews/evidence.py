@@ -28,7 +28,8 @@ def added_to(
     is_fine = result.status in (Status.PASSED, Status.MOOT)
     if is_fine or result.blocked_by or result.is_local or result.at_fault is Culprit.HOST:
         return result
-    if result.findings and not result.command:
+    needs_command = result.at_fault is not Culprit.BASE and check.stage > Stage.APPLY
+    if needs_command and result.findings and not result.command:
         result = replace(result, command=_command(result, check, context))
     own = [path for path in consoles(context) if path not in old_consoles]
     if check.stage >= Stage.BOOT and own and not result.log:

@@ -10,9 +10,9 @@ from pathlib import Path
 from patchbed.errors import BadInput, CheckFailed
 from patchbed.process import CommandFailed
 from patchbed.source import origin
-from patchbed.source.repo import Repo, ask
+from patchbed.source.repo import EMPTY_BLOB, Repo, ask
 
-ONLY_SKIPPED_LEFT = 2  # git bisect's exit status
+ONLY_SKIPPED_LEFT, BAD_MERGE_BASE = 2, 3  # git bisect's exit statuses
 
 
 class Mark(enum.StrEnum):
@@ -38,6 +38,10 @@ class Bisection:
         try:
             self._repo.git("bisect", mark, commit)
         except CommandFailed as error:
+            if error.returncode == BAD_MERGE_BASE:
+                problem = f"{commit[:12]}, where the two ends part, is bad already"
+                advice = "so the good end has a fix that the bad end lacks"
+                raise CheckFailed(f"{problem}, {advice}. Choose an older good end.") from None
             if error.returncode != ONLY_SKIPPED_LEFT:
                 raise CheckFailed(f"git bisect gave up: {error.stderr}") from None
 
@@ -56,7 +60,8 @@ def start(git_dir: Path, good: str, bad: str) -> Iterator[Bisection]:
     with tempfile.TemporaryDirectory() as folder:
         repo = Repo(Path(folder))
         repo.checkout.mkdir()
-        repo.git("init", "--quiet", "--template=")
+        hashes = "sha1" if len(bad) == len(EMPTY_BLOB) else "sha256"
+        repo.git("init", "--quiet", "--template=", f"--object-format={hashes}")
         (repo.git_dir / "objects/info/alternates").write_text(f"{git_dir / 'objects'}\n")
         if (git_dir / "shallow").exists():
             shutil.copy(git_dir / "shallow", repo.git_dir)
@@ -66,11 +71,13 @@ def start(git_dir: Path, good: str, bad: str) -> Iterator[Bisection]:
 def resolve_range(clone: Path, good: str, bad: str) -> tuple[Path, str, str]:
     """A clone's git folder, and the commits that two of its refs name."""
     first, last = origin.resolve(clone, good), origin.resolve(clone, bad)
-    try:
-        ask(clone, "merge-base", "--is-ancestor", first, last)
-    except CommandFailed:
-        raise BadInput(f"--good {good} is no ancestor of --bad {bad}") from None
     if first == last:
         raise BadInput(f"--good {good} and --bad {bad} are the same commit")
+    try:
+        common = ask(clone, "merge-base", first, last).strip()
+    except CommandFailed:
+        raise BadInput(f"--good {good} and --bad {bad} have no history in common") from None
+    if common == last:
+        raise BadInput(f"--bad {bad} is an ancestor of --good {good}. Are they swapped?")
     git_dir = clone / ask(clone, "rev-parse", "--git-common-dir").removesuffix("\n")
     return git_dir, first, last

@@ -5,6 +5,7 @@ lacks. A lasting loan would break when the user rebases and runs `git gc`. It wo
 the clone: git touches a borrowed pack in place of storing an object that the pack already has.
 """
 
+import os
 import re
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from patchbed import cache
 from patchbed.errors import BadInput, HostError
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
-from patchbed.source.repo import Repo, ask, borrowing, git_path
+from patchbed.source.repo import EMPTY_BLOB, Repo, ask, borrowing, git_path
+
+FILES_AT_ONCE = 5000
 
 
 def take(
@@ -31,7 +34,10 @@ def take(
             if fetch:
                 _fetch_missing(repo, clone, commit, progress)
             with progress.step(f"reading {origin}"):
-                tree = _copy_missing(repo, git_path(clone, "objects"), commit)
+                if len(commit) == len(EMPTY_BLOB):
+                    tree = _copy_missing(repo, git_path(clone, "objects"), commit)
+                else:
+                    tree = _converted(repo, clone, commit)
         except CommandFailed as error:
             raise BadInput(f"cannot read all the files of {origin}\n{error.stderr}") from None
         repo.remember(commit, tree)
@@ -81,3 +87,21 @@ def _copy_missing(repo: Repo, objects: Path, commit: str) -> str:
         # With no window, git copies the compressed bytes and searches for no deltas.
         with_clone("pack-objects", "--window=0", repo.objects / "pack/pack", stdin=missing)
     return tree
+
+
+def _converted(repo: Repo, clone: Path, commit: str) -> str:
+    """Take a commit of a SHA-256 clone, whose objects our repository cannot share."""
+    listing = ask(clone, "ls-tree", "-rz", commit)
+    files, rows = re.findall(r"(\d+) blob (\w+)\t([^\0]+)", listing), list[str]()
+    for first in range(0, len(files), FILES_AT_ONCE):
+        some = files[first : first + FILES_AT_ONCE]
+        wanted = "".join(f"{id}\n" for _, id, _ in some).encode()
+        batch = ask(clone, "cat-file", "--batch=blob\nmark :1\ndata %(objectsize)", stdin=wanted)
+        pieces, stream, at = list[bytes](), os.fsencode(batch), 0
+        for _ in some:  # git fast-import says the id of each, if it is asked after it.
+            header = re.compile(rb"blob\nmark :1\ndata (\d+)\n").match(stream, at)
+            assert header
+            pieces += stream[at : (at := header.end() + int(header[1]) + 1)], b"get-mark :1\n"
+        ids = repo.git("fast-import", "--quiet", stdin=b"".join(pieces)).split()
+        rows += (f"{mode} {id}\t{path}" for (mode, _, path), id in zip(some, ids, strict=True))
+    return repo.edited(repo.git("mktree"), rows=rows)

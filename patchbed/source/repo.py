@@ -20,6 +20,9 @@ from patchbed.source.envelope import Person
 # Speed over durability: all of it can be made again. Nothing may prune our unreferenced trees.
 CONFIG = ["-c", "core.compression=1", "-c", "core.fsync=none", "-c", "gc.auto=0"]
 UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+# As Linux has them, whatever this git's or the user's defaults are.
+FORMATS = {"GIT_DEFAULT_HASH": "sha1", "GIT_DEFAULT_REF_FORMAT": "files"}
+UNCONFIGURED |= FORMATS
 
 FORMAT = 2  # Raise it when a repository that an earlier release made can no longer be trusted.
 
@@ -175,6 +178,7 @@ class Repo:
         work_tree = work_tree or self.checkout
         env = {
             **(user_environment() if as_user else process.environment() | UNCONFIGURED),
+            **FORMATS,
             **env,
             "GIT_DIR": str(self.git_dir),
             "GIT_WORK_TREE": str(work_tree),

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
+import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,17 +14,22 @@ from patchbed.errors import BadInput
 from patchbed.gate import Directory
 from patchbed.kbuild import outside
 from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.kbuild import OUTSIDE_MODULES
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kconfig import fragments
 from patchbed.runs.suite import Prepared
+from patchbed.settings import words
+from patchbed.source.module_files import ModuleFiles
 from patchbed.suites.selftests import objects
 from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.workspace import is_kernel_tree
 
 MAKEFILES = "Kbuild", "Makefile"
-PRODUCTS = "*.o", "*.ko", "*.mod", "*.mod.c", "modules.order", "Module.symvers"
-MAX_MODULE_BYTES = 64 << 20
+# All that the guest has. The linker keeps only those that a program uses.
+LIBRARIES = "m", "uring", "numa", "cap", "cap-ng", "elf", "mnl", "popt", "ssl", "crypto", "z"
+UNDEFINED = re.compile(r"modpost: .* undefined")
+IN_COPY = re.compile(rf"\S*\b{OUTSIDE_MODULES}/|^(?=[\w/-]+\.[chS]:)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,11 @@ class UserCode:
     builder: Builder
     programs: Sequence[Path] = ()  # C files
     modules: Sequence[Path] = ()  # folders
+    cflags: str = ""  # for the programs
 
     def __post_init__(self) -> None:
+        if self.cflags and not self.programs:
+            raise BadInput("--cflags is for the programs of --compile, so give that too")
         for file in self.programs:
             if file.suffix != ".c" or not file.is_file():
                 raise BadInput(f"--compile takes a file named *.c, and {file} is not one")
@@ -47,29 +56,41 @@ class UserCode:
         shop = SelftestBuilder.beside(
             self.builder, Build.of(kernel, needed_by="--compile or --module")
         )
-        programs = [_program(shop, file) for file in self.programs]
-        modules = {file: at.absolute() for at in self.modules for file in _modules(shop, at)}
+        programs = [_program(shop, file, words("--cflags", self.cflags)) for file in self.programs]
+        modules = _modules(shop, self.modules)
         return Prepared({str(file): file for file in (*programs, *modules)}, modules=modules)
 
 
-def _program(shop: SelftestBuilder, file: Path) -> Path:
+def _program(shop: SelftestBuilder, file: Path, flags: list[str]) -> Path:
     """With the headers beside it. Not optimized, since a reproducer may do what C leaves open."""
     origin = f"#line 1 {json.dumps(str(file.absolute()), ensure_ascii=False)}\n"
     sources = {path.name: path.read_bytes() for path in sorted(file.parent.glob("*.h"))}
     sources["program.c"] = os.fsencode(origin) + file.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    with _blamed(file):
-        return _compiled(shop, file.name, sources, objects.headers(shop)) / "built" / file.stem
+    try:
+        entry = _compiled(shop, file.name, sources, objects.headers(shop), flags)
+    except BuildFailed as failure:
+        raise BadInput(f"{file} does not compile\n{failure.error}") from None
+    return entry / "built" / file.stem
 
 
 @steps.cached("selftests")
 def _compiled(
-    entry: Path, shop: SelftestBuilder, name: str, sources: dict[str, bytes], headers: Path
+    entry: Path,
+    shop: SelftestBuilder,
+    name: str,
+    sources: dict[str, bytes],
+    headers: Path,
+    more: list[str],
 ) -> None:
     with shop.building(name, entry) as scratch:
-        _write(sources, scratch)
+        for source, content in sources.items():
+            scratch.write(source, content)
         began, trust = time.time_ns(), shop.kernel.trust
-        flags = f"CFLAGS=-g -pthread -isystem {headers} -MMD -MF program.d", "LDLIBS=-lm"
-        shop.make(scratch, ".", "program", *flags, read=[headers])
+        last = shlex.join([*more, "-Wl,--as-needed", *(f"-l{one}" for one in LIBRARIES)])
+        flags = f"CFLAGS=-g -pthread -isystem {headers} -MMD -MF program.d"
+        shop.make(
+            scratch, ".", "program", flags, f"LDLIBS={last.replace('$', '$$')}", read=[headers]
+        )
         scratch.copy_out("program", entry / "built" / Path(name).stem)
         read = outside.in_dependency_file(scratch.text("program.d"), trust)
     embedding = (os.fsdecode(text) for text in sources.values() if b".incbin" in text)
@@ -78,42 +99,35 @@ def _compiled(
 
 
 @steps.cached("selftest-sources")
-def _copied(entry: Path, sources: dict[str, bytes]) -> None:
-    _write(sources, Directory(entry))
+def _copied(entry: Path, files: dict[str, tuple[bytes, bool]]) -> None:
+    for name, (content, is_executable) in files.items():
+        with Directory(entry).create(name, 0o755 if is_executable else 0o644) as file:
+            file.write(content)
 
 
-def _modules(shop: SelftestBuilder, folder: Path) -> list[Path]:
-    if fragments.values(shop.kernel.dot_config).get("MODULES") != "y":
+def _modules(shop: SelftestBuilder, folders: Sequence[Path]) -> dict[Path, Path]:
+    """Return each module, with the top of its sources. One may use what another exports."""
+    if folders and fragments.values(shop.kernel.dot_config).get("MODULES") != "y":
         raise BadInput(f"{shop.kernel} takes no modules. Build it with --config CONFIG_MODULES=y")
-    copy = _copied(_module_sources(folder))
-    with _blamed(folder):
-        built = sorted(objects.modules(shop, copy, users_folder=folder).glob("*.ko"))
-    if not built:
-        raise BadInput(f"{folder} gives no module. Its Kbuild or Makefile needs obj-m += NAME.o")
-    return built
+    modules, made, waiting, put_off = dict[Path, Path](), list[Path](), list(folders), 0
+    while waiting:
+        source = ModuleFiles.of(folder := waiting.pop(0))
+        try:
+            entry = objects.users_modules(shop, _copied(source.files), source, after=made)
+        except BuildFailed as failure:
+            if UNDEFINED.search(failure.error) and put_off < len(waiting):
+                waiting, put_off = [*waiting, folder], put_off + 1
+                continue
+            raise _refusal(failure, folder, source.root) from None
+        if not (built := sorted(entry.glob("*.ko"))):
+            raise BadInput(
+                f"{folder} gives no module. Its Kbuild or Makefile needs obj-m += NAME.o"
+            )
+        modules, made, put_off = modules | dict.fromkeys(built, source.root), [*made, entry], 0
+    return modules
 
 
-def _module_sources(folder: Path) -> dict[str, bytes]:
-    """Without hidden files, a workspace's build/, and what an earlier make has left."""
-    files = []
-    for top, folders, names in os.walk(folder):
-        folders[:] = (name for name in folders if name[0] != "." and name != "build")
-        paths = (Path(top, name) for name in names if name[0] != ".")
-        files += [path for path in paths if path.is_file() and not any(map(path.match, PRODUCTS))]
-    if sum(file.stat().st_size for file in files) > MAX_MODULE_BYTES:
-        raise BadInput(f"{folder} holds over {MAX_MODULE_BYTES >> 20} MiB, too much for a module")
-    return {str(file.relative_to(folder)): file.read_bytes() for file in sorted(files)}
-
-
-def _write(sources: Mapping[str, bytes], folder: Directory) -> None:
-    for name, content in sources.items():
-        folder.write(name, content)
-
-
-@contextmanager
-def _blamed(source: Path) -> Iterator[None]:
-    try:
-        yield
-    except BuildFailed as failure:
-        error = objects.IN_PLACE.sub(lambda _: f"{source.absolute()}/", failure.error)
-        raise BadInput(f"{source} does not compile\n{error}") from None
+def _refusal(failure: BuildFailed, source: Path, root: Path) -> BadInput:
+    """Name the user's own files. Since Linux 6.13 the compiler runs in a module's directory."""
+    error = IN_COPY.sub(lambda at: f"{root if at[0] else source.absolute()}/", failure.error)
+    return BadInput(f"{source} does not compile\n{error}")

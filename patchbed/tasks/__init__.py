@@ -7,13 +7,18 @@ modules inside its own function.
 import importlib
 import os
 import pkgutil
+import sys
 from pathlib import Path
 
 from invoke.collection import Collection
+from invoke.context import Context
+from invoke.exceptions import Exit
 
 from patchbed import configured, discovery, settings_file
+from patchbed.errors import unknown
+from patchbed.tasks import usage
 from patchbed.tasks.base import Task, end_quietly_on_closed_pipe, exiting
-from patchbed.workspace import PROGRAM, PROGRAM_VARIABLE, Workspace
+from patchbed.workspace import INSTALLED, PROGRAM, PROGRAM_VARIABLE, SHIPPED, Workspace
 
 
 def collection(root: Path) -> Collection:
@@ -29,7 +34,28 @@ def collection(root: Path) -> Collection:
     modules = map(
         importlib.import_module, (m.name for m in pkgutil.iter_modules(__path__, f"{__name__}."))
     )
-    namespace = Collection(*(v for m in modules for v in vars(m).values() if isinstance(v, Task)))
+    tasks = [
+        value for module in modules for value in vars(module).values() if isinstance(value, Task)
+    ]
+    has_our_tests = not INSTALLED and workspace.root == SHIPPED
+    namespace = Collection(*(task for task in tasks if task.name != "check" or has_our_tests))
+    namespace.add_task(_help_for(namespace))
     defaults = configured.defaults(workspace)
     namespace.configure({**defaults, settings_file.OWN_KEY: {"workspace": str(workspace.root)}})
     return namespace
+
+
+def _help_for(namespace: Collection) -> Task:
+    def help(c: Context) -> None:
+        """Show the tasks, or with a task's name after it, that task's flags."""
+        names = sys.argv[sys.argv.index("help") + 1 :] if "help" in sys.argv else []
+        with exiting():
+            if names and names[0] not in namespace.tasks:
+                raise unknown("task", names[0], namespace.tasks)
+        tasks = namespace.tasks
+        print(
+            usage.of_task(names[0], tasks) if names else usage.overview(tasks), end="", flush=True
+        )
+        raise Exit  # The task that it names must not run.
+
+    return Task(help)

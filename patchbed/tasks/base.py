@@ -18,6 +18,8 @@ from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 
 from patchbed import configured, eviction
+from patchbed.debian import on_demand
+from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput, Error, HostError
 from patchbed.files import printable
 from patchbed.guest.machine import Machine
@@ -105,7 +107,12 @@ def task(
                 signal.signal(number, signal.default_int_handler)
             progress = SILENT if name in QUIET else ShownProgress()
             try:
-                with exiting(), guard(workspace(c)), _cache_limited(c, progress):
+                with (
+                    exiting(),
+                    guard(workspace(c)),
+                    _cache_limited(c, progress),
+                    _tools(c, progress),
+                ):
                     function(c, *args, **kwargs)
             except KeyboardInterrupt:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -116,6 +123,10 @@ def task(
         return Task(body, name=name, help=flags, iterable=repeatable, auto_shortflags=False)
 
     return decorate
+
+
+def _tools(c: Context, progress: Progress) -> contextlib.AbstractContextManager[None]:
+    return on_demand.supplying(Archive.of(build_settings(c)), progress)
 
 
 def _cache_limited(c: Context, progress: Progress) -> contextlib.AbstractContextManager[None]:

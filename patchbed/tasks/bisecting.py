@@ -21,7 +21,7 @@ from patchbed.tasks.base import (
 )
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, user_code, with_flags
+from patchbed.tasks.running import ALLOW_REPORT, CFLAGS, COMMAND_FLAGS, user_code, with_flags
 from patchbed.tasks.selftesting import KUNITCONFIG
 from patchbed.workspace import Workspace
 
@@ -43,6 +43,7 @@ from patchbed.workspace import Workspace
     allow_report=ALLOW_REPORT,
     json="print one JSON object",
     **COMMAND_FLAGS,
+    cflags=CFLAGS,
     **TREE_FLAGS,
     **KERNEL_FLAGS,
 )
@@ -55,6 +56,7 @@ def bisect(
     copy: list[str] | None = None,
     compile: list[str] | None = None,
     module: list[str] | None = None,
+    cflags: str = "",
     series: str = "",
     good_patch: str = "",
     good: str = "",
@@ -112,7 +114,7 @@ def bisect(
             return suites.find(suite, place) if suite else GuestTests(place, ["-k", k], quiet=True)
         command = Command(cmd, copy=paths, skip_status=search.CANNOT_TELL, fresh_guest=True)
         if compile or module:
-            command.build = user_code(builder, compile, module)
+            command.build = user_code(builder, compile, module, cflags)
         return command
 
     job = Job(

@@ -15,17 +15,16 @@ from invoke.exceptions import Exit
 
 from patchbed import process, python
 from patchbed.errors import BadInput
-from patchbed.guest import boot_flags, disks
+from patchbed.guest import boot_flags
 from patchbed.guest.console import Console
 from patchbed.guest.machine import Machine
 from patchbed.kbuild import selection
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kconfig import fragments
-from patchbed.settings import SIZE
 from patchbed.tasks import running
 from patchbed.tasks.base import existing, given, task, vm_settings, whole_number, workspace
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, COMPARE, LEAKS, REPEAT
+from patchbed.tasks.running import ALLOW_REPORT, CFLAGS, COMMAND_FLAGS, COMPARE, LEAKS, REPEAT
 from patchbed.tasks.testing import run_suite
 from patchbed.workspace import PROGRAM
 
@@ -80,13 +79,13 @@ def boot(
 
     flags: dict[str, Any] = given(pmu=pmu.lower(), network=network, allow_report=allow_report)
     flags |= given(append=append, qemu_args=qemu_args, disk=disk, packages=packages)
-    flags |= given(cpus=cpus and whole_number("--cpus", cpus), memory=memory and _mib(memory))
+    flags |= given(cpus=cpus and whole_number("--cpus", cpus), memory=memory)
     flags |= given(numa=numa and whole_number("--numa", numa), bpftool=bpftool, dump=dump)
     for name, paths in given(share=share, share_rw=share_rw, disk_rw=disk_rw).items():
         flags[name] = [str(path.absolute()) for path in existing(paths)]
     kernel = selection.selected(workspace(c))
     vm = running.with_flags(vm_settings(c), **flags)
-    flags |= {name: getattr(vm, name) for name in flags.keys() & {"disk", "packages"}}
+    flags |= {name: getattr(vm, name) for name in flags.keys() & {"disk", "packages", "memory"}}
     _mention_unused_cpus(kernel, vm.cpus)
     runner = running.runner_for(c, running.with_bpftool(c, kernel, vm))
     report = runner.boot(kernel)
@@ -107,6 +106,7 @@ def boot(
     json="print one JSON object, with the command's output in it",
     allow_report=ALLOW_REPORT,
     **COMMAND_FLAGS,
+    cflags=CFLAGS,
 )
 def run(
     c: Context,
@@ -114,6 +114,7 @@ def run(
     copy: list[str] | None = None,
     compile: list[str] | None = None,
     module: list[str] | None = None,
+    cflags: str = "",
     fetch: list[str] | None = None,
     timeout: str = "",
     repeat: str = "",
@@ -143,9 +144,9 @@ def run(
     flags = {"run_timeout": seconds, "allow_report": allow_report, "leaks": leaks}
     results = place.results if times or json or compare else None
     runner = running.runner_for(c, running.guest_settings(c, kernel, **flags), results)
-    if compile or module:
+    if compile or module or cflags:
         Build.of(kernel, needed_by="--compile or --module")
-        suite.build = running.user_code(running.builder_for(c), compile, module)
+        suite.build = running.user_code(running.builder_for(c), compile, module, cflags)
     if json or compare:
         run_suite(c, suite, kernel, runner, compare=compare, repeat=repeat, json=json)
     elif times:
@@ -217,11 +218,6 @@ def connect(c: Context) -> "contextlib.closing[Guest]":
     guest = boot.connect(Machine(place.vm), kernel, vm, ShownProgress())
     say(guest.description)
     return contextlib.closing(guest)
-
-
-def _mib(text: str) -> int:
-    size = SIZE.fullmatch(text)
-    return disks.bytes_in(size) >> 20 if size else whole_number("--memory", text)
 
 
 def _mention_unused_cpus(kernel: Kernel, cpus: int) -> None:

@@ -20,12 +20,13 @@ from patchbed.workspace import PROGRAM
 @task(
     install="install what is missing, on Debian and its relatives; no package is removed",
     dev="include what only patchbed's own tests need",
+    all="include the cross compilers, other QEMUs and gdb, which tasks otherwise fetch when needed",
 )
-def doctor(c: Context, install: bool = False, dev: bool = False) -> None:
+def doctor(c: Context, install: bool = False, dev: bool = False, all: bool = False) -> None:
     """Check the host's tools, KVM and PMU, and say what to install."""
     from patchbed.workflows.host_check import HostCheck, advice
 
-    check = HostCheck(workspace(c), build_settings(c), dev)
+    check = HostCheck(workspace(c), build_settings(c), dev, all)
     if install:
         check.install(ShownProgress())
         return

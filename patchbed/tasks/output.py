@@ -5,16 +5,19 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from patchbed.files import printable
 from patchbed.progress import Progress
+from patchbed.tasks import durations
 
 if TYPE_CHECKING:
     import rich.progress
 
-SECONDS_BETWEEN_LINES = 20
+SECONDS_BETWEEN_LINES = 10, 20  # before the first line about a step, and between the others
 SECONDS_UNTIL_SLOW = 2
+SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def say(text: str) -> None:
@@ -27,50 +30,80 @@ def table(rows: Sequence[Sequence[object]]) -> None:
         print("  ".join(map(str.ljust, map(str, row), widths)).rstrip(), flush=True)
 
 
+@dataclass
+class Step:
+    """How far a step has come. One with nothing to count goes by how long it took last time."""
+
+    text: str
+    is_named: bool  # whether a line has said that it has begun
+    began: float = field(default_factory=time.monotonic)
+    done: int = 0
+    expected: int = 0
+    unit: str = ""
+
+    def status(self, now: float) -> tuple[float | None, str]:
+        """Return the share that is done, if that is known, and the same in words."""
+        elapsed = now - self.began
+        if self.done and self.expected >= self.done:
+            share, about = self.done / self.expected, "about " if self.unit == "files" else ""
+            amount = f"{self.done} of {about}{self.expected} {self.unit}"
+            return share, f"{amount}, about {durations.in_words(elapsed / share - elapsed)} left"
+        so_far = f"{self.done} {self.unit}" if self.done else durations.in_words(elapsed)
+        if not self.done and (usual := durations.of(self.text)) > elapsed:
+            return (
+                elapsed / usual,
+                f"{so_far} so far, about {durations.in_words(usual - elapsed)} left",
+            )
+        return None, f"{so_far} so far"
+
+
 class ShownProgress(Progress):
-    """Shows a progress bar on a terminal, and elsewhere a line every SECONDS_BETWEEN_LINES."""
+    """Shows the innermost step as a bar on a terminal, and elsewhere as a line now and then."""
 
     def __init__(self) -> None:
         self._bar: rich.progress.Progress | None = None
-        self._last_line = time.monotonic()
+        self._steps: list[Step] = []
+        self._next_line = 0.0
+        self._lock = threading.RLock()
 
     def say(self, text: str) -> None:
-        self._end_bar()
-        self._last_line = time.monotonic()
-        say(text)
+        with self._lock:
+            self._end_bar()
+            self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES[0]
+            say(text)
 
-    def count(self, done: int, expected: int) -> None:
-        self._show(done, expected, "files", f"{done} files compiled")
+    def count(self, done: int, expected: int, unit: str = "files") -> None:
+        with self._lock:
+            for step in self._steps[-1:]:
+                step.done, step.expected, step.unit = done, expected, unit
 
-    def received(self, done: int, expected: int) -> None:
-        done, expected = done >> 20, expected >> 20
-        amount = f"{done} of {expected}" if expected else done
-        self._show(done, expected or None, "MiB", f"{amount} MiB downloaded")
-
-    def _show(self, done: int, expected: int | None, unit: str, line: str) -> None:
-        if sys.stderr.isatty():
-            bar = self._bar = self._bar or _start_bar(unit)
-            bar.update(bar.task_ids[0], completed=done, total=expected)
-        elif time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
-            self.say(line)
+    def rename(self, text: str) -> None:
+        with self._lock:
+            if self._steps and self._steps[-1].text != text:
+                self._finish(self._steps[-1])
+                self._steps[-1] = Step(text, is_named=True)
 
     @contextmanager
     def step(self, text: str, *, often_quick: bool = False) -> Iterator[None]:
-        started, ended = time.monotonic(), threading.Event()
+        ended = threading.Event()
 
-        def remind() -> None:
-            if often_quick and not ended.wait(SECONDS_UNTIL_SLOW):
-                self.say(text)
-            while not ended.wait(SECONDS_BETWEEN_LINES):
-                self.say(f"still {text}, after {time.monotonic() - started:.0f} s")
+        def watch() -> None:
+            while not ended.wait(SECONDS_BETWEEN_LOOKS):
+                self._show()
 
         with super().step(text, often_quick=often_quick):
-            (reminder := threading.Thread(target=remind, daemon=True)).start()
+            with self._lock:
+                self._steps.append(Step(text, is_named=not often_quick))
+            (watcher := threading.Thread(target=watch, daemon=True)).start()
             try:
                 yield
+                self._finish(self._steps[-1])
             finally:
                 ended.set()
-                reminder.join()
+                watcher.join()
+                with self._lock:
+                    self._steps.pop()
+                    self._end_bar()
 
     def __enter__(self) -> Self:
         return self
@@ -78,17 +111,48 @@ class ShownProgress(Progress):
     def __exit__(self, *_: object) -> None:
         self._end_bar()
 
+    def _finish(self, step: Step) -> None:
+        if (seconds := time.monotonic() - step.began) > SECONDS_UNTIL_SLOW and not step.done:
+            durations.remember(step.text, seconds)
+
+    def _show(self) -> None:
+        with self._lock:
+            now, step = time.monotonic(), self._steps[-1]
+            if now - step.began < SECONDS_UNTIL_SLOW:
+                return
+            if not step.is_named:
+                step.is_named = True
+                self.say(step.text)
+            name = step.text.partition(" (log: ")[0]
+            if sys.stderr.isatty():
+                share, words = step.status(now)
+                bar = self._bar = self._bar or _start_bar()
+                shown = {"description": printable(name), "words": words, "completed": share or 0}
+                bar.tasks[0].total = share and 1
+                bar.update(bar.task_ids[0], **shown)  # type: ignore[arg-type]
+            elif now >= self._next_line:
+                say(f"{name}: {step.status(now)[1]}")
+                self._next_line = now + SECONDS_BETWEEN_LINES[1]
+
     def _end_bar(self) -> None:
         if self._bar:
             self._bar.stop()
         self._bar = None
 
 
-def _start_bar(unit: str) -> "rich.progress.Progress":
+def _start_bar() -> "rich.progress.Progress":
     from rich import console, progress
 
-    columns = progress.BarColumn(), f"{{task.completed}} {unit}", progress.TimeElapsedColumn()
-    bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
-    bar.add_task("", total=None)
+    name, words = (
+        progress.TextColumn(text, markup=False)
+        for text in ("{task.description:.40}", "{task.fields[words]}")
+    )
+    bar = progress.Progress(
+        *(name, progress.BarColumn(bar_width=20), words),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    bar.add_task("", total=None, words="")
     bar.start()
     return bar

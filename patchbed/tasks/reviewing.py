@@ -21,7 +21,7 @@ from patchbed.tasks.base import (
 )
 from patchbed.tasks.building import KERNEL_FLAGS, TREE_FLAGS, kernel_flags, tree_flags
 from patchbed.tasks.output import ShownProgress, say
-from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS, with_flags
+from patchbed.tasks.running import ALLOW_REPORT, CFLAGS, COMMAND_FLAGS, with_flags
 from patchbed.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     allow_report=ALLOW_REPORT,
     json="print review.json in place of the summary",
     **COMMAND_FLAGS,
+    cflags=CFLAGS,
     **TREE_FLAGS,
     **KERNEL_FLAGS,
 )
@@ -82,6 +83,7 @@ def review(
     cmd: str = "",
     compile: list[str] | None = None,
     module: list[str] | None = None,
+    cflags: str = "",
     copy: list[str] | None = None,
     patches: str = "",
     all: bool = False,
@@ -110,6 +112,7 @@ def review(
         skip=skip or (),
         suite=suite or (),
         cmd=cmd,
+        cflags=cflags,
         compile=existing(compile),
         module=existing(module),
         copy=existing(copy),

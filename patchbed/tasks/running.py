@@ -35,6 +35,7 @@ COMMAND_FLAGS = {
     "compile": "a C file to build for the guest, into the command's folder; may be repeated",
     "module": "the folder of a module to build, into the command's folder; may be repeated",
 }
+CFLAGS = "more flags for the compiler of --compile, such as '-O2 -DN=4'"
 
 
 def guest_settings(c: Context, kernel: Kernel, **flags: Any) -> VmSettings:
@@ -83,12 +84,12 @@ def kernel_for(c: Context, suite: "Suite", selected: Kernel) -> Kernel:
 
 
 def user_code(
-    builder: "Builder", programs: list[str] | None, modules: list[str] | None
+    builder: "Builder", programs: list[str] | None, modules: list[str] | None, cflags: str
 ) -> "Callable[[Kernel], Prepared]":
     """What builds the files of --compile and --module for a kernel."""
     from patchbed.suites.user_code import UserCode
 
-    return UserCode(builder, existing(programs), existing(modules)).build
+    return UserCode(builder, existing(programs), existing(modules), cflags).build
 
 
 def show_case(case: "Case") -> None:

@@ -16,7 +16,7 @@ CACHE_NAMES = (
     *("sources", "downloads", "kernels", "ccache", "images", "tools", "kvm", "trimmed"),
     *("bpf-headers", "bpf-objects", "checks", "gdb-scripts"),
     *("selftest-sources", "selftests", "bench", eviction.LEDGER, cache.TRIM_REQUEST),
-    *(cache.OWN_CCACHE, fingerprints.NOTES),
+    *(cache.OWN_CCACHE, fingerprints.NOTES, cache.DURATIONS, cache.ON_DEMAND),
 )
 
 

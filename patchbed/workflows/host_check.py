@@ -24,6 +24,7 @@ class HostCheck:
     workspace: Workspace
     settings: BuildSettings
     dev: bool  # whether to include what only patchbed's own tests need
+    everything: bool = False  # whether to include what tasks otherwise fetch when they need it
 
     def essential(self) -> list[Need]:
         """What it takes to build and boot with these settings."""
@@ -32,7 +33,9 @@ class HostCheck:
 
     def needs(self) -> list[Need]:
         """The essential ones come first, so that they win a conflict between packages."""
-        optional = doctor.for_everything(bases(self.workspace))
+        optional = doctor.for_every_day("" if self.settings.source else self.settings.base)
+        if self.everything or self.dev:
+            optional = doctor.for_everything(bases(self.workspace))
         for_tests = [doctor.BROWSER, doctor.DISTCC, doctor.SEND_EMAIL] if self.dev else []
         for_tests += [doctor.MAIL_ADDRESS] if self.dev and doctor.family() == "debian" else []
         return list(dict.fromkeys([*self.essential(), *optional, *for_tests]))

@@ -57,6 +57,7 @@ class Request:
     skip: Sequence[str] = ()
     suite: Sequence[str] = ()
     cmd: str = ""
+    cflags: str = ""
     compile: Sequence[Path] = ()
     module: Sequence[Path] = ()
     copy: Sequence[Path] = ()
@@ -225,9 +226,9 @@ def _given_suites(workspace: Workspace, request: Request, builder: Builder) -> I
     for name, suite in {one.name: one for one in found}.items():
         yield Given("suite", f"suite-{quote(name, safe='')}", name, suite, flags=["--suite", name])
     if request.cmd:
-        code = UserCode(builder, request.compile, request.module)
+        code = UserCode(builder, request.compile, request.module, request.cflags)
         command = Command(request.cmd, copy=request.copy, fresh_guest=True, build=code.build)
-        flags = ["--cmd", request.cmd]
+        flags = ["--cmd", request.cmd, *([f"--cflags={request.cflags}"] if request.cflags else [])]
         for flag in ("compile", "module", "copy"):
             flags += (f"--{flag}={path.name}" for path in getattr(request, flag))
         yield Given("reproducer", "reproducer", "--cmd gives one", command, flags=flags)
@@ -244,4 +245,6 @@ def digest_of_own_files(workspace: Workspace, request: Request) -> str:
     own = workspace.guest_tests, GUEST_TOOLS, workspace.root / "suites", workspace.root / "checks"
     headers = (path for file in request.compile for path in sorted(file.parent.glob("*.h")))
     paths = [*own, *request.compile, *headers, *request.module, *request.copy]
-    return steps.key(request.cmd, [steps.Content(path) for path in paths if path.exists()])
+    return steps.key(
+        request.cmd, request.cflags, [steps.Content(path) for path in paths if path.exists()]
+    )

@@ -147,7 +147,7 @@ def test_a_range_with_a_merge_leaves_the_repository_as_it_was(box, tmp_path, sha
 
     assert [commit.name for commit in found.suspects] == [culprit[:12]]
     assert {path: path.read_bytes() for path in clone.rglob("*") if path.is_file()} == before
-    with pytest.raises(BadInput, match="is no ancestor"):
+    with pytest.raises(BadInput, match="is an ancestor of --good"):
         history.of_range(str(clone), "HEAD", good, [], SILENT, Sandboxing.IMPORTED)
 
 
@@ -168,3 +168,20 @@ def test_bad_flags(box, arguments, cause):
     box.series("mine", ["idle", CHANGES["idle"]])
 
     assert cause in box.refuses("bisect", *arguments.split())
+
+
+def test_a_good_end_on_another_branch(box):
+    def commit(kind):
+        box.replace(box.linux / CHANGES[kind][0], *CHANGES[kind][1:])
+        box.git("commit", "-qam", kind)
+        return box.git("rev-parse", "HEAD").strip()
+
+    box.commit()
+    box.git("checkout", "-qb", "stable")
+    box.git("commit", "--allow-empty", "-qm", "A backport")
+    box.git("checkout", "-q", "-")
+    _, culprit, _ = map(commit, ["idle", "regress", "idle"])
+
+    span = history.of_range(str(box.linux), "stable", "HEAD", [], SILENT, Sandboxing.IMPORTED)
+
+    assert [commit.name for commit in run(box, span).suspects] == [culprit[:12]]

@@ -190,7 +190,7 @@ def test_two_builds_at_once_take_turns(box, tmp_path, where):
 
     with held_at("building", tmp_path) as first:
         second = subprocess.Popen(command, cwd=tmp_path / where, **pipes)
-        assert "waiting for another patchbed" in second.stderr.readline()
+        assert "waiting for process" in second.stderr.readline()
         (tmp_path / "held").unlink()
         assert first.wait(timeout=30) == 0
 

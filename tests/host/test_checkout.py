@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import threading
 
 import pytest
 import watchfiles
@@ -17,7 +16,6 @@ from patchbed.reviews.output import privacy
 from patchbed.source import origin
 from patchbed.suites.selftests import progs
 from patchbed.suites.selftests.builder import SelftestBuilder
-from patchbed.tasks import output
 from patchbed.trust import Sandboxing
 from patchbed.workspace import Workspace
 
@@ -280,20 +278,6 @@ def test_a_clone_with_no_commit_is_built(box, linux):
     assert answer(box) == 1
 
 
-def test_a_partial_clone_is_not_made_to_fetch(box, linux, tmp_path):
-    set_answer(linux, 2)
-    box.commit()
-    box.git("config", "uploadpack.allowFilter", "true")
-    box.git("clone", "-q", "--filter=blob:none", linux.as_uri(), partial := tmp_path / "partial")
-    before = times_in(partial / ".git")
-
-    outcome = box.patchbed("build", "--source", partial, "--ref", "HEAD~1")
-
-    assert (outcome.status, "partial clone" in outcome.err) == (2, True)
-    assert times_in(partial / ".git") == before
-    assert answer(box, "--source", partial, "--ref", "HEAD") == 2
-
-
 def test_an_error_names_the_users_file(box, linux):
     box.replace(linux / "kernel/main.c", "return 0;", "return LATE;")
 
@@ -345,24 +329,3 @@ def test_a_trace_names_the_users_file_but_not_in_a_reply(box, linux):
 
     assert trace.startswith(f"RIP: main+0x0/0x10 ({linux}/kernel/main.c:")
     assert privacy.Filter([], str(linux))(trace) == trace.replace(f"{linux}/", "")
-
-
-@pytest.mark.parametrize("often_quick", [False, True])
-def test_a_long_step_keeps_saying_so(monkeypatch, often_quick):
-    lines, reminded = [], threading.Event()
-
-    def say(text):
-        lines.append(text)
-        if text.startswith("still reading, after "):
-            reminded.set()
-
-    monkeypatch.setattr(output, "say", say)
-    with output.ShownProgress().step("reading", often_quick=True):
-        pass
-    assert lines == []
-
-    monkeypatch.setattr(output, "SECONDS_UNTIL_SLOW", 0)
-    monkeypatch.setattr(output, "SECONDS_BETWEEN_LINES", 0.001)
-    with output.ShownProgress().step("reading", often_quick=often_quick):
-        assert reminded.wait(60)
-    assert lines[0] == "reading"

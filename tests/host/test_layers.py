@@ -28,7 +28,7 @@ def test_no_part_imports_one_that_imports_it():
 
 
 def test_only_the_source_package_runs_git():
-    speaks_git = re.compile(r'\.git\(|\["git",|origin\.ask\(')
+    speaks_git = re.compile(r'\.git\(|(?<!return )\["git",|origin\.ask\(')
     files = [file for file in PACKAGE.rglob("*.py") if speaks_git.search(file.read_text())]
 
     assert {file.relative_to(PACKAGE).parts[0] for file in files} == {"source"}

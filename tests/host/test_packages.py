@@ -44,7 +44,7 @@ def installed(box, monkeypatch):
     monkeypatch.setattr(doctor, "as_root", lambda command: command)
     monkeypatch.setattr(doctor, "to_build", needs("builder"))
     monkeypatch.setattr(doctor, "to_boot", needs())
-    monkeypatch.setattr(doctor, "for_everything", needs("cross-gcc", "linter", "unknown", "rival"))
+    monkeypatch.setattr(doctor, "for_every_day", needs("cross-gcc", "linter", "unknown", "rival"))
     return lambda: {path.name for path in apt.parent.iterdir()} - {"apt-get"}
 
 
@@ -79,3 +79,13 @@ def test_bootstrap_removes_nothing():
     lines = (Path(__file__).parents[2] / "bootstrap").read_text().splitlines()
 
     assert {"--no-remove" in line for line in lines if "apt-get install" in line} == {True}
+
+
+def test_only_all_installs_what_a_task_can_fetch_by_itself(box):
+    def listed(*flags):
+        return {
+            line.split()[1]
+            for line in box.invoke("doctor", *flags).out.split("\n\n")[0].split("\n")
+        }
+
+    assert {"gdb", "riscv64-linux-gnu-gcc"} <= listed("--all") - listed()

@@ -82,7 +82,11 @@ def test_a_conflict_fails_its_patch_and_the_later_ones_are_not_run(box):
     result = review(box, status=1)
 
     assert having(result, "failed") == [(2, "applies")]
-    assert "kernel/answer.h, hunk #1" in str(checks(result["patches"][1])["applies"])
+    [hunk] = checks(result["patches"][1])["applies"]["findings"]
+    assert (hunk["file"], hunk["text"].split("\n")[0]) == (
+        "kernel/answer.h",
+        "hunk #1 does not apply",
+    )
     assert {check["status"] for check in result["patches"][2]["checks"]} == {"not run"}
 
 

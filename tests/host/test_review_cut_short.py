@@ -181,7 +181,7 @@ def test_findings_come_at_once_and_what_did_not_finish_is_folded(box):
     assert (outcome.status, said in outcome.err, "building" in outcome.err) == (130, True, False)
     assert checks(written(box))["halting"]["status"] == "not run"
     assert "its details" in outcome.out
-    assert outcome.out.count("  unfinished: build, warnings, module, options") == 2
+    assert " ".join(outcome.out.split()).count("build, warnings, module, options") == 1
     assert outcome.out.count("interrupted") == reply(box).count("interrupted") == 2
 
 

@@ -66,8 +66,10 @@ def test_a_report_fails_the_patch_that_brings_it_and_says_how_to_get_it_again(ch
     result = review(checked, *only("exercise"), status=1)
 
     assert having(result, "failed") == [(2, "exercise")]
-    [finding] = checks(result["patches"][1])["exercise"]["findings"]
-    headline, command, *report = finding["text"].split("\n")
+    check = checks(result["patches"][1])["exercise"]
+    [finding], command = check["findings"], check["advice"]
+    headline, *report = finding["text"].split("\n")
+    assert "WARNING: " in (checked.root / REPORTS / check["log"]).read_text()
     assert headline.startswith("cpus: WARNING: ")
     assert "Call Trace:" in report
     *_, image, task, line = shlex.split(command)
@@ -99,8 +101,8 @@ def test_a_leak_fails_the_patch_and_names_the_job_whose_process_allocated_it(che
 
     result = review(checked, *only("exercise"), status=1)
 
-    [finding] = checks(result["patches"][0])["exercise"]["findings"]
-    headline, command, *_ = finding["text"].split("\n")
+    check = checks(result["patches"][0])["exercise"]
+    headline, command = check["findings"][0]["text"].split("\n")[0], check["advice"]
     assert headline == "memory: kmemleak: memory that lose allocated has leaked"
     assert command.endswith('run --leaks "exercise load memory"')
 
@@ -123,9 +125,8 @@ def test_a_clean_exercise_earns_no_tag_and_each_report_names_the_checkers(checke
     assert checks(result)["exercise"]["reason"].startswith("no new report came from: cpus, clocks")
     assert (result["verdict"], result["checkers"]) == ("passed", ["lockdep"])
     assert not result["tests_ran_added_code"]
-    assert "Checkers in the booted kernel: lockdep\n" in outcome.out
-    assert "booted kernel: lockdep<" in (checked.root / REPORTS / "index.html").read_text()
-    assert "had these checkers: lockdep." in reply(checked)
+    for text in (outcome.out, (checked.root / REPORTS / "index.html").read_text(), reply(checked)):
+        assert "in QEMU on x86_64, with lockdep" in text
 
 
 def test_a_review_is_not_green_where_lockdep_turns_off_on_the_base_too(checked):

@@ -49,7 +49,7 @@ def blamed(result):
 
 def assert_private(box):
     text = reply(box)
-    assert "on Linux 6.12" in text
+    assert "to Linux 6.12" in text
     for word in (box.root.parts[1] + "/", "space", "linux-source", "cache", " --", "Log:"):
         assert word not in text
 
@@ -78,7 +78,7 @@ def test_a_broken_tool_is_the_hosts_fault_until_it_is_repaired(box, tool, name, 
         "incomplete",
         dict.fromkeys(broken, ("not run", "host")),
     )
-    assert "At fault: my test host" in reply(box)
+    assert "(could not be completed)" in " ".join(reply(box).split())
     assert "(at fault: the host)" in (box.root / REPORTS / "index.html").read_text()
     assert_private(box)
     program.unlink()

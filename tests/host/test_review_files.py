@@ -372,7 +372,9 @@ def test_coccinelle_reports_what_is_new_and_goes_on_without_a_rule_that_it_canno
     check = checks(review(box, *only("coccinelle"), status=0)["patches"][0])["coccinelle"]
 
     assert check["reason"].endswith("from 1 rule (spatch could not run ocaml.cocci, slow.cocci)")
-    assert check["findings"] == [{"text": "it works [ugly.cocci]", "file": "kernel/a.c", "line": 3}]
+    assert [[*one.values()] for one in check["findings"]] == [
+        ["it works [ugly.cocci]", "kernel/a.c", 3, ""]
+    ]
 
 
 def test_coccinelle_first_sees_only_the_changed_functions():

@@ -97,7 +97,7 @@ def test_a_sound_patch_passes_in_every_row(tree):
         ("module", "MODULE", "allmodconfig kernel/driver.o"),
         ("clang", "__clang__", "CC=clang"),
         ("32-bit", "BITS_32", "64BIT=n"),
-        ("architectures", "ARCH_s390", "ARCH=s390 LLVM=1"),
+        ("architectures", "ARCH_s390", "ARCH=s390 LLVM="),
     ],
 )
 def test_a_warning_that_one_row_gives_fails_with_the_commands_for_it(tree, check, macro, words):

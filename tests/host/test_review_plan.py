@@ -67,10 +67,9 @@ def test_checks_are_chosen_by_name_and_every_report_lists_the_others(box):
     assert (outcome.status, result["checks"], result["kernel"]) == (0, [], None)
     assert list(checks(result["patches"][0])) == ["applies", "build", "W=1"]
     assert {"sparse", "boot", "tests"} < {*result["skipped"]}
-    names = ", ".join(result["skipped"])
-    assert f"Skipped: {names}\n" in outcome.out
-    assert f"I skipped these checks: {names}." in " ".join(reply(box).split())
-    assert f"Skipped: {names}<" in (box.root / REPORTS / "index.html").read_text()
+    names = f"{', '.join(result['skipped'][:-1])} and {result['skipped'][-1]} (skipped)"
+    for text in (outcome.out, reply(box), (box.root / REPORTS / "index.html").read_text()):
+        assert names in " ".join(text.split())
 
 
 def test_skipping_any_check_withholds_the_tag(box):

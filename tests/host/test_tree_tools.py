@@ -10,9 +10,12 @@ import archives
 import pytest
 from reviews import checks, only, review
 
-from patchbed import doctor, sandbox, toolchain
+from patchbed import doctor, process, sandbox, toolchain
 from patchbed.arch import ARCHES
+from patchbed.debian import on_demand
+from patchbed.debian.archive import Archive
 from patchbed.kbuild.kbuild import BIN
+from patchbed.progress import SILENT
 
 REQUIREMENTS = "Documentation/process/changes.rst"
 OLD_SPARSE = '#!/bin/sh\n[ "$1" = --version ] && echo 0.6.4\n'
@@ -205,3 +208,20 @@ def test_apparmor_is_blamed_only_where_it_restricts(box, tmp_path, monkeypatch, 
     for text in (build.err, check.out):
         assert "setting up uid map" in text
         assert ("bwrap-userns-restrict" in text) == restricted
+
+
+def test_a_missing_gdb_is_fetched_once_and_stays_on_path(
+    box, publish, monkeypatch, signer, tmp_path
+):
+    publish("trixie", "gdb-multiarch", "from Debian")
+    archive, real = Archive(f"copy://{tmp_path}/debian", str(signer.keyring)), process.which
+
+    def without_the_hosts(name):
+        own = os.pathsep.join(at for at in os.get_exec_path() if at.startswith(str(tmp_path)))
+        return shutil.which(name, path=own) if name == "gdb-multiarch" else real(name)
+
+    monkeypatch.setattr(process, "which", without_the_hosts)
+    for source in (archive, Archive("none")):
+        with on_demand.supplying(source, SILENT):
+            doctor.require([doctor.Need("gdb-multiarch", "gdb-multiarch")])
+            assert process.run([process.which("gdb-multiarch")]) == "from Debian\n"

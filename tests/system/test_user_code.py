@@ -59,3 +59,40 @@ def test_a_modules_stack_has_its_files_and_lines(user):
     result = user.invoke("run", "--module", "traced", "insmod mine.ko", status=1)
 
     assert f"[mine] ({folder}/mine.c:2)" in result.stderr
+
+
+def test_a_program_is_linked_with_the_libraries_that_it_uses_and_takes_flags(user):
+    source = (
+        "#include <liburing.h>\nint main(void) { return io_uring_major_version() ? STATUS : 0; }\n"
+    )
+    (user.root / "ring.c").write_text(source)
+
+    user.invoke(
+        "run", "--compile", "ring.c", "--cflags", "-O2 '-DSTATUS=(3 + 4)'", "./ring", status=7
+    )
+
+
+def test_modules_as_vendors_write_them(user):
+    """The first that is named needs the second's export, and its Makefile's outer half."""
+    files = {
+        "bus/Kbuild": "obj-m += bus.o\n",
+        "bus/bus.c": '#include <linux/module.h>\n#include "../include/bus.h"\n'
+        'int bus(void) { return 0; }\nEXPORT_SYMBOL_GPL(bus);\nMODULE_LICENSE("GPL");\n',
+        "include/bus.h": "int bus(void);\n",
+        "dev/probe.sh": "#!/bin/sh\necho -DPROBED=0\n",
+        "dev/mine.c": '#include "bus.h"\n' + MODULE.replace("BROKEN", "bus() + PROBED + GIVEN"),
+        "dev/Makefile": "ifneq ($(KERNELRELEASE),)\nobj-$(CONFIG_MINE) += mine.o\n"
+        "ccflags-y += -I$(PWD)/../include $(shell $(src)/probe.sh) -DGIVEN=$(GIVEN)\n"
+        "else\nexport CONFIG_MINE = m\n"
+        "all:\n\tmake -C /lib/modules/$(shell uname -r)/build M=$(PWD) GIVEN=0 modules\nendif\n",
+    }
+    for name, text in files.items():
+        (path := user.root / "vendor" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    (user.root / "vendor/dev/probe.sh").chmod(0o755)
+    words = "--module", "vendor/dev", "--module", "vendor/bus"
+
+    result = user.invoke("run", *words, "insmod bus.ko && insmod mine.ko && dmesg", timeout=600)
+
+    assert "hello from mine" in result.stdout
+    assert sum(path.is_file() for path in (user.root / "vendor").rglob("*")) == len(files)

@@ -12,9 +12,6 @@ class Applies(Check[Patch]):
     stage = Stage.APPLY
     needs_tree = False
 
-    def command(self, patch: Patch, result: Result) -> list[str]:
-        return ["git", "apply", "--check", "--verbose", "THE-PATCH"]
-
     def run(self, patch: Patch, context: Context) -> Result:
         submission = context.submission
         if patch.commit and patch.before.id == patch.after.id:

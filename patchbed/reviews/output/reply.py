@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from email.charset import QP, Charset
 from email.header import Header
 from email.utils import formataddr
 
@@ -16,6 +17,8 @@ from patchbed.reviews.people import author_of
 from patchbed.reviews.results import Culprit, Finding, Status, counted
 from patchbed.source.envelope import Person, decoded
 
+UTF_8 = Charset("utf-8")
+UTF_8.header_encoding = QP  # b4 turns that off for the whole process.
 WIDTH = 72
 MOST_FINDINGS, MOST_LINES = 8, 60  # of one entry, and of one finding
 ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+", re.ASCII)
@@ -82,11 +85,12 @@ def _headers(submission: Submission, number: int) -> Iterator[str]:
 def _addresses(people: Iterable[Person]) -> list[str]:
     valid = (one for one in people if ADDRESS.fullmatch(one.address))
     by_address = {one.address.lower(): one for one in valid if not one.address.endswith("@invalid")}
-    return [formataddr((" ".join(name.split()), at)) for name, at in by_address.values()]
+    return [formataddr((" ".join(name.split()), at), UTF_8) for name, at in by_address.values()]
 
 
 def _encoded(subject: str) -> str:
-    return Header(" ".join(printable(decoded(subject)).split())).encode(maxlinelen=900)
+    text = " ".join(printable(decoded(subject)).split())
+    return text if text.isascii() else Header(text, UTF_8).encode()
 
 
 def _paragraphs(
@@ -140,7 +144,7 @@ def _entry(review: Review, entry: Entry, public: Filter) -> Iterator[str]:
         yield f"There {'is' if len(more) == 1 else 'are'} {len(more)} more of this kind."
     if entry.caveat:
         yield _filled(entry.caveat)
-    if row.command and row.name != "applies":
+    if row.command:
         state = (
             "with the patches up to this one" if len(review.patches) > 1 and patch else "with it"
         )

@@ -199,11 +199,10 @@ def _each_gap(review: Review) -> Iterator[str]:
             groups[f"blocked by {row.blocked_by}" if row.blocked_by else why].append(row.name)
     groups |= {"skipped": review.skipped, "no tool reads such a file": review.unchecked}
     for why, names in groups.items():
-        if names := list(dict.fromkeys(names)):
-            more = [counted(len(names) - 8, "other")] if len(names) > 9 else []
-            yield f"{listed([*names[:8], *more] if more else names)} ({why})"
+        if names:
+            yield f"{listed(names)} ({why})"
     if left := review.left_out:
-        yield f"{counted(left, 'other patch').replace('patchs', 'patches')} of the series"
+        yield f"{left} other {'patch' if left == 1 else 'patches'} of the series"
 
 
 def _is_stuck(review: Review) -> bool:

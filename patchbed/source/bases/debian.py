@@ -137,13 +137,13 @@ def _packages(state: Path) -> Iterator[Package]:
 def _download(package: Package, folder: Path, progress: Progress) -> Path:
     if package.size > (limit := archive.MAX_TARBALL_BYTES):
         raise HostError(f"{package.url} is larger than the limit of {limit >> 20} MiB")
-    progress.say(f"downloading {package.name} {package.debian_version} from Debian's archive")
+    what = f"downloading {package.name} {package.debian_version} from Debian's archive"
     deb, deadline = folder / "package.deb", time.monotonic() + archive.SECONDS_TO_DOWNLOAD
     arguments = ["download-file", package.url, str(deb), f"SHA256:{package.sha256}"]
     # apt-helper is not told the size, and would store all that the server sends.
     limited = "prlimit", f"--fsize={package.size}", "--core=0"
     command = [*limited, HELPER, *_options(), "-qq", *arguments]
-    with process.spawn(command, **process.ONE_PIPE) as apt:
+    with progress.step(what), process.spawn(command, **process.ONE_PIPE) as apt:
         while apt.returncode is None:
             try:
                 output = apt.communicate(timeout=0.2)[0].decode(errors="replace")

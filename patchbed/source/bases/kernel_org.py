@@ -105,11 +105,10 @@ def _read(url: str, method: str = "GET") -> str | None:
 
 
 def _download(url: str, file: str, published: str, folder: Path, progress: Progress) -> Path:
-    progress.say(f"downloading {url}")
     digest, limit, announced = hashlib.sha256(), archive.MAX_TARBALL_BYTES, list[int]()
     chunks = _body(url, "GET", limit, announced.append)
     try:
-        with (folder / file).open("wb") as saved:
+        with progress.step(f"downloading {url}"), (folder / file).open("wb") as saved:
             for chunk in limits.download(chunks, limit=limit, seconds=archive.SECONDS_TO_DOWNLOAD):
                 saved.write(chunk)
                 digest.update(chunk)
@@ -141,7 +140,9 @@ def _unpacked_size(url: str, file: Path) -> int:
 class _Redirects(HTTPRedirectHandler):
     def redirect_request(self, req: Request, fp: IO[bytes], *rest: Any, **more: Any) -> Any:
         fp.close()  # urllib would read the body of a redirect, however long it is.
-        return super().redirect_request(req, fp, *rest, **more)
+        if request := super().redirect_request(req, fp, *rest, **more):
+            request.method = req.get_method()  # Before Python 3.13, a HEAD would become a GET.
+        return request
 
 
 def _body(

@@ -23,6 +23,7 @@ from patchbed.kbuild.sysroot import Sysroot
 from patchbed.progress import Progress
 from patchbed.source.tree import Tree
 from patchbed.suites.selftests import treefiles
+from patchbed.toolchain import host_flags
 
 SELFTESTS = "tools/testing/selftests"
 SHARED = (
@@ -88,7 +89,8 @@ class SelftestBuilder:
 
     def make_for_host(self, scratch: gate.Directory, folder: str, *arguments: str) -> str:
         """Build a tool that the build itself runs."""
-        return self._make(scratch, folder, ["HOSTCC=ccache gcc", *arguments], {}, [])
+        compiler = " ".join(["ccache", "gcc", *host_flags()])
+        return self._make(scratch, folder, [f"HOSTCC={compiler}", *arguments], {}, [])
 
     def _make(
         self,
