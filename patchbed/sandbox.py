@@ -140,7 +140,7 @@ def _require_same(tool: Path) -> None:
     outside, inside = (output.strip().partition("\n")[0] for output in (outside, inside))
     if inside != outside:
         raise HostError(
-            f"{tool} does not work the same in the sandbox, which hides your home folder.\n"
+            f"{tool} does not work the same in the sandbox, which hides your home directory.\n"
             f"  Its version outside the sandbox: {outside}\n  Inside the sandbox: {inside}\n"
             f"Put another {tool.name}, such as the system's, first on PATH. {NO_SANDBOX}"
         )

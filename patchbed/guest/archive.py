@@ -72,7 +72,7 @@ def unpack(stream: IO[bytes], name: str, folder: Path) -> dict[Path, Path]:
         except tarfile.TarError as error:
             raise BadInput(f"cannot fetch {name}: the transfer is incomplete: {error}") from None
         if not Path(staging, name).exists():
-            raise BadInput(f"cannot fetch {name}: it is neither a regular file nor a folder")
+            raise BadInput(f"cannot fetch {name}: it is neither a regular file nor a directory")
         return dict(_merge(Path(staging, name), folder / name))
 
 

@@ -33,7 +33,7 @@ def of(settings: VmSettings) -> list[Share]:
     }
     for path in writable:
         if not path.is_dir() or path == Path("/"):
-            raise BadInput(f"cannot share {path}: it must be a folder, and not the root")
+            raise BadInput(f"cannot share {path}: it must be a directory, and not the root")
     return [
         Share(f"share{number}", path, writable[path], (path.stat().st_dev, path.stat().st_ino))
         for number, path in enumerate(sorted(writable))

@@ -111,7 +111,9 @@ def _modules_in(folder: Path) -> dict[str, Path]:
 def _keep(parts: _Parts, entry: Path) -> None:
     image = Image.read(parts.image)
     if not RELEASE.fullmatch(image.release):
-        raise BadInput(f"the kernel's release, {image.release!r}, cannot be the name of a folder")
+        raise BadInput(
+            f"the kernel's release, {image.release!r}, cannot be the name of a directory"
+        )
     (entry / image.arch.image).write_bytes(image.content)
     has_modules = any(".ko" in name for name in parts.modules)
     if parts.config.is_file():

@@ -26,7 +26,7 @@ def collect(kbuild: Kbuild, entry: Path, profiled: Sequence[str]) -> None:
     if absent := [name for name in ("vmlinux", *results) if not made.stat(name)]:
         raise BuildFailed("kernel", [f"error: make succeeded, but made no {absent[0]}"], kbuild.log)
     if not RELEASE.fullmatch(release := made.text(RELEASE_FILE).strip()):
-        raise BadInput(f"the kernel's release, {release[:80]!r}, cannot be the name of a folder")
+        raise BadInput(f"the kernel's release, {release[:80]!r}, cannot be the name of a directory")
     for name in (*results, NOTES):
         made.copy_out(name, entry / Path(name).name)
     if not kbuild.trust.sandboxed:  # It is large, and a linker never writes to its old output.

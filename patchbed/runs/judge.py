@@ -143,7 +143,7 @@ class Judge:
         suits = boot.runs(machine, self.kernel, self.settings, self._progress)
         if not suits or spent or (used and self._fresh_guest):
             if suits and spent:
-                self._progress.say("the running guest has had trouble, so it is not used again")
+                self._progress.say("the running kernel has had a problem, so a new guest starts")
             if not machine.in_use():  # Or else the command that uses it will judge it.
                 self._account_for(machine, evidence.unjudged(machine, allow, self.kernel), used)
             return False

@@ -19,7 +19,7 @@ def case(test: Case) -> str:
 
 def trouble(test: Case) -> str:
     """What the kernel said, as it said it, with any error that it may have caused."""
-    heading = "the guest was lost" if test.outcome.lost else "the kernel reported trouble"
+    heading = "the guest was lost" if test.outcome.lost else "the kernel reported a problem"
     return f"{test.name}: {heading}:\n{test.log}{test.trouble}"
 
 

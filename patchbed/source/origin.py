@@ -54,7 +54,7 @@ def from_user(source: str, ref: str, progress: Progress, sandboxing: Sandboxing)
         commit, tree = _fetch(repo, source, ref or "HEAD", origin, progress)
         return _kernel_tree(repo, tree, origin, None, Trust.of_source(sandboxing, commit), commit)
     if not path.is_dir():
-        raise BadInput(f"--source {source} is neither a folder nor a git URL")
+        raise BadInput(f"--source {source} is neither a directory nor a git URL")
     if ref:
         commit, repo, origin = resolve(path, ref), Repo.named(str(path)), f"{path} {ref}"
         tree = _with_submodules(repo, path, commit, origin, progress)

@@ -48,7 +48,7 @@ class UserCode:
         for folder in self.modules:
             if is_kernel_tree(folder) or not any((folder / name).is_file() for name in MAKEFILES):
                 raise BadInput(
-                    f"--module takes a module's folder with its Kbuild or Makefile, not {folder}"
+                    f"--module takes a module's directory with its Kbuild or Makefile, not {folder}"
                 )
 
     def build(self, kernel: Kernel) -> Prepared:

@@ -39,7 +39,7 @@ from patchbed.workspace import Workspace
     good_patch="the number of a patch that is good (default: the series' base)",
     good="search the commits of --source after this good one",
     bad="and up to this bad one (default: HEAD)",
-    skip_unbootable="step over a kernel that has trouble at boot, and do not call it bad",
+    skip_unbootable="step over a kernel that has a problem at boot, and do not call it bad",
     allow_report=ALLOW_REPORT,
     json="print one JSON object",
     **COMMAND_FLAGS,

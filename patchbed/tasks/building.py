@@ -22,7 +22,7 @@ BOOTING_TASKS = frozenset({"boot", "run", "shell", "test"})
 TREE_FLAGS = {
     "base": "the kernel: X.Y, X.Y.Z, X.Y-rcN, mainline, stable or next",
     "refresh": "look for a newer release of the base, if its name is one that moves",
-    "source": "another tree: a folder, taken as it stands, or a git URL",
+    "source": "another tree: a directory, taken as it stands, or a git URL",
     "ref": "the branch, tag or commit of --source, or of the checkout that you are in",
 }
 KERNEL_FLAGS = {
@@ -74,7 +74,7 @@ def build(
     select(c, bare=bare, fresh=fresh, **flags, **given(series=series, llvm=llvm, refresh=refresh))
 
 
-@task(output="where to write it (default: the top of your tree, or else the current folder)")
+@task(output="where to write it (default: the top of your tree, or else the current directory)")
 def compile_commands(c: Context, output: str = "") -> None:
     """Write a compile_commands.json of the selected kernel, for clangd."""
     from patchbed.kbuild import compile_commands, selection
@@ -85,7 +85,7 @@ def compile_commands(c: Context, output: str = "") -> None:
     path = Path(output or (folders[0] if folders else ".")).expanduser()
     path = path / compile_commands.NAME if path.is_dir() else path
     if not path.parent.is_dir():
-        raise BadInput(f"there is no folder {path.parent}")
+        raise BadInput(f"there is no directory {path.parent}")
     top, commands = compile_commands.of(kernel, builder_for(c))
     path.write_text(dumps(commands, indent=1) + "\n")
     say(f"wrote {path}, for {len(commands)} files of {top}")

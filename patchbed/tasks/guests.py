@@ -42,8 +42,8 @@ MAX_SAVED_MIB = 256
     repeatable=["share", "share_rw", "disk", "disk_rw", "packages", "allow_report"],
     pmu="auto: use one if there is one; require: fail without one; off: hide it",
     network="let the guest reach the network, and this host at 10.0.2.2",
-    share="a folder that the guest may read, at the same path; may be repeated",
-    share_rw="a folder that the guest may also write to; may be repeated",
+    share="a directory that the guest may read, at the same path; may be repeated",
+    share_rw="a directory that the guest may also write to; may be repeated",
     append="parameters for the kernel's command line",
     qemu_args="more arguments for QEMU",
     cpus="how many CPUs (default: 2)",
@@ -98,7 +98,7 @@ def boot(
 @task(
     repeatable=["copy", "compile", "module", "fetch", "allow_report"],
     command="a command line for sh -c. Or give a program and its arguments after --",
-    fetch="a file or folder to bring back into the current folder; may be repeated",
+    fetch="a file or directory to bring back into the current directory; may be repeated",
     timeout="seconds after which the guest counts as hung (default: 600)",
     repeat=REPEAT,
     compare=COMPARE,
@@ -196,7 +196,7 @@ def dmesg(c: Context) -> None:
 
 @task()
 def stop(c: Context) -> None:
-    """Stop the guest. That fails if it has reported trouble since the last command."""
+    """Stop the guest. That fails if its kernel has warned since the last command."""
     from patchbed.workflows import guests
 
     was_running, unjudged = guests.stop(workspace(c), vm_settings(c), ShownProgress())

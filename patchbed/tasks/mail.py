@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 
 @task(
-    mail="an mbox, a maildir, an .eml file, a pull request, a diff, or a folder of patches",
+    mail="an mbox, a maildir, an .eml file, a pull request, a diff, or a directory of patches",
     msgid="a message id or a lore URL, whose thread is fetched. With --mail: the series to take",
-    name="the series' folder under patches/ (default: from its subject)",
+    name="the series' directory under patches/ (default: from its subject)",
     dry_run="show the series, and store nothing",
     json="print one JSON object",
-    force="replace a series of that name, which is kept in a folder inside the new one",
+    force="replace a series of that name, which is kept in a directory inside the new one",
 )
 def import_(
     c: Context,

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SECONDS_BETWEEN_LINES = 10, 20  # before the first line about a step, and between the others
 SECONDS_UNTIL_SLOW = 2
 SECONDS_BETWEEN_LOOKS = 0.5
+SHARE_FOR_ESTIMATE = 0.04  # Before that, the time is mostly that of kbuild's own tools.
 
 
 def say(text: str) -> None:
@@ -47,6 +48,8 @@ class Step:
         if self.done and self.expected >= self.done:
             share, about = self.done / self.expected, "about " if self.unit == "files" else ""
             amount = f"{self.done} of {about}{self.expected} {self.unit}"
+            if share < SHARE_FOR_ESTIMATE:
+                return share, amount
             return share, f"{amount}, about {durations.in_words(elapsed / share - elapsed)} left"
         so_far = f"{self.done} {self.unit}" if self.done else durations.in_words(elapsed)
         if not self.done and (usual := durations.of(self.text)) > elapsed:

@@ -31,9 +31,9 @@ LEAKS = "end with kmemleak, and report what two scans both find"
 BUILD = "build a kernel with the options that the tests need, if the selected one lacks any"
 JSON = "print one JSON object"
 COMMAND_FLAGS = {
-    "copy": "a file or folder to put into the command's folder; may be repeated",
-    "compile": "a C file to build for the guest, into the command's folder; may be repeated",
-    "module": "the folder of a module to build, into the command's folder; may be repeated",
+    "copy": "a file or directory to put into the command's directory; may be repeated",
+    "compile": "a C file to build for the guest, into the command's directory; may be repeated",
+    "module": "the directory of a module to build, into the command's directory; may be repeated",
 }
 CFLAGS = "more flags for the compiler of --compile, such as '-O2 -DN=4'"
 

@@ -30,7 +30,7 @@ from patchbed.tasks.running import ALLOW_REPORT, COMMAND_FLAGS
     json="print one JSON object a line",
     save="also write the JSON lines to this file",
     copy=COMMAND_FLAGS["copy"],
-    fetch="a file or folder to bring back into the current folder; may be repeated",
+    fetch="a file or directory to bring back into the current directory; may be repeated",
     allow_report=ALLOW_REPORT,
 )
 def record(
@@ -60,7 +60,7 @@ def record(
     if event not in NAMED:
         raise unknown("event", event, NAMED)
     if save and (Path(save).is_dir() or not Path(save).parent.is_dir()):
-        raise BadInput(f"cannot save to {save}: it must name a file in a folder that exists")
+        raise BadInput(f"cannot save to {save}: it must name a file in a directory that exists")
     milliseconds = whole_number("--interval", interval)
     [source], copies = existing([script]), existing(copy)
     stop, interrupted = threading.Event(), threading.Event()

@@ -8,14 +8,14 @@ from patchbed.tasks import running, testing
 from patchbed.tasks.base import task, whole_number, workspace
 from patchbed.tasks.running import ALLOW_REPORT, BUILD, COMPARE, JSON, LEAKS, REPEAT
 
-KUNITCONFIG = "a .kunitconfig or its folder, here or in the tree; may be repeated"
+KUNITCONFIG = "a .kunitconfig or its directory, here or in the tree; may be repeated"
 
 
 @task(
     repeatable=["allow_report"],
     only="tests as A,B: names, TEST/SUBTEST, globs, or lines of a CI log",
     all="every test but those in the tree's DENYLIST files",
-    collection="a folder under tools/testing/selftests (default: bpf)",
+    collection="a directory under tools/testing/selftests (default: bpf)",
     compare=COMPARE,
     repeat=REPEAT,
     guests="how many guests share the tests (default: vm.guests)",

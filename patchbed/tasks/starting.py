@@ -15,7 +15,7 @@ EXAMPLE = SHIPPED / "docs/example"
 
 @task()
 def init(c: Context) -> None:
-    """Make this folder a workspace, with one small series and its test to copy from."""
+    """Make this directory a workspace, with one small series and its test to copy from."""
     files = (path for path in EXAMPLE.rglob("*") if "__pycache__" not in path.parts)
     names = sorted(path.relative_to(EXAMPLE) for path in files if path.is_file())
     if workspace(c).checkout:  # The example's settings would choose another tree.

@@ -125,7 +125,7 @@ def test_bad_names(box):
 
     for name in "../up", ".hidden", "a,b", "none", "x" * 61:
         assert "cannot name a series" in refusal(box, [patch()], "--name", name)
-    assert "not a folder" in refusal(box, [patch()], "--name", "file", "--force")
+    assert "not a directory" in refusal(box, [patch()], "--name", "file", "--force")
 
 
 def test_names_survive_an_ascii_locale(box):

@@ -78,7 +78,7 @@ def test_refs_of_a_folder_and_of_a_url(box):
 
 def test_what_is_no_kernel_tree(box):
     assert "not a kernel tree" in box.refuses("build", "--source", box.root)
-    assert "neither a folder nor" in box.refuses("build", "--source", "/no/such/tree")
+    assert "neither a directory nor" in box.refuses("build", "--source", "/no/such/tree")
     assert "needs a git repository" in box.refuses("build", "--source", box.linux, "--ref", "x")
     (box.linux / "Makefile").write_text("all:\n")
     assert "sets no VERSION" in box.refuses("build", "--source", box.linux)

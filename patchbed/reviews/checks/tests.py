@@ -35,7 +35,7 @@ class Tests(Check[Submission]):
         others = (one for one in context.results if one.check in suites)
         for row in compared.rows:
             if result.ok and row.name == BOOT and row.change is Change.FLAKY:
-                yield Result.warned("a boot had trouble, but not always", [sorting.finding(row)])
+                yield Result.warned("a boot had a problem, but not always", [sorting.finding(row)])
         if result.ok and not after.tests and any(one.passing or not one.ok for one in others):
             yield Result.moot("it has no guest test, but other tests have run")
             return
@@ -116,7 +116,7 @@ def judge(comparison: Comparison, series: str, *, boot_failed: bool) -> Result:
         findings = (Finding(f"{row.name}: {row.reason}; {row.counts}") for row in failed)
         return Result.not_run(f"{len(failed)} hung, but not always", findings, at_fault=None)
     if spoiled := having(Meaning.BASE_TROUBLE):
-        reason = f"{len(spoiled)} met trouble that the base has too; {reason}"
+        reason = f"{len(spoiled)} met a kernel warning that the base has too; {reason}"
         return Result.not_run(reason, _findings(spoiled), at_fault=Culprit.BASE)
     if after.worst.outcome.lost:
         if flaky := next((row for row in comparison.rows if row.change is Change.FLAKY), None):

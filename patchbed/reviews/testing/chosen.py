@@ -16,7 +16,7 @@ class Meaning(enum.StrEnum):
     """What a test's outcomes on the two kernels show."""
 
     FAILS = "failed with the series"
-    BASE_TROUBLE = "meets the same trouble in the kernel with and without the series"
+    BASE_TROUBLE = "meets the same kernel warning with and without the series"
     SKIPPED = "skipped with the series"
     PROVES = "fails without the series, and passes with it"
     NEEDS_SERIES = "does not build without the series, and passes with it"

@@ -63,7 +63,7 @@ def _parse(file: RawMessage) -> PatchMessage:
     if len(COMMIT.findall(content)) > 1:
         raise BadInput(
             f"{file.origin} holds several commits, and git prints those in either order. "
-            "Save them with `git format-patch`, and import its folder."
+            "Save them with `git format-patch`, and import its directory."
         )
     description = paragraphs(content[: end.start()].decode(errors="replace"))
     patch = _from_git_show(description) if COMMIT.match(content) else _from_quilt(description)

@@ -97,7 +97,7 @@ def store(series: MailedSeries, folder: Path, *, force: bool = False) -> Series:
 
 def _existing(folder: Path) -> Series | None:
     if folder.exists() and not folder.is_dir():
-        raise BadInput(f"{folder} is in the way: it is not a folder. Choose another --name.")
+        raise BadInput(f"{folder} is in the way: it is not a directory. Choose another --name.")
     return load(folder) if any(folder.glob("*")) else None
 
 

@@ -84,7 +84,7 @@ class Recorder:
             reasons = ", ".join(f"{count} {reason}" for reason, count in found.left_out.items())
             terminalreporter.line(f"{sum(found.left_out.values())} left out: {reasons}")
         if found.no_pmu:
-            terminalreporter.line(f"Tests were skipped for want of a PMU: {found.no_pmu}")
+            terminalreporter.line(f"Tests were skipped because there is no PMU: {found.no_pmu}")
         cases = () if self._job else (found.boot, *found.tests.values(), found.after)
         for headline in dict.fromkeys(headline for case in cases for headline in case.allowed):
             terminalreporter.line(terminal.allowed(headline))

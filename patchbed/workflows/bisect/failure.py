@@ -39,7 +39,7 @@ class Failure:
             if not now and unreached and asked.test not in (BOOT, AFTER):
                 return Mark.SKIP, f"{asked.name} did not run"
         if (worst := report.worst).outcome.bad:
-            return Mark.GOOD, f"it has only other trouble. {described(worst)}"
+            return Mark.GOOD, f"it has a different problem. {described(worst)}"
         return Mark.GOOD, str(report)
 
     def begins_in(self, compared: Comparison) -> bool:

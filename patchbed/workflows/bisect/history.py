@@ -52,7 +52,7 @@ def of_range(
 ) -> History:
     """The series are applied to each commit."""
     if not (path := Path(folder).expanduser().resolve()).is_dir():
-        raise BadInput(f"--source {folder} is no folder. A range needs a clone, for its history.")
+        raise BadInput(f"--source {folder} is not a directory. A range needs a clone.")
     git_dir, first, last = bisection.resolve_range(path, good, bad)
 
     def tree_at(commit: str) -> Tree:
