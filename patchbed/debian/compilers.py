@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 from patchbed import steps
+from patchbed.debian import launcher
 from patchbed.debian.archive import Archive
 from patchbed.errors import HostError
 from patchbed.process import CommandFailed
@@ -19,12 +20,6 @@ REQUIRED = "gcc", "ld", "as", "ar", "nm", "objcopy", "objdump", "readelf", "stri
 # Under root/. No kernel is built with gcc's LTO, whose programs are half of the size.
 UNUSED = "etc", "var", "usr/share", "usr/bin/*-lto-dump*", "usr/lib*/gcc*/*/*/lto1"
 
-# gcc finds its other parts from argv[0].
-LAUNCHER = """\
-#!/bin/sh
-root=${{0%/root/usr/*}}/root
-exec "$root/{loader}" --library-path "$root/{libraries}" --argv0 "$0" "$root/{program}" "$@"
-"""
 ON_PATH = """\
 #!/bin/sh
 exec "${{0%/bin/*}}/root/usr/bin/{name}" "$@"
@@ -54,10 +49,10 @@ def _unpacked(entry: Path, triple: str, archive: Archive, progress: Progress) ->
     named = sorted(root.glob(f"usr/bin/{triple}-*"))
     inner = [*root.glob(f"usr/lib*/gcc*/{triple}/*/*"), *root.glob(f"usr/{triple}/bin/*")]
     for program in filter(_is_executable, [*named, *inner]):
-        _put_launcher_in_place_of(program, root)
+        launcher.put_in_place_of(program, root)
     (entry / "bin").mkdir()
     for program in filter(Path.exists, named):
-        _write_script(entry / "bin" / program.name, ON_PATH.format(name=program.name))
+        launcher.write_script(entry / "bin" / program.name, ON_PATH.format(name=program.name))
 
 
 def _unpack_newest(package: str, root: Path, archive: Archive, progress: Progress) -> None:
@@ -78,17 +73,3 @@ def _is_executable(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(4) == b"\x7fELF"
-
-
-def _put_launcher_in_place_of(program: Path, root: Path) -> None:
-    found = next(root.glob("usr/lib/*-linux-gnu/ld-linux-*"), None)
-    if not found:
-        raise HostError("Debian's libc6 has no loader in /usr/lib")
-    loader = found.relative_to(root)
-    real = program.rename(f"{program}.real").relative_to(root)
-    _write_script(program, LAUNCHER.format(loader=loader, libraries=loader.parent, program=real))
-
-
-def _write_script(path: Path, text: str) -> None:
-    path.write_text(text)
-    path.chmod(0o755)

@@ -8,16 +8,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from patchbed import steps
+from patchbed.debian import launcher
 from patchbed.debian.archive import Archive
-from patchbed.errors import HostError
 from patchbed.progress import Progress
-
-LAUNCHER = """\
-#!/bin/sh
-root=${{0%/bin/*}}/root libraries={libraries}
-{setup}
-exec "$root/{loader}" --library-path "$root/$libraries" "$root/{program}" {arguments} "$@"
-"""
 
 
 @dataclass(frozen=True)
@@ -53,17 +46,6 @@ def _unpacked(
             archive.unpack(program.suite, ["libc6"], entry / "root", alone=[program.package])
         else:
             archive.unpack(program.suite, [program.package], entry / "root")
-    _write_launcher(program, entry)
-
-
-def _write_launcher(program: Program, entry: Path) -> None:
-    root = entry / "root"
-    found = next(root.glob("usr/lib/*-linux-gnu/ld-linux-*"), None)
-    if not found:
-        raise HostError(f"the libc6 of Debian {program.suite} has no loader in /usr/lib")
-    loader, launcher = found.relative_to(root), entry / "bin" / program.name
-    launcher.parent.mkdir()
-    own = {"program": program.path, "setup": program.setup, "arguments": program.arguments}
-    text = LAUNCHER.format(loader=loader, libraries=loader.parent, **own)
-    launcher.write_text(text)
-    launcher.chmod(0o755)
+    launcher.write(
+        entry, program.name, program.path, setup=program.setup, arguments=program.arguments
+    )

@@ -9,20 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import process, python, steps
+from patchbed.debian import launcher
 from patchbed.debian.archive import GUEST_SUITE, Archive
-from patchbed.errors import HostError
 from patchbed.progress import Progress
 
 VERSION = "3.13"  # that of GUEST_SUITE
 LIBRARIES = "usr/lib/python3/dist-packages"
 # A program that embeds Python looks for it on PATH, and loads its library by this name.
 EMBEDDED = f"libpython{VERSION}.so"
-LAUNCHER = """\
-#!/bin/sh
-root=${{0%/bin/*}}/root
-{settings}exec "$root/{loader}" --library-path "$root/{libraries}" "$root/{program}" "$@"
-"""
-EMBEDDING = 'export PATH="${0%/*}:$PATH" PYTHONHOME="$root/usr" PYTHONDONTWRITEBYTECODE=1\n'
+EMBEDDING = 'export PATH="${0%/*}:$PATH" PYTHONHOME="$root/usr" PYTHONDONTWRITEBYTECODE=1'
 
 
 @dataclass(frozen=True)
@@ -55,9 +50,9 @@ def fetch(entry: Path, environment: Environment, archive: Archive, progress: Pro
             _install(environment.wheels, root / LIBRARIES)
         _write_launchers(entry, embedder)
         # The sandbox cannot write bytecode, so each run would compile these again.
-        launcher = entry / "bin/python3"
-        process.attempt([launcher, "-I", "-m", "compileall", "-qq", root / LIBRARIES])
-        process.run([launcher, "-I", "-c", f"import {', '.join(environment.modules)}"])
+        program = entry / "bin/python3"
+        process.attempt([program, "-I", "-m", "compileall", "-qq", root / LIBRARIES])
+        process.run([program, "-I", "-c", f"import {', '.join(environment.modules)}"])
 
 
 def _install(wheels: tuple[str, ...], folder: Path) -> None:
@@ -68,18 +63,8 @@ def _install(wheels: tuple[str, ...], folder: Path) -> None:
 
 
 def _write_launchers(entry: Path, embedder: Embedder | None) -> None:
-    root = entry / "root"
-    if not (found := next(root.glob("usr/lib/*-linux-gnu/ld-linux-*"), None)):
-        raise HostError(f"the libc6 of Debian {GUEST_SUITE} has no loader in /usr/lib")
-    loader = found.relative_to(root)
-
-    def write(name: str, program: str, settings: str) -> None:
-        places = {"loader": loader, "libraries": loader.parent, "program": program}
-        (entry / "bin" / name).write_text(LAUNCHER.format(settings=settings, **places))
-        (entry / "bin" / name).chmod(0o755)
-
-    (entry / "bin").mkdir()
-    write("python3", f"usr/bin/python{VERSION}", "")
+    launcher.write(entry, "python3", f"usr/bin/python{VERSION}")
     if embedder:
-        found.with_name(EMBEDDED).symlink_to(f"{EMBEDDED}.1")
-        write(Path(embedder.path).name, embedder.path, f"{EMBEDDING}{embedder.settings} ")
+        launcher.loader(entry / "root").with_name(EMBEDDED).symlink_to(f"{EMBEDDED}.1")
+        setup = f"{EMBEDDING} {embedder.settings}"
+        launcher.write(entry, Path(embedder.path).name, embedder.path, setup=setup)

@@ -4,20 +4,14 @@ import shutil
 from pathlib import Path
 
 from patchbed import steps
+from patchbed.debian import launcher
 from patchbed.debian.archive import Archive
-from patchbed.errors import HostError
 from patchbed.progress import Progress
 
 SUITE = "trixie"  # Linux takes its minimum versions from Debian's stable release.
 PROGRAMS = "rustc", "bindgen", "rustfmt"  # Their packages would bring gcc and clang along.
 LIBRARIES = "libstd-rust-dev", "libclang1"
-
-LAUNCHER = """\
-#!/bin/sh
-root=${{0%/bin/*}}/root
-export LIBCLANG_PATH="$root/{libraries}"
-exec "$root/{loader}" --library-path "$root/{libraries}" "$root/usr/bin/{name}" "$@"
-"""
+SETUP = 'export LIBCLANG_PATH="$root/$libraries"'
 
 
 def fetch(archive: Archive, progress: Progress) -> Path:
@@ -32,11 +26,5 @@ def _unpacked(entry: Path, archive: Archive, progress: Progress) -> None:
         archive.unpack(SUITE, LIBRARIES, root, alone=[*PROGRAMS, "rust-src"])
     for unused in [*root.glob("usr/share"), *root.glob("usr/src/rustc-*/src")]:
         shutil.rmtree(unused)
-    if not (found := next(root.glob("usr/lib/*-linux-gnu/ld-linux-*"), None)):
-        raise HostError(f"the libc6 of Debian {SUITE} has no loader in /usr/lib")
-    loader = found.relative_to(root)
-    (entry / "bin").mkdir()
     for name in PROGRAMS:
-        launcher = entry / "bin" / name
-        launcher.write_text(LAUNCHER.format(loader=loader, libraries=loader.parent, name=name))
-        launcher.chmod(0o755)
+        launcher.write(entry, name, f"usr/bin/{name}", setup=SETUP)

@@ -12,7 +12,7 @@ from patchbed.kbuild.targets import Target
 from patchbed.kconfig.reach import Ways
 from patchbed.reviews.compiling import build_files, changed_lines
 from patchbed.reviews.exercise import options as exercise_options
-from patchbed.reviews.patches import in_kernel
+from patchbed.reviews.patches import in_kernel, is_of_device_trees
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.testing.touched import Touched
 
@@ -28,7 +28,7 @@ class Configuration:
 def usual(plan: Plan) -> Target:
     """Choose one of the plan's targets: that of the one architecture whose code is changed."""
     files = (change.path or change.old_path for change in plan.submission.whole.changes)
-    code = (file for file in in_kernel(list(files), *SOURCES) if "/boot/dts/" not in file)
+    code = (file for file in in_kernel(list(files), *SOURCES) if not is_of_device_trees(file))
     folders = {file.split("/")[1] for file in code if file.startswith("arch/")}
     named = [target for target in plan.targets if target.arch.srcarch in folders]
     return named[0] if len(named) == 1 else plan.targets[0]

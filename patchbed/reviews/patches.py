@@ -164,6 +164,11 @@ def _risky_comments(text: str) -> int:
     return sum("/*" in one[2:] or (one.startswith("//") and one.endswith("\\")) for one in comments)
 
 
+def is_of_device_trees(file: str) -> bool:
+    """Tell whether a file lies among the device trees, which go into no kernel of a review."""
+    return "/boot/dts/" in file
+
+
 def in_kernel(files: Sequence[str], *suffixes: str) -> list[str]:
     """Pick the kernel's own files with some suffixes, if make can be asked for them."""
     names = (name for name in files if name.endswith(suffixes) and PLAIN_PATH.fullmatch(name))

@@ -8,7 +8,7 @@ from patchbed.errors import BadInput, Error, unknown
 from patchbed.kbuild.targets import Target
 from patchbed.reviews import kinds
 from patchbed.reviews.check import QUICK, READ, AnyCheck, Scope, Stage, plain
-from patchbed.reviews.patches import Patch, Submission, in_kernel
+from patchbed.reviews.patches import Patch, Submission, in_kernel, is_of_device_trees
 from patchbed.reviews.results import SERIES
 from patchbed.reviews.testing import kunit, selftests
 from patchbed.reviews.testing.chosen import Chosen
@@ -173,7 +173,7 @@ def _readings(patch: Patch, checks: Mapping[str, AnyCheck]) -> Iterator[Reading]
 def _reaches_kernel(patch: Patch) -> bool:
     """A script or a table may generate code, so a file of any kind counts, unless it cannot."""
     return any(
-        "/boot/dts/" not in name
+        not is_of_device_trees(name)
         and (not APART.fullmatch(name) or "build" in kinds.readers(patch, name))
         for change in patch.changes
         for name in filter(None, {change.path, change.old_path})

@@ -12,7 +12,7 @@ from patchbed.reviews.matrix import showing
 from patchbed.reviews.matrix.matrix import Matrix
 from patchbed.reviews.matrix.rows import Row
 from patchbed.reviews.obstacles import Blocked, Unavailable
-from patchbed.reviews.patches import NOT_THE_KERNEL, Patch, in_kernel
+from patchbed.reviews.patches import NOT_THE_KERNEL, Patch, in_kernel, is_of_device_trees
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Culprit, Finding, Result, Status, counted, worst
 
@@ -43,7 +43,7 @@ def applies_to(patch: Patch) -> bool:
         or kinds.MAKEFILE.matches(name)
         for change in patch.changes
         if not (name := change.path or change.old_path).startswith(NOT_THE_KERNEL)
-        if not ("/boot/dts/" in name or patch.only_comments(change))
+        if not (is_of_device_trees(name) or patch.only_comments(change))
     )
 
 

@@ -18,7 +18,7 @@ from patchbed.reviews.matrix.affected import Affected
 from patchbed.reviews.matrix.compilation import Compilation
 from patchbed.reviews.matrix.ports import PORTS, Port
 from patchbed.reviews.matrix.rows import ALL, LEAST, Row
-from patchbed.reviews.patches import Patch, in_kernel
+from patchbed.reviews.patches import Patch, in_kernel, is_of_device_trees
 from patchbed.source.tree import Tree
 from patchbed.toolchain import Toolchain
 
@@ -139,7 +139,7 @@ class Matrix:
     @property
     def for_other_ports(self) -> list[Row]:
         """Those whose own files it changes, and for shared code the ones that differ most."""
-        files = [name for name in self._changed if "/boot/dts/" not in name]
+        files = [name for name in self._changed if not is_of_device_trees(name)]
         wanted = ports.of_files(name for name in files if not name.endswith(affected.SOURCES))
         if not all(map(ports.srcarch_of, files)):
             wanted += ports.MOST_DIFFERENT
