@@ -11,7 +11,7 @@ from patchbed.kbuild import cmd_files
 from patchbed.kconfig import fragments
 from patchbed.progress import Progress
 
-OBJECTS_PER_OPTION = 1.7  # for each that is on, in configs from the default one to allmodconfig
+OBJECTS_PER_OPTION = 2  # for each that is on: right for the default config, high for larger ones
 SECONDS_BEFORE_COUNTING = 8  # Reading the dependencies takes a second, which an edit must not pay.
 FILES_BEFORE_COUNTING = 8
 
@@ -58,4 +58,4 @@ def left(source: Path, objects: gate.Directory) -> int:
                 stale += any(changed_at(name) > own for name in record.inputs)
     options = sum(value in "ym" for value in fragments.values_in(objects.text(".config")).values())
     is_first = not objects.is_file("System.map")
-    return stale + (max(0, round(OBJECTS_PER_OPTION * options) - made) if is_first else 0)
+    return stale + (max(0, OBJECTS_PER_OPTION * options - made) if is_first else 0)
