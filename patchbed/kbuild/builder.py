@@ -172,9 +172,10 @@ class Builder:
         if target.boots and not tree.trust.confined and self._is_made(target, base.confined()):
             base, wanted = base.confined(), target.lenient()
         seed, usual = None, dataclasses.replace(self, sees_checkouts=False)
+        doing = "building" if target.boots else "preparing"
         with (
             suppress(BuildFailed, BadInput),  # The series may be what fixes that tree.
-            self.progress.step("building the base outside the sandbox", often_quick=True),
+            self.progress.step(f"{doing} the base outside the sandbox", often_quick=True),
             usual._opened(wanted, base) as (kbuild, opened),
         ):
             seed = opened

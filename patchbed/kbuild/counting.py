@@ -35,7 +35,7 @@ class Counter:
             is_long = time.monotonic() - self._began > SECONDS_BEFORE_COUNTING
             if is_long and self._done >= FILES_BEFORE_COUNTING and not self._expected:
                 self._expected = self._done + left(self._source, self._objects)
-            self._progress.count(self._done, self._expected and max(self._expected, self._done + 5))
+            self._progress.count(self._done, self._expected)
 
 
 def left(source: Path, objects: gate.Directory) -> int:

@@ -36,7 +36,6 @@ class Step:
     """How far a step has come. One with nothing to count goes by how long it took last time."""
 
     text: str
-    is_named: bool  # whether a line has said that it has begun
     began: float = field(default_factory=time.monotonic)
     done: int = 0
     expected: int = 0
@@ -84,7 +83,7 @@ class ShownProgress(Progress):
         with self._lock:
             if self._steps and self._steps[-1].text != text:
                 self._finish(self._steps[-1])
-                self._steps[-1] = Step(text, is_named=True)
+                self._steps[-1] = Step(text)
 
     @contextmanager
     def step(self, text: str, *, often_quick: bool = False) -> Iterator[None]:
@@ -96,7 +95,7 @@ class ShownProgress(Progress):
 
         with super().step(text, often_quick=often_quick):
             with self._lock:
-                self._steps.append(Step(text, is_named=not often_quick))
+                self._steps.append(Step(text))
             (watcher := threading.Thread(target=watch, daemon=True)).start()
             try:
                 yield
@@ -123,9 +122,6 @@ class ShownProgress(Progress):
             now, step = time.monotonic(), self._steps[-1]
             if now - step.began < SECONDS_UNTIL_SLOW:
                 return
-            if not step.is_named:
-                step.is_named = True
-                self.say(step.text)
             name = step.text.partition(" (log: ")[0]
             if sys.stderr.isatty():
                 share, words = step.status(now)

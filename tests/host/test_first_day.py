@@ -77,10 +77,14 @@ def hurried(box, monkeypatch):
 
 
 def test_a_step_says_how_far_it_is_and_how_long_is_left(box):
-    step = output.Step("compiling", True, began=0, done=400, expected=1600, unit="files")
+    step = output.Step("compiling", began=0, done=400, expected=1600, unit="files")
     assert step.status(120) == (0.25, "400 of about 1600 files, about 6 min left")
+    step.done = 10  # too few to tell the time from
+    assert step.status(120)[1] == "10 of about 1600 files"
+    step.done = 1700
+    assert step.status(120) == (None, "1700 files so far")
 
-    step = output.Step("reading /one/tree", True, began=0)
+    step = output.Step("reading /one/tree", began=0)
     assert step.status(20) == (None, "20 s so far")
     durations.remember("reading /another/tree", 80)
     assert step.status(20) == (0.25, "20 s so far, about 60 s left")
@@ -96,7 +100,8 @@ def test_a_long_step_keeps_saying_so_in_plain_lines(hurried, monkeypatch, often_
     with output.ShownProgress().step("reading", often_quick=often_quick):
         assert reminded.wait(60)
 
-    assert lines[0] == "reading" and re.fullmatch(r"reading: \d+ s so far", lines[1])
+    assert (lines[0] == "reading") != often_quick
+    assert re.fullmatch(r"reading: \d+ s so far", lines[1])
 
 
 def test_a_terminal_gets_a_bar(hurried, monkeypatch):
