@@ -17,8 +17,9 @@ from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 
-# Of vm.boot_timeout, for the kernel's first line. A KVM that works takes about a second.
-KVM_PROOF_SHARE = 1 / 12
+# For the kernel's first line. A KVM that works takes about a second, even for a kernel with KASAN.
+# One that emulates each instruction gets there in the end, so a longer vm.boot_timeout adds nothing.
+KVM_PROOF_SECONDS, KVM_PROOF_SHARE = 10, 1 / 12
 STALL = re.compile(r"BUG: soft lockup|detected (expedited )?stall")
 
 
@@ -51,7 +52,7 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
     if host.Facts.read().kvm_runs_guests:
         return attempt("kvm")
     try:
-        state = attempt("kvm", settings.boot_timeout * KVM_PROOF_SHARE)
+        state = attempt("kvm", min(KVM_PROOF_SECONDS, settings.boot_timeout * KVM_PROOF_SHARE))
         refusal = ""
     except (GuestLost, HostError) as error:
         # If the kernel has printed anything, KVM has run it, and the failure is the kernel's own.
