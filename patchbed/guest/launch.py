@@ -18,7 +18,7 @@ from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 
 # For the kernel's first line. A KVM that works takes about a second, even for a kernel with KASAN.
-# One that emulates each instruction gets there in the end, so a longer vm.boot_timeout adds nothing.
+# One that emulates each instruction gets there in the end, so it must not be given longer.
 KVM_PROOF_SECONDS, KVM_PROOF_SHARE = 10, 1 / 12
 STALL = re.compile(r"BUG: soft lockup|detected (expedited )?stall")
 

@@ -79,6 +79,23 @@ def test_qemus_reason_for_refusing_kvm_is_kept_for_a_while(bed, monkeypatch):
     assert host.Facts.read().kvm_runs_guests is None
 
 
+def test_a_long_boot_timeout_gives_kvm_no_longer_to_prove_itself(bed, monkeypatch):
+    def command(kernel, root, settings, *, accel, **more):
+        crawling = ["sh", "-c", "sleep 30; echo '[ 30.0] Linux version 6.12.0'"]
+        usual = fake_guest.qemu_command(kernel, root, settings, accel=accel)
+        return crawling if accel == "kvm" else usual
+
+    monkeypatch.setattr(machine, "command", command)
+    monkeypatch.setattr(watchdog.Watchdog, "now", lambda _: 60)
+    monkeypatch.setattr(host, "why_no_kvm", lambda *_: None)
+    monkeypatch.setenv("INVOKE_VM_ACCEL", "auto")
+    monkeypatch.setenv("INVOKE_VM_BOOT_TIMEOUT", "1440")
+    build_with(bed)
+
+    assert bed.invoke("boot").status == 0
+    assert host.Facts.read().kvm_runs_guests is False
+
+
 @pytest.mark.parametrize(("is_busy", "status"), [(True, 0), (False, 4)])
 def test_a_stall_at_boot_counts_only_if_the_guest_had_a_cpu(bed, monkeypatch, is_busy, status):
     def command(kernel, root, settings, **more):
