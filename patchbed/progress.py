@@ -10,6 +10,10 @@ class Progress:
     def say(self, text: str) -> None:
         """A step begins, or a choice was made that the user should know of."""
 
+    def say_once(self, text: str) -> None:
+        """The same, for what holds for each of a command's many guests or builds."""
+        self.say(text)
+
     def count(self, done: int, expected: int, unit: str = "files") -> None:
         """The current step has come this far. `expected` is 0 if it is not known."""
 

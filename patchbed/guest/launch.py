@@ -46,9 +46,9 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
         return state
 
     if no_kvm := why_no_kvm(kernel, settings):
-        progress.say(f"booting under TCG emulation: {no_kvm}")
+        progress.say_once(f"booting under TCG emulation: {no_kvm}")
         return attempt("tcg")
-    progress.say("booting with KVM")
+    progress.say_once("booting with KVM")
     if host.Facts.read().kvm_runs_guests:
         return attempt("kvm")
     try:

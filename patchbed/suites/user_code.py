@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,8 +26,20 @@ from patchbed.suites.selftests.builder import SelftestBuilder
 from patchbed.workspace import is_kernel_tree
 
 MAKEFILES = "Kbuild", "Makefile"
-# All that the guest has. The linker keeps only those that a program uses.
-LIBRARIES = "m", "uring", "numa", "cap", "cap-ng", "elf", "mnl", "popt", "ssl", "crypto", "z"
+# Those that the guest has, by the start of their headers' names.
+LIBRARIES = {
+    "liburing": ("uring",),
+    "numa": ("numa",),
+    "sys/capability.h": ("cap",),
+    "cap-ng.h": ("cap-ng",),
+    "libelf.h": ("elf",),
+    "gelf.h": ("elf",),
+    "libmnl/": ("mnl",),
+    "popt.h": ("popt",),
+    "openssl/": ("ssl", "crypto"),
+    "zlib.h": ("z",),
+}
+INCLUDED = re.compile(rb'(?m)^\s*#\s*include\s*[<"]([^>"]+)')
 UNDEFINED = re.compile(r"modpost: .* undefined")
 IN_COPY = re.compile(rf"\S*\b{OUTSIDE_MODULES}/|^(?=[\w/-]+\.[chS]:)", re.MULTILINE)
 
@@ -86,7 +98,7 @@ def _compiled(
         for source, content in sources.items():
             scratch.write(source, content)
         began, trust = time.time_ns(), shop.kernel.trust
-        last = shlex.join([*more, "-Wl,--as-needed", *(f"-l{one}" for one in LIBRARIES)])
+        last = shlex.join([*more, *(f"-l{one}" for one in _libraries(sources.values()))])
         flags = f"CFLAGS=-g -pthread -isystem {headers} -MMD -MF program.d"
         shop.make(
             scratch, ".", "program", flags, f"LDLIBS={last.replace('$', '$$')}", read=[headers]
@@ -96,6 +108,12 @@ def _compiled(
     embedding = (os.fsdecode(text) for text in sources.values() if b".incbin" in text)
     read |= outside.named_in({}, (text.replace("\\", " ") for text in embedding), trust)
     steps.has_read(outside.fingerprinted(read, read_since=began))
+
+
+def _libraries(sources: Iterable[bytes]) -> list[str]:
+    headers = [os.fsdecode(name) for text in sources for name in INCLUDED.findall(text)]
+    used = (start for start in LIBRARIES if any(name.startswith(start) for name in headers))
+    return [*(library for start in used for library in LIBRARIES[start]), "m"]
 
 
 @steps.cached("selftest-sources")

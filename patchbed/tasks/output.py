@@ -65,6 +65,7 @@ class ShownProgress(Progress):
     def __init__(self) -> None:
         self._bar: rich.progress.Progress | None = None
         self._steps: list[Step] = []
+        self._said_once: set[str] = set()
         self._next_line = 0.0
         self._lock = threading.RLock()
 
@@ -73,6 +74,11 @@ class ShownProgress(Progress):
             self._end_bar()
             self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES[0]
             say(text)
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said_once:
+            self._said_once.add(text)
+            self.say(text)
 
     def count(self, done: int, expected: int, unit: str = "files") -> None:
         with self._lock:

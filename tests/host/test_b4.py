@@ -95,6 +95,7 @@ def test_b4_am(checkout, second):
     assert said.count("passed all checks") == (1 if second is FAULTY else 2)
 
 
+@pytest.mark.long
 def test_b4_review(checkout, second):
     path = checkout.write("in.mbox", mails.mbox(as_mailed(checkout, FIRST, second)))
     checkout.git("checkout", "-qb", "applied")

@@ -15,7 +15,6 @@ from patchbed.progress import SILENT, Progress
 from patchbed.runs import provenance
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.bases import archive, kernel_org, names
-from patchbed.tasks import output
 from patchbed.workflows.bench.track import Track
 from patchbed.workspace import Workspace
 
@@ -340,18 +339,15 @@ def test_a_debian_package_ends_at_the_size_that_its_list_gives(box, debian):
     assert "received signal 25" in fails(box, "--base", "debian:7.3")  # SIGXFSZ
 
 
-def test_a_download_shows_its_progress(box, korg, capfd, monkeypatch):
+def test_a_download_shows_its_progress(box, korg):
     size, heard = korg.publish("7.3.1").stat().st_size, []
     progress = Progress()
     progress.received = lambda *amounts: heard.append(amounts)
     wanted = BuildSettings("kernel.org:7.3", mirror=f"{korg.url}/pub/linux/kernel")
-    monkeypatch.setattr(output, "SECONDS_BETWEEN_LINES", -1)
 
     request.base_tree(Workspace(box.root), wanted, progress)
-    output.ShownProgress().received(3 << 20, 150 << 20)
 
     assert heard[-1] == (size, size)
-    assert "3 of 150 MiB downloaded" in capfd.readouterr().err
 
 
 def test_debian_serves_when_kernel_org_is_silent(box, korg, debian, monkeypatch):

@@ -84,6 +84,9 @@ def test_a_step_says_how_far_it_is_and_how_long_is_left(box):
     step.done = 1700
     assert step.status(120) == (None, "1700 files so far")
 
+    step = output.Step("downloading", began=0, done=50, expected=150, unit="MiB")
+    assert step.status(10)[1] == "50 of 150 MiB, about 20 s left"
+
     step = output.Step("reading /one/tree", began=0)
     assert step.status(20) == (None, "20 s so far")
     durations.remember("reading /another/tree", 80)

@@ -186,7 +186,14 @@ def statuses(result):
 
 
 @pytest.mark.parametrize("row", TABLE, ids=lambda row: f"{row.tool} for {row.checks[0]}")
-def test_no_check_passes_with_a_broken_tool(bed, programs, waited_long_enough, monkeypatch, row):
+@pytest.mark.parametrize(
+    "hows",
+    [["crashing", "silent"], pytest.param(["missing", "endless"], marks=pytest.mark.long)],
+    ids="-".join,
+)
+def test_no_check_passes_with_a_broken_tool(
+    bed, programs, waited_long_enough, monkeypatch, row, hows
+):
     words, program = arguments_for(row, bed, monkeypatch), programs / row.tool
     # It still tells its version, so that more than that must notice.
     real = shutil.move(program, programs.with_name("real")) if row.tool != QEMU else None
@@ -195,8 +202,8 @@ def test_no_check_passes_with_a_broken_tool(bed, programs, waited_long_enough, m
     if row.tool == QEMU:
         monkeypatch.setattr(machine, "command", lambda *_, **__: [str(program)])
 
-    for how, breakage in BREAKAGES.items():
-        if breakage:
+    for how in hows:
+        if breakage := BREAKAGES[how]:
             write(program, script % breakage.format(mark=waited_long_enough))
         outcome = bed.invoke("review", "--json", *words)
 

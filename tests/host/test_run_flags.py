@@ -52,7 +52,7 @@ def test_json_counts_the_runs_of_a_suite(bed):
         (["boot", "--append", "a='b"], "cannot split append"),
         (["boot", "--qemu-args", '"'], "cannot split qemu_args"),
         (["boot", "--disk", "12"], "neither a file nor a size"),
-        (["boot", "--memory", "lots"], "--memory must be"),
+        (["boot", "--memory", "lots"], "memory must be a whole number or a size"),
         (["run", "--compare", "--fetch", "a", "true"], "Leave out --fetch"),
         (["boot", "--numa", "0"], "--numa must be"),
         (["watch", "--do", "kunit", "-k", "x"], "Put them inside --do"),
