@@ -72,7 +72,8 @@ def reaching(target: Target, ways: Ways, progress: Progress, *, required: bool =
         for name, value in (way or {}).items():
             if name not in named:
                 added.append(Option(name, value, place, required=required))
-                progress.say(f"adding {added[-1]}, for {place}")
+                why = "which is new" if place.endswith(f" CONFIG_{name}") else f"for {place}"
+                progress.say(f"adding {added[-1]}, {why}")
             elif required and named[name].value == "n":
                 raise BadInput(f"{place} needs CONFIG_{name}, which {named[name].origin} turns off")
     return target.with_options(added)

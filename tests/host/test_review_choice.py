@@ -195,6 +195,17 @@ def test_one_run_of_the_base_is_enough_for_a_report_of_changed_code(bed):
     assert [path.name for path in (bed.root / RESULTS).glob("base*")] == ["base-once"]
 
 
+def test_one_patchs_report_does_not_hide_a_case_that_another_breaks(bed):
+    bed.release_with({"kernel/main.c": "int lkdtm_WARNING(void)\n{\n\treturn 0;\n}\n"})
+    result = 'grep -q wrong "$GUEST/bugs" && echo not ok 1 sum || echo ok 1 sum'
+    with_selftests(bed, a=f"workload; echo 1..1; {result}")
+    bed.series("mine", bed.bug("during:warn"), bed.bug("never:wrong_sum"))
+
+    found = review(bed, *only("selftests"), status=1)
+
+    assert having(found, "failed") == [(1, "selftests"), (2, "selftests")]
+
+
 @pytest.fixture
 def hasty(bed, monkeypatch):
     """Its runner enforces timeouts, and a nearest test has one second at first."""

@@ -25,7 +25,7 @@ from patchbed.reviews.testing.sorting import OldCopy, Sorted
 from patchbed.reviews.testing.touched import Touched
 from patchbed.runs import compare, comparison
 from patchbed.runs.changed_code import ChangedCode
-from patchbed.runs.comparison import Comparison
+from patchbed.runs.comparison import Change, Comparison
 from patchbed.runs.report import AFTER, BOOT, Case, Outcome, Report
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
@@ -234,6 +234,8 @@ class _Trial:
         compared = comparison.compare([before], [after])
         rows = [row for row in compared.rows if any(symptom.is_report for symptom in row.worse)]
         is_certain = {row.test for row in rows if row.before} == {*only}
+        if len(self.context.submission.patches) > 1:  # A case beside it may be another's fault.
+            is_certain &= all(row in rows for row in compared.rows if row.blames_series)
         return compared.with_rows(rows) if is_certain else None
 
     def _old_copy(self, compared: Comparison) -> OldCopy | None:
@@ -254,7 +256,8 @@ class _Trial:
         if report.not_run or report.boot.outcome.lost:
             return OldCopy(obstacle=f"did not run to the end: {report.worst.reason}")
         rows = [row for row in comparison.compare([before], [report]).rows if row.name != BOOT]
-        if doubtful := {row.test for row in rows if row.blames_series}:
+        known = {row.name for row in compared.rows if row.change is Change.BROKEN}
+        if doubtful := {row.test for row in rows if row.blames_series and row.name not in known}:
             only = [test for test in tests if test in doubtful or AFTER in doubtful]
             rerun = runner.labelled("old-tests-again")
             counted = compare.against(rerun, self.suite, self.base, report, only=only).rows
