@@ -83,7 +83,8 @@ class _Kernel:
         return cls(tree, compiled, found, modules, config)
 
     def provided(self, symbol: str) -> list[Definition]:
-        known = self.definitions.get(symbol, ())
+        """Exports come first. Any other line may only look like a definition, as in a macro."""
+        known = sorted(self.definitions.get(symbol, ()), key=lambda one: not one.is_export)
         return [one for one in known if object_of(one.file) in self.modules and self._is_kept(one)]
 
     def module_of(self, definition: Definition) -> str:
