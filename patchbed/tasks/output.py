@@ -50,7 +50,7 @@ class Step:
             if share < SHARE_FOR_ESTIMATE:
                 return share, amount
             return share, f"{amount}, about {durations.in_words(elapsed / share - elapsed)} left"
-        so_far = f"{self.done} {self.unit}" if self.done else durations.in_words(elapsed)
+        so_far = f"{self.done} {self.unit}" if self.done > 1 else durations.in_words(elapsed)
         if not self.done and (usual := durations.of(self.text)) > elapsed:
             return (
                 elapsed / usual,
@@ -135,7 +135,7 @@ class ShownProgress(Progress):
                 shown = {"description": printable(name), "words": words, "completed": share or 0}
                 bar.tasks[0].total = share and 1
                 bar.update(bar.task_ids[0], **shown)  # type: ignore[arg-type]
-            elif now >= self._next_line:
+            elif now >= max(self._next_line, step.began + SECONDS_BETWEEN_LINES[0]):
                 say(f"{name}: {step.status(now)[1]}")
                 self._next_line = now + SECONDS_BETWEEN_LINES[1]
 

@@ -8,9 +8,13 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import fake_guest
 import mails
 import pytest
 from reviews import REPORTS, as_mailed, checks, reply, review
+
+from patchbed.reviews.compiling import diagnostics
+from patchbed.reviews.testing import backtrace
 
 RAISE = "Raise the answer", ("kernel/answer.h", "1", "2")
 BREAK = "Use it early", ("kernel/main.c", "return 0;", "return LATE;")
@@ -72,6 +76,29 @@ def test_a_build_fault_has_its_context_compiler_config_log_and_a_command_that_sh
     command = re.search(r"(?ms)^    printf.*?\n\n", text)[0].rstrip() + ' O="$PWD/out" CC=gcc'
     shown = subprocess.run(["sh", "-c", f"touch out/.config\n{command}"], cwd=box.linux, **CAPTURED)
     assert shown.returncode and "LATE" in shown.stderr
+
+
+def test_a_backtrace_keeps_each_report_once_with_its_frames():
+    warning, other = fake_guest.PRINTED["warn"], fake_guest.PRINTED["other"]
+
+    text = backtrace.trimmed(warning + warning + other)
+
+    assert re.findall(r"(?m)^RIP: 0010:(\w+)", text) == ["lkdtm_WARNING", "another_function"]
+    assert text.count("\n vfs_write+") == 2
+    assert all(
+        noise in warning and noise not in text for noise in ("RAX:", "Code:", "<TASK>", "] ")
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "first_line"), [("a.c", "a.c: In f"), ("b.h", "In file included")]
+)
+def test_the_way_to_a_header_is_quoted_only_if_the_warning_is_there(file, first_line):
+    lines = ["In file included from b.h:1,", "    from a.c:2:", f"{file}: In function 'f':"]
+
+    [found] = diagnostics.parse([*lines, f"{file}:5:1: warning: it is wrong"])
+
+    assert found.detail.startswith(first_line)
 
 
 def test_style_comes_last_and_blocked_checks_take_one_line(box):

@@ -47,6 +47,9 @@ def around(lines: Sequence[str], index: int) -> str:
     first = last = index
     while first and LEADS_TO.search(lines[first - 1]):
         first -= 1
+    for number in range(first, index):  # How a source includes a macro tells its author nothing.
+        if (includer := INCLUDER.match(lines[number])) and f"{includer[1]}:" in lines[index]:
+            first = number + 1
     while last + 1 < min(len(lines), index + MOST_LINES) and EXPLAINS.match(lines[last + 1]):
         last += 1
     return TO_SOURCE.sub("", "\n".join(lines[first : last + 1]))

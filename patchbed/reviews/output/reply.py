@@ -123,7 +123,7 @@ def _opening(review: Review, entries: Sequence[Entry]) -> str:
     if faults:
         outcome = f", which found {'a problem' if faults == 1 else counted(faults, 'problem')}"
     elif entries:
-        outcome = ", which has only remarks"
+        outcome = ", and have a few remarks" if entries[1:] else ", and have one remark"
     else:
         outcome = ", which found nothing" if review.ok else ", but could not check all of it"
     return (

@@ -13,6 +13,7 @@ from patchbed.kbuild.make import BuildFailed
 from patchbed.reviews.context import Context
 from patchbed.reviews.patches import Patch
 from patchbed.reviews.results import Finding, Result
+from patchbed.reviews.testing import backtrace
 from patchbed.reviews.testing.equipping import NOTHING, Equipment
 from patchbed.runs import comparison
 from patchbed.runs.comparison import Comparison, Row
@@ -89,9 +90,10 @@ def pointing_to(patches: Iterable[Patch]) -> Result:
 
 def finding(case: Case, patch: Patch | None, text: str = "") -> Finding:
     """Put a case's trouble at the first place in its evidence that is in one of a patch's files."""
-    text = f"{text or f'{case.name}: {case.reason}'}\n{case.trouble}".strip()
-    said = [] if case.trouble else case.log.strip().splitlines()[-LOG_LINES:]
-    detail = "\n".join([text, *said]) if said else ""
+    heading = text or f"{case.name}: {case.reason}"
+    text = f"{heading}\n{case.trouble}".strip()
+    said = backtrace.trimmed(case.trouble) or "\n".join(case.log.strip().splitlines()[-LOG_LINES:])
+    detail = f"{heading}\n{said}" if said else ""
     for path, line in PLACE.findall(f"{case.trouble}\n{case.reason}"):
         for file in patch.files if patch else ():
             if f"/{path}".endswith(f"/{file}"):
