@@ -158,6 +158,19 @@ def test_a_module_may_use_only_what_is_exported(tree):
     assert (name, 'modpost: "hidden"' in text, "DRIVER=m" in text) == ("link", True, True)
 
 
+@pytest.mark.parametrize(("condition", "status"), [("1", 0), ("defined(CONFIG_EXTRA)", 1)])
+def test_a_source_that_another_includes_provides_its_symbols(tree, condition, status):
+    part = "int part(void)\n{\n\treturn 0;\n}\nEXPORT_SYMBOL(part);\n"
+    including = f'#if {condition}\n#include "part.c"\n#endif\n'
+    tree.release_with({"kernel/part.c": part, "kernel/core.c": including})
+    call = DRIVER, "return device", "int part(void);\n\treturn part() + device"
+    tree.series("mine", ["Use it", call])
+
+    outcome = tree.invoke("review", "--series", "mine", "--checks", "link")
+
+    assert (outcome.status, "patchbed: linking " in outcome.err) == (status, bool(status))
+
+
 def test_an_option_that_the_series_adds_is_also_linked_off(tree):
     name, text = failure(
         tree,

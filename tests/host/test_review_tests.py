@@ -68,6 +68,7 @@ def test_what_fails_on_the_base_too_is_not_reported(near):
     assert "tests" not in found
     assert (check["status"], check["findings"]) == ("passed", [])
     assert check["reason"].endswith("1 passed, 1 failed (1 as on the base)")
+    assert check["outcomes"].endswith("1 failed, of which 1 fails on the base too")
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ with the least config that would show the fault, and the real link of that confi
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from patchbed import state, steps
 from patchbed.kbuild.builder import Builder
@@ -19,10 +19,12 @@ from patchbed.reviews.matrix.compilation import Compilation
 from patchbed.reviews.matrix.definitions import Definition, Definitions
 from patchbed.reviews.matrix.matrix import Matrix, object_of
 from patchbed.reviews.matrix.rows import LEAST, Row
+from patchbed.source import search
 from patchbed.source.tree import Tree
 
 MOST_SYMBOLS = 200  # that are looked for at once
 MOST_PROVIDERS = 3  # that are tried as modules, under code that is built in
+INCLUDES_SOURCE = r'^# *include *"[^"/]+[.]c"'
 
 Use = tuple[str, str]  # an object, and a symbol that it needs
 
@@ -75,17 +77,23 @@ class _Kernel:
     ) -> "_Kernel":
         own = "", row.port.srcarch
         files = {one.file for some in found.values() for one in some}
+        includes = list(_includes_of(tree, files))
+        files |= {line.file for _, line in includes}
         objects = sorted(object_of(file) for file in files if ports.srcarch_of(file) in own)
         entry = _listed(matrix.context.builder, row.target, tree, objects)
         modules, config = (
             state.read(entry / name, dict[str, str]) for name in ("modules", "config")
         )
+        for file, line in includes:
+            if object_of(line.file) in modules and _is_kept(tree, line.file, line.number, config):
+                modules.setdefault(object_of(file), modules[object_of(line.file)])
         return cls(tree, compiled, found, modules, config)
 
     def provided(self, symbol: str) -> list[Definition]:
         """Exports come first. Any other line may only look like a definition, as in a macro."""
         known = sorted(self.definitions.get(symbol, ()), key=lambda one: not one.is_export)
-        return [one for one in known if object_of(one.file) in self.modules and self._is_kept(one)]
+        built = (one for one in known if object_of(one.file) in self.modules)
+        return [one for one in built if _is_kept(self.tree, one.file, one.line, self.config)]
 
     def module_of(self, definition: Definition) -> str:
         return self.modules[object_of(definition.file)]
@@ -110,10 +118,18 @@ class _Kernel:
         is_imported = f"import_ns={namespace}" in _module_info(self.compiled, module)
         return "" if not namespace or is_imported else f"is in the namespace {namespace}"
 
-    def _is_kept(self, definition: Definition) -> bool:
-        text = self.tree.repo.read(self.tree.id, definition.file)
-        branch = code_lines(definition.file, text).get(definition.line)
-        return not (branch and branch.ruled_out_by(self.config))
+
+def _is_kept(tree: Tree, file: str, line: int, config: Mapping[str, str]) -> bool:
+    branch = code_lines(file, tree.repo.read(tree.id, file)).get(line)
+    return not (branch and branch.ruled_out_by(config))
+
+
+def _includes_of(tree: Tree, files: Collection[str]) -> Iterator[tuple[str, search.Line]]:
+    """Yield each source that a neighbour includes, as the scheduler's are, with that line."""
+    neighbours = sorted({str(PurePosixPath(file).with_name("*.c")) for file in files})
+    for line in search.matching(tree, INCLUDES_SOURCE, *neighbours) if neighbours else ():
+        if (file := str(PurePosixPath(line.file).with_name(line.text.split('"')[1]))) in files:
+            yield file, line
 
 
 @steps.cached("checks")
