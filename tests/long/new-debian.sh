@@ -6,7 +6,10 @@ root=$(realpath "$1")
 # Make that system with mmdebstrap, unless it is there already.
 make_system() {
 	[ ! -e "$root/etc/sudoers.d/user" ] || return 0
-	mmdebstrap --variant=apt --include=ca-certificates,git,mount,passwd,python3,sudo,util-linux "$1" "$root"
+	# mmdebstrap ignores the host's apt.conf, which may name a proxy, or allow a snapshot.
+	settings=$(apt-config dump Acquire | grep -Ei '^Acquire::(Check-Valid-Until|https?::Proxy)' || true)
+	mmdebstrap --variant=apt --aptopt="$settings" \
+		--include=ca-certificates,git,mount,passwd,python3,sudo,util-linux "$1" "$root"
 	# A network may be reached only through a proxy with a certificate of its own.
 	cp -r /usr/local/share/ca-certificates "$root/usr/local/share/" 2>/dev/null || true
 	chroot "$root" update-ca-certificates
