@@ -1,9 +1,10 @@
 """Find the reports of trouble in the kernel's log."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from patchbed.guest.report_forms import (
@@ -144,6 +145,22 @@ def ending(log: str, lines: int = 40) -> str:
         offset, _ = causes[-1]
         start = min(start, tail.count("\n", 0, offset))
     return "\n".join(last[start:])
+
+
+def without_repeats(log: str) -> str:
+    """Keep the first of the reports that have one signature, and say how often it came again."""
+    reports = dict(located_reports(log))
+    unseen = Counter(report.signature for report in reports.values())
+    kept = []
+    for start, end in pairwise([*sorted({0, *reports}), len(log)]):
+        piece, report = log[start:end], reports.get(start)
+        if report and not (count := unseen.pop(report.signature, 0)):
+            own = {*report.lines, ""}
+            piece = "".join(f"{line}\n" for line in piece.splitlines() if line not in own)
+        elif report and count > 1:
+            piece = f"{piece.rstrip()}\n(That report came {count} times.)\n\n"
+        kept.append(piece)
+    return "".join(kept).rstrip()
 
 
 def located_reports(log: str) -> list[tuple[int, KernelReport]]:

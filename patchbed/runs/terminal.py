@@ -1,5 +1,6 @@
 """A report and a comparison as text for a terminal."""
 
+from patchbed.guest import kernel_log
 from patchbed.runs.comparison import Change, Comparison, Row
 from patchbed.runs.report import Case
 
@@ -13,14 +14,15 @@ def case(test: Case) -> str:
         lines.append(f"{leaf.outcome:8} {_with_reason(leaf.name, leaf.reason)}")
         if leaf.outcome.bad:
             log = [line for line in leaf.log.splitlines() if ":PASS:" not in line][-LOG_LINES:]
-            lines += (f"{'':8} | {line}" for line in log + leaf.trouble.splitlines())
+            reports = kernel_log.without_repeats(leaf.trouble).splitlines()
+            lines += (f"{'':8} | {line}" for line in log + reports)
     return "\n".join(lines)
 
 
 def trouble(test: Case) -> str:
     """What the kernel said, as it said it, with any error that it may have caused."""
     heading = "the guest was lost" if test.outcome.lost else "the kernel reported a problem"
-    return f"{test.name}: {heading}:\n{test.log}{test.trouble}"
+    return f"{test.name}: {heading}:\n{test.log}{kernel_log.without_repeats(test.trouble)}"
 
 
 def allowed(headline: str) -> str:

@@ -15,7 +15,7 @@ from patchbed.workspace import Workspace
 if TYPE_CHECKING:
     from patchbed.source.mail.series import MailedSeries
 
-RANGE = "range"  # the name of a series that --range gives
+RANGE = "local-commits"  # the name of a series that --range gives
 
 
 def find(place: Workspace, progress: Progress, *, name: str, mail: str, msgid: str) -> Series:

@@ -90,6 +90,12 @@ def test_a_backtrace_keeps_each_report_once_with_its_frames():
     )
 
 
+def test_a_backtrace_begins_at_its_report_and_not_at_the_console_before_it():
+    console = "[    0.1] smp: Brought up 1 node\n" * 30 + fake_guest.PRINTED["warn"]
+
+    assert backtrace.trimmed(console).startswith("WARNING:")
+
+
 @pytest.mark.parametrize(
     ("file", "first_line"), [("a.c", "a.c: In f"), ("b.h", "In file included")]
 )

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -117,6 +118,14 @@ def test_skipping_is_no_excuse(vm): vm.run('provoke once'); pytest.skip()
 
     assert up.invoke("test").status == 1
     assert list(junit(up).values()) == ["passed", "failure", "passed", "failure", "failure"]
+
+
+def test_a_report_that_floods_the_log_is_printed_once_with_its_count(up):
+    done = up.invoke("run", "provoke warn; provoke warn; provoke other; provoke warn")
+
+    assert done.status == 1
+    assert re.findall(r"RIP: 0010:(\w+)", done.err) == ["lkdtm_WARNING", "another_function"]
+    assert "(That report came 3 times.)" in done.err
 
 
 def test_exitfirst_leaves_the_troubled_guest_up(up):

@@ -1,6 +1,5 @@
 """Trimming a kernel report for a reader, as submitting-patches.rst asks for a backtrace."""
 
-import itertools
 import re
 
 from patchbed.guest import kernel_log
@@ -14,10 +13,7 @@ NOISE = re.compile(
 
 
 def trimmed(text: str) -> str:
-    """Drop time stamps, registers, frames that the unwinder doubts, and a report's repeats."""
-    signatures = {at: report.signature for at, report in kernel_log.located_reports(text)}
-    pieces: dict[str, str] = {}
-    for start, end in itertools.pairwise([*sorted({0, *signatures}), len(text)]):
-        pieces.setdefault(signatures.get(start, ""), text[start:end])
-    lines = map(kernel_log.message_of, "".join(pieces.values()).split("\n"))
+    """Begin at the first report. Drop its repeats, time stamps, registers and doubtful frames."""
+    start = min((at for at, _ in kernel_log.located_reports(text)), default=0)
+    lines = map(kernel_log.message_of, kernel_log.without_repeats(text[start:]).split("\n"))
     return "\n".join(line for line in lines if not NOISE.fullmatch(line)).strip()

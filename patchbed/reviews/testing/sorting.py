@@ -12,6 +12,7 @@ from patchbed.runs.comparison import Change, Comparison, Row
 from patchbed.runs.report import AFTER, BOOT, Case, Outcome
 
 FEWEST_RUN = 3  # of the nearest tests of a collection. The others run if these are quick.
+OUTSIDE_TESTS = {BOOT: "the boot", AFTER: "the kernel's log after the last test"}
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
 
 
 def finding(row: Row, patch: Patch | None = None) -> Finding:
-    text = f"{row.name} is {row.change}"
+    text = f"{OUTSIDE_TESTS.get(row.name, row.name)} is {row.change}"
     text += f": {reason}" if row.after and (reason := _reason(row.after)) else ""
     text += f" ({row.counts})" if row.counts and row.change is not Change.FAILING else ""
     return blame.finding(row.after, patch, text) if row.after else Finding(text)
