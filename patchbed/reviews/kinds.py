@@ -45,6 +45,7 @@ KINDS = (
     Kind("Perl script", r".*\.p[lm]", (), "perl"),
     Kind("script", r".*\.(awk|bc|sed|tc|cocci)", (), r"\w+"),
 )
+TEST_DATA = ".json", ".pkt"  # Among selftests, these are tests that a driver program reads.
 
 # The checks that build what the review's kernel leaves out, and their paths. The first match holds.
 # Of scripts/, kbuild's own Makefile.* and linker scripts stay with the kernel's build.
@@ -68,7 +69,7 @@ def of(patch: Patch, file: str) -> Kind | None:
 def readers(patch: Patch, file: str) -> tuple[str, ...]:
     """Return the checks that may read a file. No kernel build goes into a selftest's directory."""
     own = kind.readers if (kind := of(patch, file)) else ()
-    if collection_of(patch.after, file):
+    if (kind or file.endswith(TEST_DATA)) and collection_of(patch.after, file):
         return (*(name for name in own if name != "build"), "selftests")
     return () if program_check(patch, file) else own
 

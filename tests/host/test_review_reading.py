@@ -42,6 +42,18 @@ def test_plain_text_is_listed_and_leaves_the_verdict_alone(box):
     assert (result["verdict"], result["unchecked"]) == ("passed", ["Documentation/a.txt"])
 
 
+def test_plain_text_beside_a_selftest_needs_no_reader_but_a_tests_data_does(box):
+    directory = "tools/testing/selftests/mine"
+    box.release_with({f"{directory}/Makefile": "include ../lib.mk\n"})
+    texts = [f"{directory}/{name}" for name in (".gitignore", "README", "config", "settings")]
+    files = [*texts, f"{directory}/cases.json"]
+    box.series("mine", ["Add", *((file, "", "text\n") for file in files)])
+
+    result = review(box, *only("selftests,read"), status=1)
+
+    assert result["unchecked"] == texts
+
+
 def test_a_change_that_adds_no_code_must_be_compiled_too(box):
     old = {
         "arch/powerpc/brace.c": "int a(void)\n{\n}\n",
