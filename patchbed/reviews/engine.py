@@ -57,7 +57,8 @@ def run(
         for task in context.plan.tasks:
             results = []
             try:
-                with deadline.enforced():
+                step = context.progress.step(f"the check {task.check}", often_quick=True)
+                with step, deadline.enforced():
                     for result in journal.results_of(task) or _results(task, checks, context):
                         results.append(result)
                         _announce(result, context)

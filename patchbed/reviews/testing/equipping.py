@@ -1,7 +1,8 @@
 """Giving selftests the options and the programs that the review's kernel and guest lack.
 
 They first get the cheap options that their code names. An option that many objects depend on
-costs most of a kernel, so it is added only for a test that has turned out to lack something.
+costs most of a kernel, so it is added only for a test that has turned out to lack something,
+or for one of the series' own that is named after it.
 """
 
 import contextlib
@@ -71,15 +72,20 @@ def after(context: Context, chosen: Chosen, had: Equipment, report: Report) -> E
 
 
 def _for_all(context: Context) -> Equipment:
-    kernel, wanted = context.booting_kernel(), dict[str, str]()
+    kernel, wanted, subjects = context.booting_kernel(), dict[str, str](), dict[str, str]()
     for chosen in context.plan.suites_of(selftests.NAME):
         with contextlib.suppress(BuildFailed):  # That is reported when its turn comes.
             suite = context.suite(chosen.label)
             assert isinstance(suite, Selftests)
-            wanted |= _named(suite, kernel, suite.tests(kernel) if suite.name != BPF else [])
-            wanted |= _added_by_series(context, suite)
-    lacking = _lacking(kernel, wanted)
-    return Equipment(tuple(sorted(lacking and _granted(context, kernel, lacking, _wide(context)))))
+            tests = suite.tests(kernel) if suite.name != BPF else []
+            wanted |= _named(suite, kernel, tests) | _added_by_series(context, suite)
+            listed = options.listed(kernel.tree, suite.name, kernel.toolchain.arch)
+            titles = {test.partition(".")[0].upper() for test in tests if chosen.own}
+            subjects |= {name: listed[name] for name in titles & listed.keys()}
+    granted = _granted(context, kernel, _lacking(kernel, subjects), ())
+    if lacking := _lacking(kernel, wanted):
+        granted |= _granted(context, kernel, lacking, _wide(context))
+    return Equipment(tuple(sorted(granted)))
 
 
 def _is_needy(test: Case, *, is_own: bool) -> bool:

@@ -163,7 +163,8 @@ class Selftests(Suite):
 
     def run(self, test: str, shell: Shell) -> Case:
         tree = self._in_tree(shell.guest.kernel)
-        case = tree.collection.run(test, tree.chosen[test], shell, self._limit(tree.collection))
+        with tree.builder.progress.step(f"running {test}", often_quick=True):
+            case = tree.collection.run(test, tree.chosen[test], shell, self._limit(tree.collection))
         reasons = self._outlasted.get((shell.guest.kernel, test))
         if reasons and case.outcome is Outcome.HUNG and not any(r in case.log for r in reasons):
             return Case(test, log=case.log)
