@@ -184,6 +184,17 @@ def test_a_test_that_skips_gets_a_wide_option_on_both_kernels(bed, monkeypatch):
     assert (having(result, "failed"), options_of(bed)) == ([(1, "selftests")], {"WIDE"})
 
 
+def test_the_series_own_test_gets_at_once_the_wide_option_whose_name_it_has(bed, monkeypatch):
+    with_options(bed, monkeypatch, wide="true # old")
+    bed.series("mine", ["Reword", (f"{DEMO}/wide.sh", "old", "new")])
+
+    review(bed, *only("selftests"), status=0)
+
+    config = (bed.root / "build/results/review/selftests-demo/config").read_text()
+    assert "CONFIG_WIDE=y" in config
+    assert "CONFIG_SPARE=y" not in config
+
+
 def test_one_run_of_the_base_is_enough_for_a_report_of_changed_code(bed):
     bed.release_with({"kernel/main.c": "int lkdtm_WARNING(void)\n{\n\treturn 0;\n}\n"})
     with_selftests(bed, a="workload")

@@ -138,7 +138,7 @@ def _builds(review: Review, rows: Rows) -> tuple[Status, str]:
     if not (good := [row for _, row in rows if row.status in (Status.PASSED, Status.WARNED)]):
         if rows or {*BUILDS} & {*review.skipped} or _is_stuck(review):
             return Status.NOT_RUN, "not tried"
-        return Status.MOOT, "no need, since it changes nothing that is compiled"
+        return Status.MOOT, "no need, since it changes no code of the kernel or its tools"
     compilers = defaultdict(list)
     for words in (target.split() for row in good for target in row.target.split(", ") if target):
         compilers[words[1] if words[1:] else ""].append(words[0])
