@@ -86,8 +86,13 @@ class _Solver:
         for entry in self._kconfig.entries.get(name, ()):
             for default in entry.defaults:
                 yield self._meet([*entry.conditions, *default], level)
-        for selection in self._kconfig.selectors.get(name, ()):
+        # Of two ways that are equally short, the first is taken.
+        for selection in sorted(self._kconfig.selectors.get(name, ()), key=self._baggage):
             yield self._meet(selection, level)
+
+    def _baggage(self, selection: tuple[str, str]) -> int:
+        """Count the options that a selector would bring along. A whole subsystem has many."""
+        return sum(not self._level(name) for name in self._kconfig.selected_with(selection[0]))
 
     def _turn_off(self, name: str) -> Changes:
         selectors = (selector for selector, _ in self._kconfig.selectors.get(name, ()))

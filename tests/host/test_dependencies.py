@@ -101,3 +101,13 @@ def test_a_module_is_content_with_modules(tmp_path):
 )
 def test_what_cannot_be_had(tmp_path, condition):
     assert solve(tmp_path, condition, fixed={"A", "ON", "FIRST"}) is None
+
+
+def test_a_hidden_option_is_selected_by_the_option_that_brings_least_along(tmp_path):
+    (tmp_path / "Kconfig").write_text(
+        'config SUBSYSTEM\n\tbool "all"\n\tselect HIDDEN\n\tselect BUS\n'
+        'config LEAF\n\tbool "leaf"\n\tselect HIDDEN\n'
+        "config HIDDEN\n\tbool\nconfig BUS\n\tbool\n"
+    )
+
+    assert solving.to_grant("HIDDEN", "y", Kconfig(tmp_path, ARCHES["x86_64"]), {}) == {"LEAF": "y"}

@@ -99,7 +99,7 @@ class _Own(_InCollection):
         self, touched: Touched, collection: str, files: Sequence[str], budget: int
     ) -> None:
         super().__init__(touched, collection, files, budget)
-        self.why = f"its own, in {collection}"
+        self.why, self.subject = f"its own, in {collection}", f"its own in {collection}"
 
     def suite(self, builder: Builder, base: Callable[[], Build], patched: Build) -> Selftests:
         return self._suite(builder, patched, self._own_tests(builder, base, patched), self._economy)
