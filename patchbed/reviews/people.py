@@ -13,11 +13,16 @@ def author_of(patch: Patch) -> Person:
 
 def among(person: Person, people: Iterable[Person]) -> bool:
     """Compare names too, since many people have more than one address."""
-    name, address = _plain(person)
-    others = map(_plain, people)
-    return any(address == theirs or (name and name == called) for called, theirs in others)
+    address, spellings = _address(person), _spellings(person)
+    return any(address == _address(one) or spellings & _spellings(one) for one in people)
 
 
-def _plain(person: Person) -> tuple[str, str]:
+def _address(person: Person) -> str:
     """Mail to keeper+tag@ goes to keeper@."""
-    return person.name.strip('"').casefold(), re.sub(r"\+[^@]*@", "@", person.address).casefold()
+    return re.sub(r"\+[^@]*@", "@", person.address).casefold()
+
+
+def _spellings(person: Person) -> set[str]:
+    """Ann Lee may also write as `Lee, Ann`, as `annlee`, or with her employer in parentheses."""
+    words = re.findall(r"\w+", re.sub(r"\(.*?\)", "", person.name).casefold())
+    return {"".join(words[first:] + words[:first]) for first in range(len(words))}

@@ -4,7 +4,9 @@ import mails
 import pytest
 from reviews import CLEAN, checks, having, only, review
 
+from patchbed.reviews import people
 from patchbed.reviews.checks import fixes, uapi
+from patchbed.source.envelope import Person
 from patchbed.source.history import History
 
 SENT = "--checks", "checkpatch,sign-off,Cc"
@@ -253,3 +255,16 @@ def test_a_changed_abi_is_reported_on_its_header():
     [finding] = uapi.judge(output, ["arch/x86/include/uapi/asm/a.h"]).findings
 
     assert str(finding) == "arch/x86/include/uapi/asm/a.h:   type size changed"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_same"),
+    [
+        *((name, True) for name in ("annlee", "Lee Ann", '"Lee, Ann"', "Ann Lee (Example)")),
+        *((name, False) for name in ("Ann Leek", "Ann", "")),
+    ],
+)
+def test_a_person_is_known_by_name_however_it_is_typed(name, is_same):
+    signers = [Person("Ann Lee", "ann@work.example"), Person("", "bot@work.example")]
+
+    assert people.among(Person(name, "ann@home.example"), signers) == is_same
