@@ -71,6 +71,15 @@ def test_what_fails_on_the_base_too_is_not_reported(near):
     assert check["outcomes"].endswith("1 failed, of which 1 fails on the base too")
 
 
+def test_a_test_that_the_series_fixes_is_named(near):
+    near.release_with({f"{DEMO}/b.sh": "exit 1\n"})
+    near.series("mine", ["Fix", (f"{DEMO}/b.sh", "exit 1", "exit 0")])
+
+    found = checks(review(near, *only("selftests"), status=0))
+
+    assert "its own in demo: 1 passed, and it fixes b.sh" in found["selftests"]["outcomes"]
+
+
 @pytest.mark.parametrize(
     ("test", "before", "status"), [(HAS_FEATURE, "failed", "passed"), (":\n", "passed", "warned")]
 )

@@ -154,10 +154,7 @@ class _Trial:
             yield from self._blamed(found, compared, result)
             return
         passed = passing.of(chosen.label, after, self.equipment.options)
-        outcomes = f"{chosen.subject}: {after}".lstrip(": ")
-        if old := sum(row.change is Change.FAILING for row in compared.rows):
-            outcomes += f", of which {old} {'fails' if old == 1 else 'fail'} on the base too"
-        result = replace(result, passing=passed, outcomes=outcomes)
+        result = replace(result, passing=passed, outcomes=sorting.outcomes(chosen, compared))
         yield self._with_proof(result, after) if chosen.own and result.passing else result
 
     def unbuilt(self, failure: BuildFailed) -> Result:

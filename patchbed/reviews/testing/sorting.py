@@ -112,6 +112,15 @@ def sort(chosen: Chosen, compared: Comparison, old: OldCopy | None) -> Sorted:
     return found
 
 
+def outcomes(chosen: Chosen, compared: Comparison) -> str:
+    """Count the results with the series, and tell what it has left broken and what it has fixed."""
+    text = f"{chosen.subject}: {compared.after}".lstrip(": ")
+    if old := sum(row.change is Change.FAILING for row in compared.rows):
+        text += f", of which {old} {'fails' if old == 1 else 'fail'} on the base too"
+    fixed = {row.test for row in compared.rows if row.change is Change.FIXED} - {*OUTSIDE_TESTS}
+    return f"{text}, and it fixes {', '.join(sorted(fixed))}" if fixed else text
+
+
 def finding(row: Row, patch: Patch | None = None) -> Finding:
     text = f"{OUTSIDE_TESTS.get(row.name, row.name)} is {row.change}"
     text += f": {reason}" if row.after and (reason := _reason(row.after)) else ""
