@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from patchbed import doctor, process
 from patchbed.progress import Progress
 
+# A new machine is often busy with its automatic upgrades. apt names the process that it waits for.
+WAIT_FOR_LOCK = "-oDPkg::Lock::Timeout=600"
+
 
 @dataclass(frozen=True)
 class Obstacle:
@@ -48,7 +51,7 @@ def install(packages: Sequence[str], progress: Progress) -> None:
     """Install all that can be installed, and say why the others cannot."""
     left_out = obstacles(packages)
     if wanted := sorted(set(packages) - set(left_out)):
-        _run(doctor.as_root([*doctor.INSTALLERS["debian"], *wanted]), progress)
+        _run(doctor.as_root([*doctor.INSTALLERS["debian"], WAIT_FOR_LOCK, *wanted]), progress)
     for package, obstacle in left_out.items():
         progress.say(obstacle.note(package))
 

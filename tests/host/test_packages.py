@@ -25,6 +25,9 @@ case " $* " in *" cross-gcc "*)
     esac ;;
 esac
 case " $* " in *" --simulate "*) exit 0 ;; esac
+if [ -e "$bin/../locked" ]; then
+    case " $* " in *DPkg::Lock::Timeout=*) ;; *) echo "E: Could not get lock" >&2; exit 100 ;; esac
+fi
 shift
 for word; do case $word in -*) ;; *) install /dev/null "$bin/$word" ;; esac; done
 """
@@ -54,6 +57,13 @@ def test_a_package_that_conflicts_or_is_unknown_is_left_out_alone(box, installed
     assert (outcome.status, installed()) == (0, {"gcc-multilib", "builder", "linter"})
     assert "left out cross-gcc: to install it, apt would remove gcc-multilib" in outcome.err
     assert "left out unknown: apt cannot install it: Unable to locate" in outcome.err
+
+
+def test_it_waits_for_another_apt(box, installed):
+    box.write("locked", "")
+
+    assert box.invoke("doctor", "--install").status == 0
+    assert "builder" in installed()
 
 
 def test_an_essential_package_that_conflicts_is_an_error(box, installed, monkeypatch):
