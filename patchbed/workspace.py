@@ -5,9 +5,9 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
-INSTALLED = (_PACKAGE / "shipped").is_dir()  # from a wheel, and not run from its checkout
-SHIPPED = _PACKAGE / "shipped" if INSTALLED else _PACKAGE.parent
+PACKAGE = Path(__file__).resolve().parent
+INSTALLED = (PACKAGE / "shipped").is_dir()  # from a wheel, and not run from its checkout
+SHIPPED = PACKAGE / "shipped" if INSTALLED else PACKAGE.parent
 GUEST_TOOLS = SHIPPED / "guest-tools"
 TEMPLATES = SHIPPED / "templates"
 OWN_FOLDER = "patchbed-output"  # Inside build/, if the user has taken one of our names there.

@@ -61,7 +61,7 @@ class Plan:
     budget: int  # seconds for each collection's nearest tests, and for mutation
     mutate: bool
     suites: Sequence[Chosen] = ()
-    own_tests: str = ""  # a digest of the user's files that any of those suites may run
+    own_tests: str = ""  # a digest of the files outside the tree that any of those suites may run
     tasks: Sequence[Task] = ()  # in the order in which they run
     readings: Sequence[Reading] = ()
     unchecked: Sequence[str] = ()  # changed files of kinds that have no syntax, such as plain text

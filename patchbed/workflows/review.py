@@ -33,7 +33,7 @@ from patchbed.suites.command import Command
 from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.suites.user_code import UserCode
 from patchbed.workflows import review_input
-from patchbed.workspace import GUEST_TOOLS, Workspace
+from patchbed.workspace import GUEST_TOOLS, PACKAGE, Workspace
 
 if TYPE_CHECKING:
     from patchbed.source.mail.series import MailedSeries
@@ -241,10 +241,10 @@ def _guest_tests(place: Workspace, series: str) -> Chosen:
 
 
 def digest_of_own_files(workspace: Workspace, request: Request) -> str:
-    """Digest the user's own tests and checks."""
-    own = workspace.guest_tests, GUEST_TOOLS, workspace.root / "suites", workspace.root / "checks"
+    """Digest the tests and checks that are not in the kernel's tree: the user's, and patchbed's."""
+    own = workspace.guest_tests, workspace.root / "suites", workspace.root / "checks"
     headers = (path for file in request.compile for path in sorted(file.parent.glob("*.h")))
-    paths = [*own, *request.compile, *headers, *request.module, *request.copy]
+    paths = [PACKAGE, GUEST_TOOLS, *own, *request.compile, *headers, *request.module, *request.copy]
     return steps.key(
         request.cmd, request.cflags, [steps.Content(path) for path in paths if path.exists()]
     )

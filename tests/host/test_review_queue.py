@@ -65,6 +65,18 @@ def test_another_tree_or_other_flags_make_a_series_new(box):
     assert verdicts(queue(box, posted, status=0)) == {"Raise": ("already applied", True)}
 
 
+def test_another_patchbed_makes_a_series_new(box, monkeypatch):
+    code = box.write("installed/checks.py", "RULES = 1\n")
+    monkeypatch.setattr("patchbed.workflows.review.PACKAGE", code.parent)
+    posted = as_mailed(box, RAISE, title="Raise")
+    queue(box, posted, status=0)
+    assert verdicts(queue(box, posted, "--plan", status=0)) == {"Raise": ("passed", False)}
+
+    code.write_text("RULES = 2\n")
+
+    assert verdicts(queue(box, posted, "--plan", status=0)) == {"Raise": ("waiting", True)}
+
+
 def test_shards_share_out_a_maildir(box):
     titles = [f"Series {letter}" for letter in "abcdefgh"]
     for day, title in enumerate(titles, start=1):
