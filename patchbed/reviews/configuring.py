@@ -10,6 +10,7 @@ from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
 from patchbed.kconfig.reach import Ways
+from patchbed.progress import SILENT
 from patchbed.reviews.compiling import build_files, changed_lines
 from patchbed.reviews.exercise import options as exercise_options
 from patchbed.reviews.patches import in_kernel, is_of_device_trees
@@ -73,6 +74,9 @@ def _fitted(plan: Plan, touched: Touched, builder: Builder, target: Target) -> C
             avoid = _avoided(plan, builder, target)
             ways = {**ways, **fitting.ways_to(builder, target, old, base, start=base, avoid=avoid)}
         ways = _for_exercise(touched, builder, target, ways, tests)
+        # An option of those ways may have brought along, by its default, one that must stay off.
+        full = fitting.reaching(target, ways, SILENT)
+        target = target.with_files(f for f in needed if not fitting.meets(builder, full, base, f))
     return Configuration(target, ways)
 
 

@@ -268,6 +268,26 @@ def test_a_kunit_suite_that_the_makefile_drops_is_still_run(box, broken, verdict
     assert review(box, *only("kunit"), status=int(broken))["verdict"] == verdict
 
 
+def test_an_option_for_the_series_does_not_bring_in_one_that_a_suite_needs_off(box):
+    with_kunit(box)
+    oopses = "\n#ifdef CONFIG_KUNIT_FAULT_TEST\n1 +\n#endif\n0"
+    box.release_with(
+        {
+            "Kconfig": 'config SELF\n\tbool "Self"\n\n'
+            'config KUNIT_FAULT_TEST\n\tbool "Oops"\n\tdepends on SELF\n\tdefault y\n\n',
+            "kernel/Makefile": "obj-$(CONFIG_SELF) += list-self-test.o\n",
+            "kernel/list-self-test.c": kunit_suite("self", one=oopses),
+        }
+    )
+    box.write("kernel-config/x86_64.config", "CONFIG_KUNIT=y\n")
+    box.series("mine", ["Tidy", ("kernel/list.c", "3", "3 + 0")])
+
+    result = review(box, *only("kunit"), status=0)
+
+    assert texts(result, "kunit") == []
+    assert "KUnit (1 passed)" in (box.root / "build/results/review/reply.txt").read_text()
+
+
 def test_a_planned_kunit_suite_that_no_kernel_has_is_named(box):
     box.release_with({"kernel/list-absent-test.c": kunit_suite("absent", two="0")})
     with_kunit(box, a=kunit_suite("a", one="0"))

@@ -6,9 +6,14 @@ NR == FNR {
 		names[++count] = name
 	else if ($1 == "depends")
 		needs[name] = $3
+	else if ($0 == "\tdefault y")
+		wanted[name] = "y"
 	if (all && $1 ~ /^(bool|tristate)$/ && NF > 1)
 		wanted[name] = $1 ~ /bool/ ? "y" : "m"
 	next
+}
+/^# CONFIG_.* is not set/ {
+	wanted[substr($2, 8)] = "n"
 }
 /^CONFIG_/ {
 	equals = index($0, "=")
