@@ -162,7 +162,8 @@ def _heading(review: Review, entry: Entry) -> str:
     elif reason[:1].isdigit():
         sentence = f"{SPEAKERS.get(row.name, row.name).replace('The ', 'the ')} gives {reason}"
     else:
-        sentence = reason if re.match(r"(it|the|a) ", reason) else f"{row.name} says: {reason}"
+        has_subject = reason.partition(" ")[0] in ("it", "the", "a", row.name)
+        sentence = reason if has_subject else f"{row.name} says: {reason}"
     sentence += ":" if row.findings else "."
     if entry.patch and (len(review.patches) > 1 or review.left_out):
         which = f'{entry.where} ("{entry.patch.subject}")' if not entry.labels[1:] else entry.where
