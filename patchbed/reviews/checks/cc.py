@@ -47,7 +47,7 @@ class Cc(Check[Patch]):
         reached = [author_of(patch), patch.envelope.sender, *patch.envelope.recipients]
         maintainers = (Person(*parseaddr(line)) for line in printed.splitlines() if "@" in line)
         if absent := [Finding(str(one)) for one in maintainers if not among(one, reached)]:
-            return Result.warned(f"it leaves out {counted(len(absent), 'maintainer')}", absent)
+            return Result.warned(f"it was not sent to {counted(len(absent), 'maintainer')}", absent)
         return Result.passed("it went to every maintainer")
 
 

@@ -179,7 +179,9 @@ def _tests(review: Review, rows: Rows, exercise: Rows) -> tuple[Status, str]:
         saw = "were seen" if review.tests_ran_added_code else "were not seen"
         sentences = [listed(told), f"They {saw} to run the changed code"]
     if any(row.status in (Status.PASSED, Status.WARNED) for _, row in exercise):
-        sentences.append("Using the code without a test gave no new kernel warning")
+        sentences.append(
+            "Using it without a test, which may miss the changed lines, gave no new kernel warning"
+        )
     status = Status.PASSED if review.tests_ran_added_code else Status.WARNED
     return status if rows or exercise else Status.MOOT, ". ".join(sentences)
 
