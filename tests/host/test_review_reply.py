@@ -60,6 +60,13 @@ def test_with_nothing_at_fault_it_answers_the_cover_letter(box):
     assert "which found nothing" in " ".join(reply(box).split())
 
 
+def test_it_names_the_checks_that_passed_and_that_no_answer_tells_of(box):
+    box.release_with({"scripts/checkpatch.pl": 'print "total: 0 errors, 0 warnings\\n";\n'})
+    reviewed(box, RAISE, names="build,checkpatch", status=0)
+
+    assert re.search(r"(?m)^  Also passed: checkpatch$", reply(box))
+
+
 def test_a_build_fault_has_its_context_compiler_config_log_and_a_command_that_shows_it(box):
     [row] = [row for row in reviewed(box, BREAK)["patches"][0]["checks"] if row["name"] == "build"]
     text = reply(box)

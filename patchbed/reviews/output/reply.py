@@ -99,12 +99,15 @@ def _paragraphs(
     name = author.name.strip('"') if author and _addresses([author]) else ""
     yield f"Hi {name}," if name and "@" not in name else "Hi,"
     yield _filled(_opening(review, entries))
-    yield "\n".join(
-        _filled(answer.text, lead=f"  {answer.question + ':':13}")
+    answers = {
+        answer.question: answer.text
         for answer in story.answers(review)
         if answer.status is not Status.MOOT
         if (answer.question, answer.status) != ("Not checked", Status.PASSED)
-    )
+    }
+    if others := story.also_passed(review):
+        answers["Also passed"] = story.listed(others)
+    yield "\n".join(_filled(text, lead=f"  {label + ':':13}") for label, text in answers.items())
     if review.cut_short:
         yield _filled(f"Not every check has finished, since {review.cut_short}.")
     for index, entry in enumerate(entries):

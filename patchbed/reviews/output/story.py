@@ -89,6 +89,12 @@ def passed(review: Review) -> list[str]:
     return list(dict.fromkeys(row.name for _, row in review.rows() if row.name not in others))
 
 
+def also_passed(review: Review) -> list[str]:
+    """Return those of them that none of the answers tells of."""
+    told = "applies", *BUILDS, "boot", *TESTS, "coverage", "exercise"
+    return [name for name in passed(review) if name not in told]
+
+
 def listed(words: Iterable[str]) -> str:
     """Such as "a, b and c"."""
     *first, last = list(dict.fromkeys(words)) or [""]
@@ -137,7 +143,7 @@ def _builds(review: Review, rows: Rows) -> tuple[Status, str]:
         return Status.FAILED, f"yes, but with new warnings from {_patches(review, failed)}"
     if not (good := [row for _, row in rows if row.status in (Status.PASSED, Status.WARNED)]):
         if rows or {*BUILDS} & {*review.skipped} or _is_stuck(review):
-            return Status.NOT_RUN, "not tried"
+            return Status.NOT_RUN, "not known" if _having(rows, Status.NOT_RUN) else "not tried"
         return Status.MOOT, "no need, since it changes no code of the kernel or its tools"
     compilers = defaultdict(list)
     for words in (target.split() for row in good for target in row.target.split(", ") if target):
