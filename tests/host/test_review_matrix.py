@@ -106,6 +106,41 @@ def test_a_warning_that_one_row_gives_fails_with_the_commands_for_it(tree, check
     assert (name, "planted" in text, words in text) == (check, True, True)
 
 
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_warning_that_prepare_gives_only_once_counts_if_the_patch_brings_it(tree, is_new):
+    prepare = """
+prepare: $(O)/syscalls
+kernel/driver.o: prepare
+$(O)/syscalls: kernel/answer.h
+\t@$(if $(filter s390,$(ARCH)),echo "<stdin>:1:2: warning: call $$(cut -d' ' -f3 $<) is missing")
+\t@touch $@
+"""
+    tree.replace(tree.linux / "Makefile", "vmlinux: bzImage\n", f"vmlinux: bzImage\n{prepare}")
+    tree.release("6.12")
+    changes = (DRIVER, "id +", "id -"), *[("kernel/answer.h", "1", "2")] * is_new
+    tree.series("mine", ["Change", *changes])
+
+    result = review(tree, *only("architectures"), status=int(is_new))
+
+    assert result["verdict"] == ("failed" if is_new else "passed")
+    assert ("call 2 is missing" in reply(tree)) == is_new
+
+
+def test_a_warning_that_prepare_gives_once_with_w1_is_not_the_patchs(tree):
+    prepare = """
+prepare: $(O)/syscalls$(W)
+kernel/driver.o: prepare
+$(O)/syscalls$(W):
+\t@$(if $(W),echo "<stdin>:1:2: warning: a call is missing")
+\t@touch $@
+"""
+    tree.replace(tree.linux / "Makefile", "vmlinux: bzImage\n", f"vmlinux: bzImage\n{prepare}")
+    tree.release("6.12")
+    tree.series("mine", ["Change", (DRIVER, "id +", "id -")])
+
+    assert review(tree, *only("W=1"), status=0)["verdict"] == "passed"
+
+
 def test_a_member_that_an_option_hides_fails_in_the_least_config(tree):
     name, text = failure(tree, (DRIVER, "->id", "->extra"))
 

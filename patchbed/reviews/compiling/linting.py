@@ -44,6 +44,8 @@ def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[
     cmd_files.remove(kbuild.files, *objects)
     if sparse:
         kbuild = replace(kbuild, tools=(*kbuild.tools, sparse))
+    # Only the first make with W=1 would print these warnings, and they are not the objects' own.
+    make(kbuild, *VARIABLES[W1], "prepare")
     outputs = {W1: make(kbuild, *VARIABLES[W1], *objects)}
     if not (outputs[W1].error or all(map(kbuild.files.is_file, objects))):
         outputs[W1] = replace(outputs[W1], error="make succeeded, but has made no object")

@@ -43,10 +43,18 @@ class Compilation:
 
 
 def of(
-    builder: Builder, target: Target, tree: Tree, objects: Sequence[str], lines: gaps.Lines
+    builder: Builder,
+    target: Target,
+    tree: Tree,
+    objects: Sequence[str],
+    lines: gaps.Lines,
+    *,
+    coming_from: Tree | None = None,
 ) -> Compilation:
+    """`prepare` warns only of what it makes anew. With `coming_from`, that is what differs."""
     try:
-        return state.read(_compiled(builder, target, tree, objects, lines) / "it", Compilation)
+        entry = _compiled(builder, target, tree, objects, lines, coming_from)
+        return state.read(entry / "it", Compilation)
     except BuildFailed as failure:  # It has no compiler's error, so it may be the host's.
         if broken := diagnostics.BROKEN_TOOL.search(failure.error):
             raise HostError(f"a build tool failed\n{broken[0]}") from None
@@ -61,8 +69,12 @@ def _compiled(
     tree: Tree,
     objects: Sequence[str],
     lines: gaps.Lines,
+    coming_from: Tree | None,
 ) -> None:
     """Keep what make printed, unless it failed for another reason than an error in the code."""
+    if coming_from:
+        with builder.configured(target, coming_from) as kbuild:
+            linting.make(kbuild, "prepare")
     with builder.configured(target, tree) as kbuild:
         listed = kbuild.modules_of(objects)
         output = linting.make(kbuild, *listed) if listed else Output([])

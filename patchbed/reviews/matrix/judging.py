@@ -86,6 +86,8 @@ def merged(results: Sequence[Result]) -> Result:
 
 
 def _judge(matrix: Matrix, row: Row) -> Result:
+    if _may_be_of_prepare(matrix, row):
+        matrix.settle(row)
     patch, context, after = matrix.patch, matrix.context, matrix.after(row)
     if not (found := after.findings) and not after.output.error:
         if not after.objects:
@@ -125,6 +127,15 @@ def _judge(matrix: Matrix, row: Row) -> Result:
     context.require_no_failure(*COMPILERS, up_to=patch)
     reason = f"it does not compile for {row.name}, nor without the patch"
     return shown(Result.warned(reason, diagnostics.errors(found)[:1]))
+
+
+def _may_be_of_prepare(matrix: Matrix, row: Row) -> bool:
+    """An old warning of `prepare` looks new if only the first of two makes has run its step."""
+    after, own = matrix.after(row), {*matrix.patch.files, *matrix.sources.values()}
+    if all(found.file in own for found in after.findings):
+        return False
+    new = diagnostics.not_among(matrix.before(row).findings, after.findings)
+    return any(found.file not in own for found in new)
 
 
 def _goals(matrix: Matrix, row: Row, findings: Sequence[Finding]) -> list[str]:

@@ -85,7 +85,7 @@ class _ToolFailed(Exception):
         self.outputs = outputs
 
 
-@steps.cached("checks")
+@steps.cached("checks", version=2)
 def _linted(
     entry: Path,
     builder: Builder,

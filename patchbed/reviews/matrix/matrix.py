@@ -33,6 +33,7 @@ class Matrix:
     context: Context
     patch: Patch
     _compiled: dict[tuple[Row, bool], Compilation] = field(default_factory=dict)
+    _settled: set[Row] = field(default_factory=set)
 
     @classmethod
     def of(cls, patch: Patch, context: Context) -> "Matrix":
@@ -44,7 +45,8 @@ class Matrix:
     def after(self, row: Row) -> Compilation:
         if (row, True) not in self._compiled:
             self.context.progress.say(f"compiling patch {self.patch.label} for {row.name}")
-            self._compiled[row, True] = self._compile(row, self.patch.after, self._lines)
+            other = self.tree_before if row in self._settled else None
+            self._compiled[row, True] = self._compile(row, self.patch.after, self._lines, other)
         return self._compiled[row, True]
 
     def before(self, row: Row) -> Compilation:
@@ -53,10 +55,18 @@ class Matrix:
             moves = (one for one in self.patch.changes if one.path and one.old_path)
             former = {object_of(one.path): object_of(one.old_path) for one in moves}
             names = {former.get(name, name): name for name in row.objects}
-            found = self._compile(row.compiling(names), self.tree_before, {})
+            other = self.patch.after if row in self._settled else None
+            found = self._compile(row.compiling(names), self.tree_before, {}, other)
             objects = {names[old]: one for old, one in found.objects.items()}
             self._compiled[row, False] = replace(found, objects=objects)
         return self._compiled[row, False]
+
+    def settle(self, row: Row) -> None:
+        """Compile each side again, straight after the other, so that both redo the same steps."""
+        if row not in self._settled:
+            self._settled.add(row)
+            for side in (True, False):
+                self._compiled.pop((row, side), None)
 
     @property
     def tree_before(self) -> Tree:
@@ -159,6 +169,8 @@ class Matrix:
         for name in self.sources:  # allmodconfig has only one member of each choice.
             if name in listed or ports.srcarch_of(name) in ("", self.usual.srcarch):
                 by_port[listed.get(name, self.usual)].append(name)
+            elif name in self.nearest and (own := [*filter(self.has, ports.of_files([name]))]):
+                by_port[own[0]].append(name)
         return [row for port, names in by_port.items() for row in self._least_on(port, names)]
 
     @property
@@ -214,8 +226,9 @@ class Matrix:
         context.require_tool(toolchain.ld)
         return toolchain
 
-    def _compile(self, row: Row, tree: Tree, lines: gaps.Lines) -> Compilation:
-        return compilation.of(self.context.builder, row.target, tree, row.objects, lines)
+    def _compile(self, row: Row, tree: Tree, lines: gaps.Lines, other: Tree | None) -> Compilation:
+        builder = self.context.builder
+        return compilation.of(builder, row.target, tree, row.objects, lines, coming_from=other)
 
     def _options_of(self, objects: Sequence[str]) -> list[str]:
         chains = (gaps.makefile_options(self.patch.after, self.sources[name]) for name in objects)
