@@ -150,6 +150,6 @@ def test_the_files_that_are_left_are_the_stale_ones_and_at_first_those_of_the_co
     os.utime(tmp_path / "b.c", (2**31, 2**31))
     objects.write(".config", "".join(f"CONFIG_{n}=y\n" for n in range(10)))
 
-    assert counting.left(tmp_path, objects) == 1 + 10 * counting.OBJECTS_PER_OPTION - 2
+    assert counting.left(tmp_path, objects) == 1 + 20 - 2
     objects.write("System.map", "")
     assert counting.left(tmp_path, objects) == 1
