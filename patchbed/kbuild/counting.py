@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,6 +57,11 @@ def left(source: Path, objects: gate.Directory) -> int:
             if record.made.endswith(".o") and record.source and (own := changed_at(record.made)):
                 made += 1
                 stale += any(changed_at(name) > own for name in record.inputs)
-    options = sum(value in "ym" for value in fragments.values_in(objects.text(".config")).values())
+    total = of_first_build(fragments.values_in(objects.text(".config")))
     is_first = not objects.is_file("System.map")
-    return stale + (max(0, OBJECTS_PER_OPTION * options - made) if is_first else 0)
+    return stale + (max(0, total - made) if is_first else 0)
+
+
+def of_first_build(config: Mapping[str, str]) -> int:
+    """Guess how many objects a config has."""
+    return OBJECTS_PER_OPTION * sum(value in ("y", "m") for value in config.values())

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from patchbed import gate
-from patchbed.kbuild import cmd_files
+from patchbed.kbuild import cmd_files, counting
 from patchbed.kbuild.objects import ObjectTree
 from patchbed.kbuild.targets import Target
 from patchbed.kconfig import fragments
@@ -14,7 +14,6 @@ from patchbed.kconfig.layers import Layers
 from patchbed.source.tree import Tree
 from patchbed.trust import USER
 
-TYPICAL_OBJECTS = 1300  # of the default config
 OPTION = re.compile(r"\$\(wildcard include/config/(\w+)\)")
 
 
@@ -45,7 +44,7 @@ class Estimator:
     def to_reach(self, tree: Tree, config: Mapping[str, str]) -> int:
         """Count the objects between the last build and another tree, with some config."""
         if not self.records:
-            return TYPICAL_OBJECTS
+            return counting.of_first_build(config)
         names = {*config, *self.last_config}
         options = {
             name for name in names if config.get(name, "n") != self.last_config.get(name, "n")

@@ -14,8 +14,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from patchbed import cache, doctor, process, sandbox
 from patchbed.errors import BadInput, Error
-from patchbed.guest import boot_flags, checkers
+from patchbed.guest import boot_flags, checkers, kernel_log
 from patchbed.kbuild.builder import Builder
+from patchbed.kbuild.estimate import Estimator
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
@@ -25,8 +26,8 @@ from patchbed.reviews.check import Stage
 from patchbed.reviews.compiling import diagnostics, evidence
 from patchbed.reviews.compiling.evidence import Evidence
 from patchbed.reviews.obstacles import Blocked, Unavailable, UsersMistake
-from patchbed.reviews.patches import Patch, Submission
-from patchbed.reviews.plan import Plan
+from patchbed.reviews.patches import Patch, Submission, in_kernel
+from patchbed.reviews.plan import APART, Plan
 from patchbed.reviews.results import Culprit, Finding, Passing, Result, Status
 from patchbed.reviews.testing import gcov
 from patchbed.runs.journal import Journal
@@ -38,6 +39,7 @@ from patchbed.source.tree import Tree
 from patchbed.workspace import Workspace
 
 EVIDENCE = "evidence"  # a folder among the results
+ALL_REPORTED = "the kernel has reported a fault of each patch already"
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -120,18 +122,37 @@ class Context:
     @_once
     def shared_kernel(self) -> Build:
         """Return the base with no option added, which every review of that base starts from."""
-        return self._base(configuring.usual(self.plan).shared.lenient(), "building the base")
+        target, base = configuring.usual(self.plan).shared.lenient(), self.submission.base
+        if self._must_build(target, base):
+            with contextlib.suppress(BuildFailed, BadInput):  # The build will say why.
+                count = Estimator.of(target, base).to_reach(base, self.builder.values(target, base))
+                cost = f"about {count} objects, which later reviews of it reuse"
+                self.progress.say(f"building the base: {cost}")
+        return self._base(target, base)
 
     @_once
     def base_kernel(self) -> Build:
-        return self._base(self.target(), "building the base, with the series' config")
+        """Return the base with the series' config."""
+        target, base = self.target(), self.submission.base
+        if self._must_build(target, base):
+            self.progress.say("building the base, with the series' config")
+            if self._is_near_base():  # The series' object tree has compiled the added options.
+                base = dataclasses.replace(base, trust=self.submission.whole.after.trust)
+        return self._base(target, base)
 
-    def _base(self, target: Target, message: str) -> Build:
+    def _must_build(self, target: Target, tree: Tree) -> bool:
         doctor.require(doctor.to_build(target.toolchain))
-        if not self.builder.has_built(target, self.submission.base):
-            self.progress.say(message)
+        return not self.builder.has_built(target, tree)
+
+    def _is_near_base(self) -> bool:
+        """Tell whether the series has been built, and differs from the base in few objects."""
+        is_built = any(isinstance(found, Evidence) for found, _ in self._memo.values())
+        files = (change.path or change.old_path for change in self.submission.whole.changes)
+        return is_built and all(in_kernel([file], ".c") or APART.fullmatch(file) for file in files)
+
+    def _base(self, target: Target, tree: Tree) -> Build:
         try:
-            return self.builder.build(target, self.submission.base)
+            return self.builder.build(target, tree)
         except BuildFailed as failure:
             raise _build_failure(failure, "the base does not build", Culprit.BASE) from None
 
@@ -239,7 +260,16 @@ class Context:
 
     def tests_failed(self) -> bool:
         """Tell whether anything has failed in a guest so far."""
-        return bool(self.failures(*(t.check for t in self.plan.tasks if t.stage >= Stage.BOOT)))
+        return bool(self._failures_in_guests())
+
+    def is_all_reported(self) -> bool:
+        """Tell whether a kernel report has failed each patch, so that no search for one is due."""
+        failures = self._failures_in_guests()
+        reported = {r.patch for r in failures if any(kernel_log.scan(f.text) for f in r.findings)}
+        return bool(reported) and reported.issuperset(self.plan.changing_code)
+
+    def _failures_in_guests(self) -> list[Result]:
+        return self.failures(*(task.check for task in self.plan.tasks if task.stage >= Stage.BOOT))
 
     @_once
     def suite(self, label: str) -> Suite:

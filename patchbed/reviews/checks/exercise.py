@@ -12,7 +12,7 @@ from patchbed.guest import checkers, kernel_log
 from patchbed.kbuild import symbols
 from patchbed.kbuild.kernel import Build
 from patchbed.reviews.check import Check, Scope, Stage
-from patchbed.reviews.context import Context
+from patchbed.reviews.context import ALL_REPORTED, Context
 from patchbed.reviews.exercise import jobs, survey, trial
 from patchbed.reviews.exercise.confirming import Judge, Ruled, Ruling
 from patchbed.reviews.exercise.survey import Survey
@@ -44,6 +44,9 @@ class Exercise(Check[Submission]):
             yield Result.moot("the booted kernel has none of the changed code, or has no checker")
             return
         kernel = context.booting_kernel()
+        if context.is_all_reported():
+            yield Result.moot(ALL_REPORTED)
+            return
         units = jobs.units(series, _sources(context))
         context.progress.say("exercising the changed code")
         ordinary = jobs.ordinary(series, kernel, units, context.modules())

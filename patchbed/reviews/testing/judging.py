@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from patchbed import steps
-from patchbed.guest import kernel_log
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
 from patchbed.reviews import obstacles
 from patchbed.reviews.check import Check, Scope, Stage
 from patchbed.reviews.compiling import diagnostics
-from patchbed.reviews.context import Context
+from patchbed.reviews.context import ALL_REPORTED, Context
 from patchbed.reviews.obstacles import Unavailable
 from patchbed.reviews.patches import Submission
 from patchbed.reviews.plan import Plan
@@ -47,16 +46,10 @@ class SuiteCheck(Check[Submission]):
     def run(self, submission: Submission, context: Context) -> Iterator[Result]:
         context.booting_kernel()
         for chosen in context.plan.suites_of(self.name):
-            if chosen.budgeted and _is_all_reported(context):
-                yield Result.moot("the kernel has reported a fault of each patch already")
+            if chosen.budgeted and context.is_all_reported():
+                yield Result.moot(ALL_REPORTED)
             else:
                 yield from obstacles.attempt(functools.partial(_results, chosen, context))
-
-
-def _is_all_reported(context: Context) -> bool:
-    failures = context.failures(*(t.check for t in context.plan.tasks if t.stage >= Stage.BOOT))
-    reported = {r.patch for r in failures if any(kernel_log.scan(f.text) for f in r.findings)}
-    return bool(reported) and reported.issuperset(context.plan.changing_code)
 
 
 def _results(chosen: Chosen, context: Context) -> Iterator[Result]:
