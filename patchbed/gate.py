@@ -7,11 +7,13 @@ kernel follow a link. No other module opens, copies or deletes there: tests/host
 
 import errno
 import os
+import secrets
 import shutil
 import stat
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -23,9 +25,12 @@ from patchbed.errors import BadInput
 MAX_READ_BYTES = 256 << 20
 MAX_LINKS = 40  # in one path, as in Linux
 MAX_DEPTH = 100  # of the directories in a walk
+DISCARDED = ".discarded-"
 
 Name = str | os.PathLike[str]  # relative to the directory
 ABSENT = FileNotFoundError, NotADirectoryError
+
+_sweeper = ThreadPoolExecutor(1)  # Python waits for it at exit.
 
 
 class Refused(BadInput):
@@ -268,6 +273,17 @@ def renew(directory: Path) -> None:
     """Replace a directory with an empty one."""
     delete(directory)
     directory.mkdir(parents=True)
+
+
+def discard(directory: Path) -> None:
+    """Free a directory's name at once, and delete it while other work goes on.
+
+    That also deletes what a command that was killed had discarded beside it.
+    """
+    with suppress(FileNotFoundError):
+        directory.rename(directory.with_name(DISCARDED + secrets.token_hex(8)))
+    for discarded in directory.parent.glob(f"{DISCARDED}*"):
+        _sweeper.submit(delete, discarded)
 
 
 def delete(directory: Path) -> None:

@@ -1,10 +1,11 @@
 """Building a tree for a target."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from patchbed import gate, process, sandbox, steps
 from patchbed.debian.archive import Archive
@@ -26,6 +27,10 @@ from patchbed.settings import BuildSettings
 from patchbed.source.tree import Tree
 
 NOTES_SHOWN = 30
+
+Value = TypeVar("Value")
+OwnMake = steps.Unkeyed[Callable[[Kbuild], None] | None]
+USUAL_MAKE = OwnMake(None)
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,19 @@ class Builder:
             config=target.config,
             tools=tuple(versions.items()),
         )
+
+    def build_with(self, target: Target, tree: Tree, compile: Callable[[Kbuild], Value]) -> Value:
+        """Have a function compile the kernel and look at its objects, and return what it found.
+
+        It runs even if the cache has that kernel. If not, the cache gets it, with no further make.
+        """
+        found: list[Value] = []
+        own = OwnMake(lambda kbuild: found.append(compile(kbuild)))
+        _kernel(self, target, tree, *self._tools(target, tree), (), own)
+        if found:
+            return found[0]
+        with self.configured(target, tree) as kbuild:
+            return compile(kbuild)
 
     def has_built(self, target: Target, tree: Tree) -> bool:
         return bool(_kernel.find(self, target, tree, *self._tools(target, tree), ()))
@@ -219,16 +237,21 @@ def _kernel(
     pahole: Tool,
     versions: dict[str, str],
     profiled: Sequence[str],
+    own: OwnMake = USUAL_MAKE,
 ) -> None:
     """`pahole` and the tools' `versions` are here only to be part of the key."""
     variables = _profiling(profiled)
     with tree.repo.locked(builder.progress), builder._opened(target, tree) as (kbuild, objects):
-        builder._show_notes(kbuild.files)
-        builder.progress.say(f"building the kernel (log: {builder.log})")
-        plan = descent.Plan(kbuild, tree, variables, objects.last_descent)
-        lines = builder.compile(kbuild, *variables, skipped=plan.skipped)
+        shown = None
+        if own.value:
+            own.value(kbuild)
+        else:
+            builder._show_notes(kbuild.files)
+            builder.progress.say(f"building the kernel (log: {builder.log})")
+            plan = descent.Plan(kbuild, tree, variables, objects.last_descent)
+            shown = plan.finished(builder.compile(kbuild, *variables, skipped=plan.skipped))
         results.collect(kbuild, entry, profiled)
-        objects.record.descent, objects.record.made = plan.finished(lines), objects.key
+        objects.record.descent, objects.record.made = shown, objects.key
 
 
 @steps.cached("checks")

@@ -103,6 +103,8 @@ class ObjectTree:
     def start_empty(self) -> None:
         self._drop_old_configs()
         self._record_file.unlink(missing_ok=True)
+        if self._tree.trust.sandboxed:  # Each new series needs a new one, for each of its configs.
+            gate.discard(self.files.root)
         gate.renew(self.files.root)
         self.record = replace(self._empty)
 
@@ -147,7 +149,7 @@ class ObjectTree:
         newest = sorted(records, key=lambda path: path.stat().st_mtime, reverse=True)
         for record in newest[CONFIGS_KEPT - 1 :]:
             record.unlink()
-            gate.delete(self.files.root.with_name(record.name.removesuffix("-sandboxed.json")))
+            gate.discard(self.files.root.with_name(record.name.removesuffix("-sandboxed.json")))
 
     def _overlook_checkouts(self) -> None:
         """Keep make from compiling for files that were only checked out again, after others."""

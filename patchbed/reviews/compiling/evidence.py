@@ -57,13 +57,15 @@ def gaps_in(
 
 @steps.cached("checks", version=VERSION)
 def _examined(entry: Path, builder: Builder, target: Target, patch: Patch) -> None:
-    with _compiling_anew(builder, target, patch.before, patch.after) as kbuild:
+    def compile(kbuild: Kbuild) -> tuple[list[str], list[Gap], dict[str, str], list[str]]:
         _forget_objects(kbuild, build_files.directories_with_new_flags(patch))
         printed = builder.compile(kbuild)
         found = gaps.find(builder, kbuild, patch.after, changed_lines.of(patch))
         objects = _objects_with(kbuild, patch.kernel_files(".c", ".h"))
-        names = modules.names(kbuild, objects)
-    builder.quiet().build(target, patch.after)  # Now, before the next patch takes its objects.
+        return printed, found, objects, modules.names(kbuild, objects)
+
+    anew = _compiling_anew(builder, patch.before)
+    printed, found, objects, names = anew.build_with(target, patch.after, compile)
     warnings, uncompared = _new_warnings(patch, builder, target.lenient(), printed)
     found = option_off.compile_gaps(builder, target, patch.before, patch.after, found)
     _save(entry, Evidence(found, objects, warnings, uncompared, names))
@@ -73,7 +75,7 @@ def _examined(entry: Path, builder: Builder, target: Target, patch: Patch) -> No
 def _gaps_in(
     entry: Path, builder: Builder, target: Target, start: Tree, last: Tree, wanted: gaps.Lines
 ) -> None:
-    with _compiling_anew(builder, target, start, last) as kbuild:
+    with _compiling_anew(builder, start).configured(target, last) as kbuild:
         builder.compile(kbuild)
         found = gaps.find(builder, kbuild, last, wanted)
     _save(entry, Evidence(option_off.compile_gaps(builder, target, start, last, found)))
@@ -138,13 +140,11 @@ def _new_warnings(
     return [one for one in new if not is_uncompared(one)], list(filter(is_uncompared, new))
 
 
-def _compiling_anew(
-    builder: Builder, target: Target, before: Tree, after: Tree
-) -> contextlib.AbstractContextManager[Kbuild]:
-    """Have make compile all the users of the files that differ, whatever it has built earlier."""
+def _compiling_anew(builder: Builder, before: Tree) -> Builder:
+    """Return a builder whose next make compiles each user of a file that differs from `before`."""
     with before.repo.locked(builder.progress), contextlib.suppress(BadInput):
         builder.check_out(before)
-    return replace(builder, sees_checkouts=True).configured(target, after)
+    return replace(builder, sees_checkouts=True)
 
 
 def _forget_objects(kbuild: Kbuild, directories: Sequence[str]) -> None:
