@@ -9,6 +9,7 @@ import shlex
 import stat
 import sys
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -67,8 +68,10 @@ def locked(path: Path, progress: Progress = SILENT) -> Iterator[None]:
         if not try_lock(lock.fileno(), fcntl.LOCK_EX):
             lock.seek(0)
             holder = lock.read(MOST_OF_COMMAND) or "another patchbed"
-            with progress.step(f"waiting for {holder}, which is using {path}"):
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            is_own = holder.startswith(f"process {os.getpid()} ")
+            waiting = f"waiting for {holder}, which is using {path}"
+            with (SILENT if is_own else progress).step(waiting):
+                _wait_for(lock.fileno())
         with suppress(OSError):  # The disk may be full.
             lock.truncate(0)
             command = shlex.join([PROGRAM, *sys.argv[1:]])
@@ -79,6 +82,14 @@ def locked(path: Path, progress: Progress = SILENT) -> Iterator[None]:
         finally:  # Closing is not enough while another thread's child has it open too.
             process.held_locks.discard(lock.fileno())
             fcntl.flock(lock, fcntl.LOCK_UN)
+
+
+def _wait_for(descriptor: int) -> None:
+    """No signal reaches a thread in the background, so that one must look up now and then."""
+    while process.cancellation.get() and not try_lock(descriptor, fcntl.LOCK_EX):
+        process.raise_if_cancelled()
+        time.sleep(0.1)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
 def try_lock(descriptor: int, kind: int) -> bool:

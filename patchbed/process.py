@@ -11,9 +11,11 @@ import shlex
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -48,6 +50,7 @@ SCRIPT = Limits(300, 300, 64 << 20)  # a tree's own script, or a tool that reads
 BUILD = Limits(24 * 3600, 3600, 256 << 20)
 
 held_locks: set[int] = set()  # the descriptors of the locks that no tool may outlive
+cancellation = ContextVar[threading.Event | None]("cancellation", default=None)  # of this thread
 _running: set[Callable[[], None]] = set()  # for each child, what interrupts it
 
 
@@ -174,6 +177,12 @@ def end_children() -> None:
         interrupt()
 
 
+def raise_if_cancelled() -> None:
+    """Interrupt a thread that has been cancelled, as Ctrl-C does the main one."""
+    if (event := cancellation.get()) and event.is_set():
+        raise KeyboardInterrupt
+
+
 @contextmanager
 def _in_group(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """Start a tool in a new process group, all of which is killed when the block ends."""
@@ -209,6 +218,7 @@ def _interrupted_by(
     _running.add(interrupt)
     try:
         yield
+        raise_if_cancelled()  # What a child did when it was ended is no result.
     except BaseException:
         interrupt()
         try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,7 +39,7 @@ def loads(text: str, kind: type[Value]) -> Value | None:
 def save(path: Path, value: object) -> None:
     """Write a file atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.getpid()}")
+    partial = path.with_suffix(f".{threading.get_native_id()}")
     partial.unlink(missing_ok=True)
     partial.write_text(dumps(value, indent=2) + "\n")
     partial.replace(path)

@@ -115,7 +115,7 @@ class Context:
     @property
     def target_name(self) -> str:
         """Such as "x86_64 gcc". It is empty until some check has asked for the configuration."""
-        known = (found for found, _ in self._memo.values())
+        known = (found for found, _ in self._memo.copy().values())
         chosen = next((one for one in known if isinstance(one, configuring.Configuration)), None)
         return f"{chosen.target.arch.name} {chosen.target.toolchain.name}" if chosen else ""
 
@@ -146,7 +146,7 @@ class Context:
 
     def _is_near_base(self) -> bool:
         """Tell whether the series has been built, and differs from the base in few objects."""
-        is_built = any(isinstance(found, Evidence) for found, _ in self._memo.values())
+        is_built = any(isinstance(found, Evidence) for found, _ in self._memo.copy().values())
         files = (change.path or change.old_path for change in self.submission.whole.changes)
         return is_built and all(in_kernel([file], ".c") or APART.fullmatch(file) for file in files)
 

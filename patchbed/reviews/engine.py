@@ -3,11 +3,11 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from patchbed import state
+from patchbed import background, process, state
 from patchbed.reviews import evidence, obstacles, verdict
 from patchbed.reviews.check import AnyCheck, Stage
 from patchbed.reviews.context import Context
@@ -52,25 +52,61 @@ class Deadline:
 def run(
     context: Context, checks: Mapping[str, AnyCheck], journal: Journal, deadline: Deadline
 ) -> None:
-    """Add each task's results to the context, and announce each one as it comes."""
+    """Add each task's results to the context, and announce each one as it comes.
+
+    The other configs are compiled while the guests run. Neither needs the other's results.
+    """
+    tasks, work = context.plan.tasks, _Work(context, checks, journal, deadline)
+    in_guests = [task for task in tasks if task.stage >= Stage.BOOT]
+    aside = [task for task in tasks if in_guests and task.stage is Stage.VARIANTS]
     try:
-        for task in context.plan.tasks:
-            results = []
-            try:
-                step = context.progress.step(f"the check {task.check}", often_quick=True)
-                with step, deadline.enforced():
-                    for result in journal.results_of(task) or _results(task, checks, context):
-                        results.append(result)
-                        _announce(result, context)
-            except BaseException as error:
-                results.append(verdict.unfinished(task, ending(error)))
-                raise
-            finally:
-                context.results += results
-            journal.add(task, results)
+        work.do([task for task in tasks if task not in (*aside, *in_guests)])
+        with background.doing(lambda: work.do(aside)) as wait:
+            work.do(in_guests)
+            with deadline.enforced():
+                wait()
+    except BaseException as error:
+        work.give_up(ending(error))
+        raise
     finally:
         context.stop()
     journal.discard()
+
+
+@dataclass
+class _Work:
+    context: Context
+    checks: Mapping[str, AnyCheck]
+    journal: Journal
+    deadline: Deadline
+    _found: dict[Task, list[Result]] = field(default_factory=dict)  # by each task that has begun
+    _ended: set[Task] = field(default_factory=set)
+    _publishing: threading.Lock = field(default_factory=threading.Lock)
+
+    def do(self, tasks: Sequence[Task]) -> None:
+        context = self.context
+        for task in tasks:
+            process.raise_if_cancelled()
+            results = self._found[task] = []
+            step = context.progress.step(f"the check {task.check}", often_quick=True)
+            with step, self.deadline.enforced():
+                for result in self.journal.results_of(task) or _results(task, self.checks, context):
+                    results.append(result)
+                    _announce(result, context)
+            self._end(task)
+            self.journal.add(task, results)
+
+    def give_up(self, why: str) -> None:
+        for task in self._found.keys() - self._ended:
+            self._found[task].append(verdict.unfinished(task, why))
+            self._end(task)
+
+    def _end(self, task: Task) -> None:
+        """Results keep the plan's order, whichever task ends first."""
+        with self._publishing:
+            self._ended.add(task)
+            ended = (one for one in self.context.plan.tasks if one in self._ended)
+            self.context.results = [result for one in ended for result in self._found[one]]
 
 
 def ending(error: BaseException) -> str:
@@ -105,7 +141,7 @@ def _results(task: Task, checks: Mapping[str, AnyCheck], context: Context) -> It
         except Blocked as blocked:
             raise _explained(blocked, context) from None
 
-    consoles = evidence.consoles(context)
+    consoles = evidence.consoles(context) if task.stage >= Stage.BOOT else []
     for result in obstacles.attempt(run_check):
         compiles = task.stage >= Stage.BASE and (result.ok or result.findings)
         result = replace(

@@ -31,8 +31,8 @@ def added_to(
     needs_command = result.at_fault is not Culprit.BASE and check.stage > Stage.APPLY
     if needs_command and result.findings and not result.command:
         result = replace(result, command=_command(result, check, context))
-    own = [path for path in consoles(context) if path not in old_consoles]
-    if check.stage >= Stage.BOOT and own and not result.log:
+    logs = consoles(context) if check.stage >= Stage.BOOT else []
+    if (own := [path for path in logs if path not in old_consoles]) and not result.log:
         with contextlib.suppress(Error, Unavailable):
             kernel = context.kernel(context.submission.patches[-1])
             config = context.keep("config", kernel.dot_config.read_text(errors="replace"))

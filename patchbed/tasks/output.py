@@ -31,7 +31,7 @@ def table(rows: Sequence[Sequence[object]]) -> None:
         print("  ".join(map(str.ljust, map(str, row), widths)).rstrip(), flush=True)
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     """How far a step has come. One with nothing to count goes by how long it took last time."""
 
@@ -40,6 +40,7 @@ class Step:
     done: int = 0
     expected: int = 0
     unit: str = ""
+    thread: int = field(default_factory=threading.get_ident)
 
     def status(self, now: float) -> tuple[float | None, str]:
         """Return the share that is done, if that is known, and the same in words."""
@@ -60,7 +61,7 @@ class Step:
 
 
 class ShownProgress(Progress):
-    """Shows the innermost step as a bar on a terminal, and elsewhere as a line now and then."""
+    """Shows the newest step as a bar on a terminal, and elsewhere as a line now and then."""
 
     def __init__(self) -> None:
         self._bar: rich.progress.Progress | None = None
@@ -82,14 +83,14 @@ class ShownProgress(Progress):
 
     def count(self, done: int, expected: int, unit: str = "files") -> None:
         with self._lock:
-            for step in self._steps[-1:]:
+            if step := self._innermost():
                 step.done, step.expected, step.unit = done, expected, unit
 
     def rename(self, text: str) -> None:
         with self._lock:
-            if self._steps and self._steps[-1].text != text:
-                self._finish(self._steps[-1])
-                self._steps[-1] = Step(text)
+            if (step := self._innermost()) and step.text != text:
+                self._finish(step)
+                step.text, step.began, step.done, step.expected = text, time.monotonic(), 0, 0
 
     @contextmanager
     def step(self, text: str, *, often_quick: bool = False) -> Iterator[None]:
@@ -101,16 +102,16 @@ class ShownProgress(Progress):
 
         with super().step(text, often_quick=often_quick):
             with self._lock:
-                self._steps.append(Step(text))
+                self._steps.append(step := Step(text))
             (watcher := threading.Thread(target=watch, daemon=True)).start()
             try:
                 yield
-                self._finish(self._steps[-1])
+                self._finish(step)
             finally:
                 ended.set()
                 watcher.join()
                 with self._lock:
-                    self._steps.pop()
+                    self._steps.remove(step)
                     self._end_bar()
 
     def __enter__(self) -> Self:
@@ -118,6 +119,11 @@ class ShownProgress(Progress):
 
     def __exit__(self, *_: object) -> None:
         self._end_bar()
+
+    def _innermost(self) -> Step | None:
+        """A thread with no step of its own is helping with another's."""
+        own = [step for step in self._steps if step.thread == threading.get_ident()]
+        return next(reversed(own or self._steps), None)
 
     def _finish(self, step: Step) -> None:
         if (seconds := time.monotonic() - step.began) > SECONDS_UNTIL_SLOW and not step.done:

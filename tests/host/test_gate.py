@@ -90,6 +90,17 @@ def test_a_copy_keeps_links_and_a_deletion_follows_none(root, tmp_path):
     assert not scratch.root.exists()
 
 
+def test_a_discarded_directory_frees_its_name_and_goes_with_any_that_was_left(tmp_path):
+    for name in ("objects", ".discarded-old", "other"):
+        (tmp_path / "trees" / name / "kernel").mkdir(parents=True)
+
+    gate.discard(tmp_path / "trees/objects")
+
+    assert not (tmp_path / "trees/objects").exists()
+    gate._sweeper.submit(int).result()
+    assert [path.name for path in (tmp_path / "trees").iterdir()] == ["other"]
+
+
 def test_a_file_past_the_limit_is_refused_unread(root):
     os.truncate(root / "sub/own", gate.MAX_READ_BYTES + 1)
     with pytest.raises(gate.Refused, match="is over 256 MiB"):

@@ -77,6 +77,15 @@ def test_a_report_fails_the_patch_that_brings_it_and_says_how_to_get_it_again(ch
     assert image == str(checked.root / REPORTS / "exercise-kernel-2/bzImage")
 
 
+def test_a_patch_that_the_kernel_has_reported_already_is_not_exercised(checked):
+    checked.series("mine", checked.bug("boot:warn", "cpus:other"))
+
+    result = review(checked, *only("boot,exercise"), status=1)
+
+    assert having(result, "failed") == [(1, "boot")]
+    assert not (checked.root / REPORTS / "exercise").exists()
+
+
 def test_a_report_of_the_base_hides_no_later_one_and_fails_nothing(checked):
     in_base(checked, "cpus:warn")
     checked.series("mine", checked.bug("probes:other"))
