@@ -196,3 +196,13 @@ def test_a_function_is_told_from_a_prototype_a_table_and_a_comment():
     others = "int early(void);\nstatic int table[] = {\n\tF(1),\n};\n/* int old(void)\n{\n} */\n"
 
     assert list(functions(others + function("real", "if (a) {\n\t}"))) == ["real"]
+
+
+def test_a_collection_is_installed_without_the_binary_that_debian_leaves_out(near):
+    install = "install: ../tc-testing/action-ebpf\n"
+    near.release_with({f"{DEMO}/Makefile": install})
+    near.series("mine", HARMLESS)
+
+    check = checks(review(near, *only("selftests"), status=0))["selftests"]
+
+    assert (check["status"], check["findings"]) == ("passed", [])

@@ -1,5 +1,6 @@
 """The collections other than BPF, installed and run as the tree's own Makefile and runner do."""
 
+import itertools
 import os
 import re
 import shlex
@@ -26,6 +27,8 @@ SOURCES = (
     *("scripts/bpf_doc.py", "include/uapi", "tools/net", "Documentation/netlink"),
     "MAINTAINERS",  # ynl finds the top of the tree by it, and without it would search for ever.
 )
+# Debian's source leaves out these binaries, which Makefiles install. Only a few tests read them.
+PRUNED = (f"{SELFTESTS}/tc-testing/action-ebpf",)
 SKIP = 4  # the exit status of a test that skips
 LIST = "kselftest-list.txt"
 INCLUDE = re.compile(r'#\s*include\s*[<"]([\w./-]+/[\w.-]+)[>"]')
@@ -203,6 +206,8 @@ def _install(
 ) -> None:
     with builder.building(f"the {collection} selftests", entry) as scratch:
         scratch.copy_in(sources)
+        for file in itertools.filterfalse(scratch.is_file, PRUNED):
+            scratch.write(file, "")
         top, installed = scratch.root / SELFTESTS, scratch.root / "installed"
         include = " ".join(f"-isystem {path}" for path in headers)
         flags = f"KHDR_INCLUDES={include}", f"USERCFLAGS={include}"
