@@ -126,8 +126,8 @@ class Context:
         if self._must_build(target, base):
             with contextlib.suppress(BuildFailed, BadInput):  # The build will say why.
                 count = Estimator.of(target, base).to_reach(base, self.builder.values(target, base))
-                cost = f"about {count} objects, which later reviews of it reuse"
-                self.progress.say(f"building the base: {cost}")
+                cost = f": about {count} objects, which later reviews of it reuse"
+                self.progress.say(f"building the base{cost if count > 1 else ''}")
         return self._base(target, base)
 
     @_once

@@ -300,3 +300,14 @@ def test_a_patch_below_scissors_has_its_own_subject_and_author(box):
     [one] = chosen(box, [patch("Re: A question", message=below)])[0]["patches"]
 
     assert (one["subject"], one["author"]) == ("Add a file", REVIEWER)
+
+
+def test_one_file_of_a_longer_series_is_refused_with_the_way_to_take_it_alone(box):
+    first, _ = sorted(
+        box.series("two", ("One", ("a", "", "a\n")), ("Two", ("b", "", "b\n"))).iterdir()
+    )
+
+    assert "remove its number from its subject" in box.refuses("import", "--mail", first)
+
+    first.write_text(first.read_text().replace("[PATCH 1/2]", "[PATCH]"))
+    assert box.invoke("import", "--mail", first).status == 0

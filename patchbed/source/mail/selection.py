@@ -71,7 +71,9 @@ def newest(
 ) -> MailedSeries:
     """Return the newest complete one of a series' revisions, with the trailers of its replies."""
     if all(r.missing for r in revisions):
-        raise BadInput("\n".join(map(str, reversed(revisions))))
+        is_one_file = not revisions[0].mailed and sum(len(r.messages) for r in revisions) == 1
+        advice = ["To take this patch alone, remove its number from its subject."] * is_one_file
+        raise BadInput("\n".join([*map(str, reversed(revisions)), *advice]))
 
     chosen = _last_complete(revisions, named)
     _check(source, chosen, revisions, progress)
