@@ -283,7 +283,7 @@ def discard(directory: Path) -> None:
     with suppress(FileNotFoundError):
         directory.rename(directory.with_name(DISCARDED + secrets.token_hex(8)))
     for discarded in directory.parent.glob(f"{DISCARDED}*"):
-        _sweeper.submit(delete, discarded)
+        _sweeper.submit(_remove, discarded)
 
 
 def delete(directory: Path) -> None:
@@ -292,8 +292,13 @@ def delete(directory: Path) -> None:
         shutil.rmtree(directory)
     except (FileNotFoundError, PermissionError, RecursionError):
         if directory.exists():
-            process.run(["chmod", "-R", "u+rwX", "--", directory])
-            process.run(["rm", "-rf", "--", directory])
+            _remove(directory)
+
+
+def _remove(directory: Path) -> None:
+    process.run(
+        ["sh", "-c", 'rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }', directory]
+    )
 
 
 def _copy(source: BinaryIO, target: BinaryIO) -> None:

@@ -100,7 +100,7 @@ class _Trial:
 
     @functools.cached_property
     def _kconfig(self) -> Kconfig:
-        return Kconfig(self._kbuild.source, self._kbuild.toolchain.arch)
+        return Kconfig.of(self._tree, self._kbuild.toolchain.arch)
 
     def _refused(self) -> list[Option]:
         """A tree may have renamed or dropped a shipped option. The boot shows if that matters."""

@@ -1,5 +1,6 @@
 """A tree's Kconfig files, read as far as it takes to explain and to meet dependencies."""
 
+import functools
 import os
 import re
 from collections import defaultdict
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from patchbed import gate
 from patchbed.arch import Arch
+from patchbed.source.tree import Tree
 
 TYPES = "bool", "tristate", "int", "hex", "string"
 Conditional = tuple[str, str]  # A and B of `A if B`. B is empty if there is no `if`.
@@ -60,6 +62,11 @@ class Kconfig:
             for choice in (block for block in entry.parents if block.kind == "choice"):
                 choice.members.append(entry.name)
 
+    @staticmethod
+    def of(tree: Tree, arch: Arch) -> "Kconfig":
+        """Read a tree that is checked out. That takes a second or two, so the last one is kept."""
+        return _parsed(tree.repo.checkout, tree.id, arch)
+
     def is_tristate(self, name: str) -> bool:
         return any(entry.type == "tristate" for entry in self.entries.get(name, ()))
 
@@ -76,6 +83,11 @@ class Kconfig:
         blocks = (block for entry in self.entries.get(name, ()) for block in entry.parents)
         members = (member for block in blocks for member in block.members)
         return [member for member in members if member != name and values.get(member) == "y"]
+
+
+@functools.lru_cache(maxsize=1)
+def _parsed(checkout: Path, _tree: str, arch: Arch) -> Kconfig:
+    return Kconfig(checkout, arch)
 
 
 def _entries(

@@ -98,7 +98,7 @@ class _Finder:
 
     @functools.cached_property
     def _kconfig(self) -> Kconfig:
-        return Kconfig(self.tree.repo.checkout, self.arch)
+        return Kconfig.of(self.tree, self.arch)
 
     def _grant(self, name: str, config: Config) -> Changes:
         """Built in, unless it can only be a module."""

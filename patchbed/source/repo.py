@@ -1,5 +1,6 @@
 """The cache's git repository for one source, and its one checkout."""
 
+import functools
 import io
 import os
 import re
@@ -207,10 +208,8 @@ class Repo:
                 yield os.fsdecode(output.read(int(size) + 1)[:-1])
 
     def read(self, tree: str, path: str) -> str:
-        """A file of a tree or commit, or nothing if it has none."""
-        if not self.git("ls-tree", tree, "--", f":(literal){path}"):
-            return ""
-        return self.git("cat-file", "blob", f"{tree}:{path}", strip=False)
+        """A file of a tree or commit, given by its id, or nothing if it has none."""
+        return _read(self, tree, path)
 
     def list_files(self, tree: str, *, recursive: bool = True) -> list[str]:
         options = ["-r"] if recursive else []
@@ -370,3 +369,10 @@ class Repo:
         with tempfile.NamedTemporaryFile("w", dir=self.path / "notes", delete=False) as partial:
             partial.write(value)
         Path(partial.name).replace(self.path / "notes" / name)  # Readers take no lock.
+
+
+@functools.lru_cache(maxsize=64)  # Each check of a review reads the changed files.
+def _read(repo: Repo, tree: str, path: str) -> str:
+    if not repo.git("ls-tree", tree, "--", f":(literal){path}"):
+        return ""
+    return repo.git("cat-file", "blob", f"{tree}:{path}", strip=False)

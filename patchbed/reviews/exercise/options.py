@@ -70,7 +70,7 @@ def _leaves(
 ) -> None:
     with tree.repo.locked(builder.progress):
         builder.check_out(tree)
-        kconfig = Kconfig(tree.repo.checkout, arch)
+        kconfig = Kconfig.of(tree, arch)
 
     def holds(other: str, wanted: str, name: str, value: str) -> bool:
         """Tell whether another option can have its value while this one has that."""

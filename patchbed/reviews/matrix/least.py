@@ -50,7 +50,7 @@ def _foreign(
     entry: Path, builder: Builder, usual: Target, tree: Tree, options: Sequence[str]
 ) -> None:
     with builder.configured(usual, tree) as kbuild:
-        kconfig, values = Kconfig(kbuild.source, usual.arch), kbuild.config()
+        kconfig, values = Kconfig.of(tree, usual.arch), kbuild.config()
     off = [name for name in options if values.get(name, "n") == "n"]
     for name in off:
         entries = kconfig.entries.get(name, [])

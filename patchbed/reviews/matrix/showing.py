@@ -45,7 +45,7 @@ def in_booted_config(context: Context, patch: Patch, result: Result, log: Sequen
 def _chosen_options(context: Context, patch: Patch, target: Target) -> list[str]:
     """Return those that are on and have a prompt. Kconfig derives the rest from them."""
     with contextlib.suppress(Error), context.builder.configured(target, patch.after) as kbuild:
-        entries = Kconfig(kbuild.source, target.arch).entries
+        entries = Kconfig.of(patch.after, target.arch).entries
         asked = fragments.last_of_each([*target.config.minimal, *target.config.extra])
         return [
             f"{name}={value}"
