@@ -1,7 +1,7 @@
 """What a review must show, and why. A Plan is only data: making one builds nothing."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from patchbed.errors import BadInput, Error, unknown
@@ -11,10 +11,11 @@ from patchbed.reviews.check import QUICK, READ, AnyCheck, Scope, Stage, plain
 from patchbed.reviews.patches import Patch, Submission, in_kernel, is_of_device_trees
 from patchbed.reviews.results import SERIES
 from patchbed.reviews.testing import kunit, selftests
-from patchbed.reviews.testing.chosen import Chosen
+from patchbed.reviews.testing.chosen import Chosen, Given
 from patchbed.reviews.testing.touched import Touched
 
 PROFILE = "review"  # of the kernel that boots, unless the user names another
+EXERCISE = "exercise"
 KERNEL_CODE = ".c", ".h", ".S", ".rs", ".dts", ".dtsi", ".dtso"
 APART = re.compile(
     r"(Documentation|LICENSES|samples)/.*|tools/(?!arch/|build/|include/|lib/|objtool/|bpf/resolve_|scripts/).*"
@@ -77,6 +78,11 @@ class Plan:
         return bool(self.building or has_tests or self.submission.conflict)
 
     @property
+    def has_own_tests(self) -> bool:
+        """Whether the series or the user brings tests, beside those that patchbed has found."""
+        return any(one.own or (isinstance(one, Given) and one.expected) for one in self.suites)
+
+    @property
     def deadline(self) -> int:
         """The default for the whole review, in seconds."""
         per_task = sum(ALLOWANCES.get(task.stage, 60) for task in self.tasks)
@@ -107,10 +113,11 @@ def make(
         outline,
         suites=() if submission.conflict else [*near, *outline.suites],
         building=[patch.number for patch in submission.applied if _reaches_kernel(patch)],
+        changing_code=[one.number for one in submission.applied if _changes_code(one, touched)],
     )
     if not plan.builds:
         plan = replace(plan, suites=())
-    tasks = sorted(_tasks(plan, checks), key=lambda task: (task.stage, task.patch))
+    tasks = _in_order(_tasks(plan, checks), plan)
     readings = [one for patch in submission.applied for one in _readings(patch, checks)]
     if last_only:
         last = submission.patches[-1].number
@@ -126,7 +133,6 @@ def make(
         unchecked=[file for file in touched.files if file not in to_read],
         skipped=[name for name in dict.fromkeys([*applying, *sorted(skip)]) if name not in chosen],
         style=[name for name, check in checks.items() if check.is_style],
-        changing_code=[one.number for one in submission.applied if _changes_code(one, touched)],
     )
 
 
@@ -158,6 +164,16 @@ def _tasks(plan: Plan, checks: Mapping[str, AnyCheck]) -> Iterator[Task]:
                 raise BadInput(f"the check {check.name!r} crashed in why(): {error!r}") from None
             if why:
                 yield Task(check.name, number, str(why), check.stage)
+
+
+def _in_order(tasks: Iterable[Task], plan: Plan) -> list[Task]:
+    """The exercise is quicker than the nearest selftests. If it may spare them, it goes first."""
+    ordered = sorted(tasks, key=lambda task: (task.stage, task.patch))
+    names = [task.check for task in ordered]
+    may_spare = len(plan.changing_code) == 1 and not plan.has_own_tests
+    if may_spare and {EXERCISE, selftests.NAME} <= {*names}:
+        ordered.insert(names.index(selftests.NAME), ordered.pop(names.index(EXERCISE)))
+    return ordered
 
 
 def _readings(patch: Patch, checks: Mapping[str, AnyCheck]) -> Iterator[Reading]:

@@ -86,6 +86,21 @@ def test_a_patch_that_the_kernel_has_reported_already_is_not_exercised(checked):
     assert not (checked.root / REPORTS / "exercise").exists()
 
 
+@pytest.mark.parametrize(("bug", "ran"), [("cpus:warn", False), ("never:warn", True)])
+def test_the_exercise_spares_a_patch_the_nearest_selftests_only_by_a_report(checked, bed, bug, ran):
+    demo = "tools/testing/selftests/demo"
+    (bed.root / "tests/guest/test_it.py").unlink()
+    for _ in range(2):
+        bed.replace(bed.linux / demo / "Makefile", "first second", "a.sh")
+    entry = f"ALL\nF:\tkernel/\nF:\t{demo}/\n"
+    bed.release_with({"MAINTAINERS": entry, f"{demo}/Makefile": "# lib.mk\n", f"{demo}/a.sh": ":"})
+    bed.series("mine", bed.bug(bug))
+
+    result = review(bed, *only("selftests,tests,exercise"), status=0 if ran else 1)
+
+    assert list(checks(result)) == ["exercise", *["selftests"] * ran]
+
+
 def test_a_report_of_the_base_hides_no_later_one_and_fails_nothing(checked):
     in_base(checked, "cpus:warn")
     checked.series("mine", checked.bug("probes:other"))

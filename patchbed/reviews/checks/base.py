@@ -5,7 +5,6 @@ from patchbed.reviews.context import Context
 from patchbed.reviews.patches import Submission
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.results import Result
-from patchbed.reviews.testing.chosen import Given
 
 
 class Base(Check[Submission]):
@@ -17,8 +16,7 @@ class Base(Check[Submission]):
         return "the series is compared with it" if plan.builds and submission.applied else None
 
     def run(self, submission: Submission, context: Context) -> Result:
-        suites = context.plan.suites
-        if any(one.own or (isinstance(one, Given) and one.expected) for one in suites):
+        if context.plan.has_own_tests:
             context.base_kernel()  # These always run on it, and the series can start from it.
         else:
             context.shared_kernel()

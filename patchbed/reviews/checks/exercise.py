@@ -17,7 +17,7 @@ from patchbed.reviews.exercise import jobs, survey, trial
 from patchbed.reviews.exercise.confirming import Judge, Ruled, Ruling
 from patchbed.reviews.exercise.survey import Survey
 from patchbed.reviews.patches import Patch, Submission
-from patchbed.reviews.plan import Plan
+from patchbed.reviews.plan import EXERCISE, Plan
 from patchbed.reviews.results import Finding, Result, counted
 from patchbed.reviews.testing import blame
 from patchbed.runs.report import Case
@@ -29,7 +29,7 @@ HARMLESS = Ruling.BASE, Ruling.EXPECTED
 
 
 class Exercise(Check[Submission]):
-    name = "exercise"
+    name = EXERCISE
     scope = Scope.SERIES
     stage = Stage.EXERCISE
 

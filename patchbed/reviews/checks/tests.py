@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from patchbed.reviews.check import Check, Scope, Stage
-from patchbed.reviews.context import Context
+from patchbed.reviews.context import ALL_REPORTED, Context
 from patchbed.reviews.obstacles import Unavailable
 from patchbed.reviews.patches import Submission
 from patchbed.reviews.plan import Plan
@@ -28,6 +28,9 @@ class Tests(Check[Submission]):
         return next((chosen.why for chosen in plan.suites_of(self.name)), None)
 
     def run(self, submission: Submission, context: Context) -> Iterator[Result]:
+        if context.is_all_reported() and not context.plan.has_own_tests:
+            yield Result.moot(ALL_REPORTED)
+            return
         compared, boot_failed = self._compared(context), bool(context.failures("boot"))
         after = compared.after
         result = judge(compared, submission.series.name, boot_failed=boot_failed)
