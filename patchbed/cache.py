@@ -76,11 +76,10 @@ def locked(path: Path, progress: Progress = SILENT) -> Iterator[None]:
             lock.truncate(0)
             command = shlex.join([PROGRAM, *sys.argv[1:]])
             os.write(lock.fileno(), os.fsencode(f"process {os.getpid()} ({command})"))
-        process.held_locks.add(lock.fileno())
         try:
-            yield
+            with process.holding(lock.fileno()):
+                yield
         finally:  # Closing is not enough while another thread's child has it open too.
-            process.held_locks.discard(lock.fileno())
             fcntl.flock(lock, fcntl.LOCK_UN)
 
 
@@ -133,7 +132,8 @@ def release() -> None:
 def release_kernels(*, but: Collection[Path] = ()) -> None:
     """Release the kernels that this process holds, and what was made from them."""
     with _swapping:
-        done = [path for path in _held if path.parent.name not in LASTING and path not in but]
+        finished = (path for path in list(_held) if path.suffix != PARTIAL and path not in but)
+        done = [path for path in finished if path.parent.name not in LASTING]
         for path in done:
             os.close(_held.pop(path))
 

@@ -49,8 +49,9 @@ TOOL = Limits(3600, 3600, 1 << 30)  # a program of the host, such as git or mmde
 SCRIPT = Limits(300, 300, 64 << 20)  # a tree's own script, or a tool that reads what a tree made
 BUILD = Limits(24 * 3600, 3600, 256 << 20)
 
-held_locks: set[int] = set()  # the descriptors of the locks that no tool may outlive
 cancellation = ContextVar[threading.Event | None]("cancellation", default=None)  # of this thread
+_held_locks: set[int] = set()  # the descriptors of the locks that no tool may outlive
+_passing_locks = threading.Lock()  # No thread may close one while another passes it on.
 _running: set[Callable[[], None]] = set()  # for each child, what interrupts it
 
 
@@ -171,6 +172,17 @@ def spawn(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]
         yield child
 
 
+@contextmanager
+def holding(lock: int) -> Iterator[None]:
+    """If we are killed, keep a lock's descriptor open until the tools of this block have ended."""
+    _held_locks.add(lock)
+    try:
+        yield
+    finally:
+        with _passing_locks:
+            _held_locks.discard(lock)
+
+
 def end_children() -> None:
     """End every child. Ctrl-C interrupts only the main thread, so others need this."""
     for interrupt in _running.copy():
@@ -187,15 +199,17 @@ def raise_if_cancelled() -> None:
 def _in_group(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """Start a tool in a new process group, all of which is killed when the block ends."""
     found, quiet = _found(command), subprocess.DEVNULL
-    with subprocess.Popen(
-        ["/bin/sh", "-c", GUARD],
-        stdin=subprocess.PIPE,
-        stdout=quiet,
-        stderr=quiet,
-        env={"PATH": os.defpath},
-        pass_fds=tuple(held_locks.copy()),
-        process_group=0,
-    ) as guard:
+    with _passing_locks:
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", GUARD],
+            stdin=subprocess.PIPE,
+            stdout=quiet,
+            stderr=quiet,
+            env={"PATH": os.defpath},
+            pass_fds=tuple(_held_locks.copy()),
+            process_group=0,
+        )
+    with guard:
 
         def interrupt() -> None:
             with suppress(ProcessLookupError):  # Until the guard is reaped, that id is ours.

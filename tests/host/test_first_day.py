@@ -131,12 +131,14 @@ def test_a_wait_for_a_lock_names_its_holder(tmp_path, monkeypatch):
         with cache.locked(tmp_path / "tree", output.ShownProgress()):
             pass
 
+    holder = os.getpid()
     with cache.locked(tmp_path / "tree"):
+        monkeypatch.setattr(os, "getpid", lambda: holder + 1)  # No process tells of its own.
         (waiter := threading.Thread(target=wait)).start()
         assert told.wait(60)
     waiter.join()
 
-    assert re.match(rf"waiting for process {os.getpid()} \(\w+ review --mail 'a b'\)", lines[0])
+    assert re.match(rf"waiting for process {holder} \(\w+ review --mail 'a b'\)", lines[0])
 
 
 def test_the_files_that_are_left_are_the_stale_ones_and_at_first_those_of_the_config(tmp_path):

@@ -78,6 +78,19 @@ def test_work_in_the_background_stops_waiting_for_a_lock_when_it_is_cancelled(tm
     assert ended == [True]
 
 
+def test_a_tool_starts_while_another_thread_takes_and_frees_locks(tmp_path):
+    def work():
+        while True:
+            process.raise_if_cancelled()
+            with cache.locked(tmp_path / "source"):
+                pass
+
+    with background.doing(work):
+        printed = {process.run(["echo", "started"]) for _ in range(100)}
+
+    assert printed == {"started\n"}
+
+
 @pytest.fixture
 def makes(monkeypatch):
     """The object tree of each make of a whole kernel."""
