@@ -1,6 +1,8 @@
 """What a review does side by side, and the work that it spares itself."""
 
 import json
+import os
+import subprocess
 import threading
 
 import pytest
@@ -78,17 +80,27 @@ def test_work_in_the_background_stops_waiting_for_a_lock_when_it_is_cancelled(tm
     assert ended == [True]
 
 
-def test_a_tool_starts_while_another_thread_takes_and_frees_locks(tmp_path):
+def test_a_tool_starts_while_another_thread_frees_a_lock(tmp_path, monkeypatch):
+    locked, starting, freed = (threading.Event() for _ in range(3))
+    start = subprocess.Popen
+
     def work():
-        while True:
-            process.raise_if_cancelled()
-            with cache.locked(tmp_path / "source"):
-                pass
+        with cache.locked(tmp_path / "source"):
+            locked.set()
+            starting.wait()
+        freed.set()
 
+    def slow_start(command, **options):
+        starting.set()
+        freed.wait(0.5)
+        for descriptor in options.get("pass_fds", ()):
+            os.fstat(descriptor)
+        return start(command, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", slow_start)
     with background.doing(work):
-        printed = {process.run(["echo", "started"]) for _ in range(100)}
-
-    assert printed == {"started\n"}
+        locked.wait()
+        assert process.run(["echo", "started"]) == "started\n"
 
 
 @pytest.fixture
