@@ -22,7 +22,7 @@ $(O)/kernel/%.o: kernel/%.c FORCE | $(O)/kernel/table.h
 $(O)/usr/initramfs.cpio: FORCE
 	@mkdir -p $(@D) && echo 'savedcmd_usr/initramfs.cpio := pack $(CONFIG_INITRAMFS_SOURCE)' > $(@D)/.new
 	@cmp -s $(@D)/.new $(@D)/.initramfs.cpio.cmd && test -f $@ || { \
-		find /dev/null $(CONFIG_INITRAMFS_SOURCE) -type f | sort | xargs -r cat > $@; \
+		find /dev/null $(CONFIG_INITRAMFS_SOURCE) -type f 2>/dev/null | sort | xargs -r cat > $@; \
 		cp $(@D)/.new $(@D)/.initramfs.cpio.cmd; }
 
 $(O)/vmlinux: $(objects)
