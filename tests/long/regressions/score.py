@@ -8,9 +8,9 @@ Reports are kept in FOLDER, and a review that has one there is not repeated.
 import argparse
 import json
 import re
+import statistics
 import subprocess
 import sys
-import time
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -27,13 +27,16 @@ def review(name: str) -> dict[str, Any]:
             *name.split("+"),
         ]
         mail.write_bytes(subprocess.check_output([*make, "--fix"] if args.fix else make))
-        began = time.monotonic()
+        cost = kept.with_suffix(".cost").resolve()
+        measured = sys.executable, Path(__file__).resolve().with_name("measured.py"), cost
         with kept.with_suffix(".log").open("w") as log:
-            command = ["patchbed", "review", "--mail", mail.resolve(), "--json"]
+            command = [*measured, "review", "--mail", mail.resolve(), "--json"]
             done = subprocess.run(command, cwd=args.checkout, stdout=subprocess.PIPE, stderr=log)
         if not done.stdout:
             sys.exit(f"{name}: review exits {done.returncode} with no report. See {log.name}")
-        kept.write_text(json.dumps(json.loads(done.stdout) | {"seconds": time.monotonic() - began}))
+        kept.write_text(
+            json.dumps(json.loads(done.stdout) | {"cost": json.loads(cost.read_text())})
+        )
     return json.loads(kept.read_text())
 
 
@@ -59,8 +62,11 @@ args = parser.parse_intermixed_args()
 args.folder.mkdir(parents=True, exist_ok=True)
 cases = {case["name"]: case for case in tomllib.loads(args.cases.read_text())["case"]}
 right = total = 0
+costs = {"static": [], "runtime": []}  # of the cases that were reviewed alone
 for name in args.names or cases:
     report, parts = review(name), name.split("+")
+    if len(parts) == 1:
+        costs[cases[name]["stage"]].append(report["cost"])
     for part, patch in zip(parts[::-1] if args.fix else parts, report["patches"], strict=True):
         if args.fix:
             checks = patch["checks"] + report["checks"]
@@ -73,9 +79,15 @@ for name in args.names or cases:
             )
             good, result = bool(by), f"caught by {by}" if by else "missed"
         right, total = right + good, total + 1
-        seconds = report["seconds"] / len(parts)
+        seconds = report["cost"]["seconds"] / len(parts)
         print(
             f"{part:24} {cases[part]['kind']:18} {report['verdict']:10} {seconds:5.0f} s  {result}",
             flush=True,
         )
 print(f"{right} of {total} {'raise no alarm' if args.fix else 'caught'}")
+for stage, some in costs.items():
+    for figure in some[0] if some else ():
+        values = [cost[figure] for cost in some]
+        print(
+            f"{stage:8} {figure:12} median {statistics.median(values):.0f}, most {max(values):.0f}"
+        )
