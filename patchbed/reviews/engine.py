@@ -1,5 +1,6 @@
 """Running the tasks of a plan. Whatever happens to a check, its task gets a result that says so."""
 
+import itertools
 import signal
 import threading
 import time
@@ -56,11 +57,13 @@ def run(
 
     The other configs are compiled while the guests run. Neither needs the other's results.
     """
-    tasks, work = context.plan.tasks, _Work(context, checks, journal, deadline)
+    tasks = context.plan.tasks
+    work = _Work(context, checks, journal, deadline, dict.fromkeys(tasks, ()))
     in_guests = [task for task in tasks if task.stage >= Stage.BOOT]
     aside = [task for task in tasks if in_guests and task.stage is Stage.VARIANTS]
+    later = {*aside, *in_guests}
     try:
-        work.do([task for task in tasks if task not in (*aside, *in_guests)])
+        work.do([task for task in tasks if task not in later])
         with background.doing(lambda: work.do(aside)) as wait:
             work.do(in_guests)
             with deadline.enforced():
@@ -79,15 +82,15 @@ class _Work:
     checks: Mapping[str, AnyCheck]
     journal: Journal
     deadline: Deadline
-    _found: dict[Task, list[Result]] = field(default_factory=dict)  # by each task that has begun
-    _ended: set[Task] = field(default_factory=set)
+    _final: dict[Task, Sequence[Result]]  # in the plan's order, whichever task ends first
+    _under_way: dict[Task, list[Result]] = field(default_factory=dict)
     _publishing: threading.Lock = field(default_factory=threading.Lock)
 
     def do(self, tasks: Sequence[Task]) -> None:
         context = self.context
         for task in tasks:
             process.raise_if_cancelled()
-            results = self._found[task] = []
+            results = self._under_way[task] = []
             step = context.progress.step(f"the check {task.check}", often_quick=True)
             with step, self.deadline.enforced():
                 for result in self.journal.results_of(task) or _results(task, self.checks, context):
@@ -97,16 +100,14 @@ class _Work:
             self.journal.add(task, results)
 
     def give_up(self, why: str) -> None:
-        for task in self._found.keys() - self._ended:
-            self._found[task].append(verdict.unfinished(task, why))
+        for task, results in self._under_way.copy().items():
+            results.append(verdict.unfinished(task, why))
             self._end(task)
 
     def _end(self, task: Task) -> None:
-        """Results keep the plan's order, whichever task ends first."""
         with self._publishing:
-            self._ended.add(task)
-            ended = (one for one in self.context.plan.tasks if one in self._ended)
-            self.context.results = [result for one in ended for result in self._found[one]]
+            self._final[task] = self._under_way.pop(task)
+            self.context.results = list(itertools.chain(*self._final.values()))
 
 
 def ending(error: BaseException) -> str:
