@@ -7,7 +7,6 @@ from pathlib import PurePosixPath
 
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kbuild import BIN, Kbuild
-from patchbed.kconfig.parsing import Kconfig
 from patchbed.reviews import kinds
 from patchbed.reviews.patches import NOT_THE_KERNEL, Patch, in_kernel
 
@@ -24,10 +23,6 @@ def makefiles_read(builder: Builder, kbuild: Kbuild) -> set[str]:
     env = {"MAKEFILES": str(BIN / "listing.mk"), "PATCHBED_LISTING": str(kbuild.objects / LISTING)}
     builder.quiet().compile(kbuild.with_environment(env))
     return {os.path.relpath(name, kbuild.source) for name in kbuild.files.text(LISTING).split()}
-
-
-def kconfigs_read(kbuild: Kbuild) -> set[str]:
-    return Kconfig(kbuild.source, kbuild.toolchain.arch).files
 
 
 def statement_at(text: str, number: int) -> str:

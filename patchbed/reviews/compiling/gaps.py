@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.kbuild import Kbuild
 from patchbed.kconfig.conditionals import Branch, code_lines
+from patchbed.kconfig.parsing import Kconfig
 from patchbed.reviews import kinds
 from patchbed.reviews.compiling import build_files, users
 from patchbed.reviews.compiling.users import User
@@ -41,7 +42,6 @@ def find(builder: Builder, kbuild: Kbuild, tree: Tree, wanted: Lines) -> list[Ga
     """Find the lines that a finished build left out. Their files must be newly checked out."""
     config, gaps = kbuild.config(), list[Gap]()
     makefiles = functools.cache(lambda: build_files.makefiles_read(builder, kbuild))
-    kconfigs = functools.cache(lambda: build_files.kconfigs_read(kbuild))
 
     def unused(file: str) -> Gap:
         options = [name for name in makefile_options(tree, file) if config.get(name, "n") == "n"]
@@ -49,7 +49,8 @@ def find(builder: Builder, kbuild: Kbuild, tree: Tree, wanted: Lines) -> list[Ga
 
     for file, lines in wanted.items():
         if kinds.KCONFIG.matches(file):
-            gaps += [] if file in kconfigs() else [Gap(file, list(lines))]
+            is_read = file in Kconfig.of(tree, kbuild.toolchain.arch).files
+            gaps += [] if is_read else [Gap(file, list(lines))]
         elif kinds.MAKEFILE.matches(file):
             gaps += _unlisted(tree, file, lines, config) if file in makefiles() else [unused(file)]
         elif using := [user for user in users.of(kbuild, file) if user.fresh]:

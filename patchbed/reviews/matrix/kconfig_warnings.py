@@ -8,7 +8,7 @@ from patchbed.errors import HostError
 from patchbed.kbuild.builder import Builder
 from patchbed.kbuild.make import BuildFailed
 from patchbed.kbuild.targets import Target
-from patchbed.reviews.compiling import build_files
+from patchbed.kconfig.parsing import Kconfig
 from patchbed.reviews.matrix.matrix import Matrix
 from patchbed.reviews.matrix.rows import Row
 from patchbed.reviews.results import Finding
@@ -61,5 +61,5 @@ def _asked(entry: Path, builder: Builder, target: Target, tree: Tree) -> None:
 
 @steps.cached("checks")
 def _sourced(entry: Path, builder: Builder, target: Target, tree: Tree) -> None:
-    with builder.configured(target, tree) as kbuild:
-        state.save(entry / "files", sorted(build_files.kconfigs_read(kbuild)))
+    with builder.configured(target, tree):
+        state.save(entry / "files", sorted(Kconfig.of(tree, target.arch).files))
