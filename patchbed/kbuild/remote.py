@@ -70,6 +70,7 @@ def _probe(compiler: str, host: str) -> bytes | None:
     env = os.environ | {"DISTCC_HOSTS": host, "DISTCC_FALLBACK": "0", "DISTCC_BACKOFF_PERIOD": "0"}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "probe.c").write_text(PROBE)
+        env["TMPDIR"] = folder  # distcc leaves a thousand files if the host does not answer.
         try:
             command = ["distcc", compiler, "-O2", "-c", "probe.c", "-o", "probe.o"]
             process.run(command, cwd=Path(folder), env=env)

@@ -90,13 +90,15 @@ def test_a_distcc_host_with_another_compiler_is_refused(box, distccd, its_progra
     assert (outcome.status, "has another gcc than this one" in outcome.err) == (3, True)
 
 
-def test_a_distcc_host_that_does_not_answer_is_left_out(box):
+def test_a_distcc_host_that_does_not_answer_is_left_out(box, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         box.write("invoke.yaml", f"build:\n  distcc: 127.0.0.1:{unused.getsockname()[1]}\n")
         outcome = box.invoke("build")
 
     assert (outcome.status, "leaving out the distcc host" in outcome.err) == (0, True)
+    assert list(tmp_path.glob("distcc_*")) == []
 
 
 def test_a_malformed_list_of_hosts_is_refused(box):
