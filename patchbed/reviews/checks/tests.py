@@ -130,7 +130,7 @@ def judge(comparison: Comparison, series: str, *, boot_failed: bool) -> Result:
         findings = (Finding(f"{test} was planned, and did not run") for test in after.not_run)
         return Result.not_run(reason, findings, at_fault=None)
     if not after.tests:
-        reason = f"no test ran its code: none is near it, or marked series({series!r})"
+        reason = f"no test ran its code: none that can run is near it, or marked series({series!r})"
         return Result.warned(reason).for_reviewer()
     if not after.passed_in_guest:
         return Result.warned(f"no test passed in the guest; {reason}", _findings(skipped))
