@@ -1,4 +1,4 @@
-"""Work that goes on in a second thread, and that ends at once if the first is interrupted."""
+"""Work that goes on in another thread, and that ends at once if the first is interrupted."""
 
 import os
 import threading
@@ -12,15 +12,21 @@ NICENESS = 5  # On a small host, the first thread's guest comes first.
 
 
 @contextmanager
-def doing(work: Callable[[], None]) -> Iterator[Callable[[], None]]:
+def doing(
+    work: Callable[[], None],
+    *,
+    niceness: int = NICENESS,
+    abort: Callable[[], None] = lambda: None,
+) -> Iterator[Callable[[], None]]:
     """Begin some work, and yield a function that waits for it and raises what it has raised.
 
-    If it has not ended with the block, it gets a KeyboardInterrupt.
+    If it has not ended with the block, it gets a KeyboardInterrupt. `abort` must then end
+    whatever it may be waiting for, other than a tool or a lock.
     """
     cancelled = threading.Event()
 
     def begin() -> None:
-        os.nice(NICENESS)  # In Linux, that holds for one thread and its children.
+        os.nice(niceness)  # In Linux, that holds for one thread and its children.
         process.cancellation.set(cancelled)
         work()
 
@@ -32,3 +38,4 @@ def doing(work: Callable[[], None]) -> Iterator[Callable[[], None]]:
             cancelled.set()
             while wait([future], timeout=0.1).not_done:
                 process.end_children()
+                abort()

@@ -52,7 +52,8 @@ BUILD = Limits(24 * 3600, 3600, 256 << 20)
 cancellation = ContextVar[threading.Event | None]("cancellation", default=None)  # of this thread
 _held_locks: set[int] = set()  # the descriptors of the locks that no tool may outlive
 _passing_locks = threading.Lock()  # No thread may close one while another passes it on.
-_running: set[Callable[[], None]] = set()  # for each child, what interrupts it
+# For each child, what interrupts it, and the cancellation of the thread that waits for it.
+_running: dict[Callable[[], None], threading.Event | None] = {}
 
 
 class CommandFailed(HostError):
@@ -184,9 +185,13 @@ def holding(lock: int) -> Iterator[None]:
 
 
 def end_children() -> None:
-    """End every child. Ctrl-C interrupts only the main thread, so others need this."""
-    for interrupt in _running.copy():
-        interrupt()
+    """End the children of other threads, since Ctrl-C interrupts only the main one.
+
+    Work in the background keeps its own, until it is cancelled.
+    """
+    for interrupt, cancelled in _running.copy().items():
+        if not cancelled or cancelled.is_set():
+            interrupt()
 
 
 def raise_if_cancelled() -> None:
@@ -229,7 +234,7 @@ def _in_group(command: Command, **options: Any) -> Iterator["subprocess.Popen[by
 def _interrupted_by(
     interrupt: Callable[[], None], child: "subprocess.Popen[bytes]"
 ) -> Iterator[None]:
-    _running.add(interrupt)
+    _running[interrupt] = cancellation.get()
     try:
         yield
         raise_if_cancelled()  # What a child did when it was ended is no result.
@@ -243,7 +248,7 @@ def _interrupted_by(
             child.kill()
         raise
     finally:
-        _running.discard(interrupt)
+        del _running[interrupt]
 
 
 def _output(

@@ -53,7 +53,7 @@ def _boot_each(
     ]
     found: dict[Judge, tuple[Sequence[Case], Case]] = {}
 
-    def work(judge: Judge, _cancelled: object) -> None:
+    def work(judge: Judge) -> None:
         started = time.monotonic()
         with judge:
             with contextlib.suppress(GuestLost):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchbed import steps
+from patchbed import process, steps
 from patchbed.errors import BadInput, Error, GuestLost
 from patchbed.guest import checkers
 from patchbed.guest.machine import Machine
@@ -92,15 +92,14 @@ class Runner:
         size = max(1, min(BATCH, -(-len(tests) // self.guests)))
         batches = deque[Sequence[str]](tests[n : n + size] for n in range(0, len(tests), size))
 
-        def work(judge: Judge, cancelled: Callable[[], bool]) -> None:
+        def work(judge: Judge) -> None:
             worker = _Worker(suite, judge)
             with judge:
                 with contextlib.suppress(GuestLost):  # It did not boot, as judge.boot says.
                     if judge is judges[0]:
                         self._first_guest(judge, for_test=True)
                     for case in worker.run(_drained(batches), session.journal):
-                        if cancelled():
-                            return
+                        process.raise_if_cancelled()
                         session.record(case)
                         if session.over:
                             batches.clear()

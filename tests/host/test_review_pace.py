@@ -80,6 +80,20 @@ def test_work_in_the_background_stops_waiting_for_a_lock_when_it_is_cancelled(tm
     assert ended == [True]
 
 
+def test_cancelling_some_work_leaves_the_tools_of_other_work_alone(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    read = []
+
+    with background.doing(lambda: read.append(process.run(["cat", pipe]))) as wait:
+        with pipe.open("w") as to_cat:
+            with background.doing(lambda: process.run(["sleep", "100"])):
+                pass
+            to_cat.write("still there")
+        wait()
+
+    assert read == ["still there"]
+
+
 def test_a_tool_starts_while_another_thread_frees_a_lock(tmp_path, monkeypatch):
     locked, starting, freed = (threading.Event() for _ in range(3))
     start = subprocess.Popen
