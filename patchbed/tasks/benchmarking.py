@@ -17,7 +17,7 @@ from patchbed.tasks.output import ShownProgress, say, table
 
 SCENARIOS = (
     *("growth", "cold", "boot", "unchanged", "alone"),
-    *("edit", "module", "review", "patches", "back"),
+    *("edit", "module", "beside", "review", "patches", "back"),
 )
 
 

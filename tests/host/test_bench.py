@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 
 import pytest
@@ -46,6 +47,16 @@ def test_memory_is_the_peak_of_the_command_itself(stopwatch, tmp_path):
     at_match = stopwatch.time([sys.executable, "-c", script], tmp_path, until="there")
 
     assert 200 < at_match.mebibytes < 300
+
+
+def test_cpu_time_is_that_of_the_command_and_its_children_and_of_no_other(stopwatch, tmp_path):
+    busy = [sys.executable, "-c", "import time\nwhile time.process_time() < 0.5: pass"]
+
+    with stopwatch.start(["sh", "-c", "while :; do :; done"], tmp_path) as other:
+        measured = stopwatch.time(["sh", "-c", '"$@"; echo done', "sh", *busy], tmp_path)
+
+    assert (0.5 <= measured.cpu_seconds < 0.9, measured.output) == (True, "done\n")
+    assert other.child.returncode == -signal.SIGTERM
 
 
 def test_growth_needs_no_kernel_and_writes_its_json(box):

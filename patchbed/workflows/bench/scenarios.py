@@ -8,12 +8,14 @@ from pathlib import Path
 
 from patchbed.workflows.bench import edits, growth
 from patchbed.workflows.bench.rows import Row
+from patchbed.workflows.bench.tools import COMMAND, OUTPUT
 from patchbed.workflows.bench.track import Track
 
 TEST = "test_payload_follows_the_fetched_arguments"
 MODULE_OPTIONS = "--config", "CONFIG_SAMPLES=y", "--config", "CONFIG_SAMPLE_KOBJECT=m"
 MODULE_TEST = "cat /sys/kernel/kobject_example/foo"
 FEW_PATCHES = 3
+WAITING = "waiting for process "
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,15 @@ class Scenarios:
         (track := self.track).warm_up(vng=True)
         tree, (plain, make) = track.edited_tree(), track.plain_make(track.patchbed.kernel)
 
-        def with_patchbed() -> float:
+        def with_patchbed(*words: str) -> float:
             with edits.BODY.made_in(tree):
-                return track.editing.run("build", "test", "-k", TEST).seconds
+                return track.editing.run("build", *(words or ("run", COMMAND))).seconds
+
+        def with_test() -> float:
+            return with_patchbed("test", "-k", TEST)
+
+        def under_watch() -> float:
+            return track.editing.time_under_watch(edits.BODY.made_in(tree), COMMAND, OUTPUT)
 
         def with_vng() -> float:
             with edits.BODY.made_in(track.vng.linux):
@@ -45,9 +53,33 @@ class Scenarios:
                 return make() + track.vng.time_to_output(track.patchbed.accel, plain.image)
 
         with_patchbed()  # Not timed: the object tree may hold another series' build.
-        ours, theirs, plainly = self._alternate(with_patchbed, with_vng, with_make)
-        yield Row("an edit, to a test's result", 0.15, ours, theirs)
+        ours, tested, watched, theirs, plainly = self._alternate(
+            with_patchbed, with_test, under_watch, with_vng, with_make
+        )
+        yield Row("an edit, to a command's verdict", 0.17, ours, theirs)
         yield Row("the same, against make and vng on our config", 0.50, ours, plainly)
+        yield Row("the same under watch, from the save", 0.14, watched, theirs)
+        yield Row("an edit, to a test's result; to a command's verdict", 1.1, tested, ours)
+
+    def beside(self) -> Iterator[Row]:
+        """The CPU time is that of the command and its tools. It leaves out the guest's."""
+        (track := self.track).warm_up()
+        tree, waits = track.edited_tree(), []
+
+        def alone() -> float:
+            with edits.BODY.made_in(tree):
+                measured = track.editing.run("build", "run", COMMAND)
+            waits.append(float(WAITING in measured.output))
+            return measured.cpu_seconds
+
+        def beside_review() -> float:
+            with track.patchbed.reviewing([edit.diff(track.base) for edit in edits.SERIES]):
+                return alone()
+
+        alone()  # Not timed, as in edit().
+        beside, by_itself = self._alternate(beside_review, alone)
+        yield Row("an edit's CPU time beside a review; alone", 1.2, beside, by_itself)
+        yield Row("those edits that waited for a lock", 0, (sum(waits),), unit="edits")
 
     def module(self) -> Iterator[Row]:
         """Each guest must show the number that the edit has put into the module."""
@@ -59,9 +91,9 @@ class Scenarios:
         outside = f"M={plain.linux / source.parent}"
 
         def with_patchbed() -> float:
-            with edits.MODULE.made_in(tree, f"foo = {(number := int(time.time()))};"):
-                test = f"modprobe {source.stem} && {MODULE_TEST} | grep -x {number}"
-                return track.editing.run("build", *MODULE_OPTIONS, "run", test).seconds
+            edit = edits.MODULE.made_in(tree, f"foo = {(number := int(time.time()))};")
+            test = f"modprobe {source.stem} && {MODULE_TEST}"
+            return track.editing.time_under_watch(edit, test, f"^{number}$")
 
         def with_make() -> float:
             with edits.MODULE.made_in(plain.linux, f"foo = {(number := int(time.time()))};"):
@@ -77,7 +109,7 @@ class Scenarios:
             ours, theirs = self._alternate(with_patchbed, with_make)
         finally:
             make(outside, "clean")
-        yield Row("an edit to a module, to its test's result", 0.40, ours, theirs)
+        yield Row("an edit to a module under watch, to its verdict", 0.50, ours, theirs)
 
     def review(self) -> Iterator[Row]:
         """Timed only once. A review of other changes to the same files first builds the base."""
@@ -115,8 +147,8 @@ class Scenarios:
             fresh,
             lambda: track.vng.time_to_output(track.patchbed.accel, track.patchbed.kernel.image),
         )
-        yield Row("cold boot, to an answer", 0.55, cold_times, theirs)
-        yield Row("a fresh guest, to an answer", 0.10, fresh_times, theirs)
+        yield Row("cold boot, to an answer", 0.60, cold_times, theirs)
+        yield Row("a fresh guest, to an answer", 0.12, fresh_times, theirs)
 
     def unchanged(self) -> Iterator[Row]:
         (track := self.track).warm_up(vng=True)

@@ -2,23 +2,28 @@
 
 import dataclasses
 import json
+import shlex
 import shutil
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import python, state
+from patchbed.errors import HostError
 from patchbed.guest.machine import Machine, State
 from patchbed.kbuild import selection
 from patchbed.kbuild.kernel import Build
 from patchbed.settings import BuildSettings, VmSettings
 from patchbed.source.tree import Tree
 from patchbed.workflows.bench import edits
-from patchbed.workflows.bench.stopwatch import Measurement, Stopwatch
+from patchbed.workflows.bench.stopwatch import Measurement, Running, Stopwatch
 from patchbed.workspace import Workspace
 
 # COMMAND does not contain OUTPUT, so a tool that only echoes its command line does not match.
 COMMAND, OUTPUT = "echo answer $((6 * 7))", "answer 42"
+TYPING_SECONDS = 3  # between a verdict of `watch` and the next save
 
 # What our tests need beyond virtme-ng's default config.
 OPTIONS = (
@@ -42,6 +47,24 @@ class Patchbed:
         command = [*python.module("patchbed"), *words]
         return self.stopwatch.time(command, self.workspace.root, until=until)
 
+    def start(self, *words: str) -> AbstractContextManager[Running]:
+        return self.stopwatch.start([*python.module("patchbed"), *words], self.workspace.root)
+
+    def time_under_watch(
+        self, edit: AbstractContextManager[None], command: str, shows: str
+    ) -> float:
+        """Time `watch` from a save to its verdict on a command, which must print a pattern."""
+        with ExitStack() as saved, self.start("watch", "--do", shlex.join(["run", command])) as it:
+            it.read_to("Waiting for a save")
+            time.sleep(TYPING_SECONDS)
+            began = time.monotonic()
+            saved.enter_context(edit)
+            it.read_to(shows)
+            ended = it.read_to("Waiting for a save")
+            if "status 0." not in it.lines[-1]:
+                raise HostError(f"the edit failed under watch. Log: {self.stopwatch.log}")
+            return ended - began
+
     def time_to_output(self, *before: str) -> Measurement:
         """Run the tasks in `before`, and then COMMAND in the guest."""
         return self.run(*before, "run", COMMAND, until=OUTPUT)
@@ -60,12 +83,22 @@ class Patchbed:
         return selection.selected_build(self.workspace, needed_by="bench")
 
     def review(self, diffs: Sequence[str]) -> Measurement:
-        (mail := self.workspace.root / "series.mbox").write_text(edits.mbox(diffs))
-        return self.run("review", "--mail", str(mail), until="^patchbed: report: ")
+        return self.run(*self._review_of(diffs), until="^patchbed: report: ")
+
+    @contextmanager
+    def reviewing(self, diffs: Sequence[str]) -> Iterator[None]:
+        """Have a review under way, and at its first build."""
+        with self.start(*self._review_of(diffs)) as review:
+            review.read_to("^patchbed: building ")
+            yield
 
     def drop_snapshots(self) -> None:
         self.machine.stop()
         shutil.rmtree(self.machine.folder / "snapshots", ignore_errors=True)
+
+    def _review_of(self, diffs: Sequence[str]) -> list[str]:
+        (mail := self.workspace.root / "series.mbox").write_text(edits.mbox(diffs))
+        return ["review", "--mail", str(mail)]
 
 
 @dataclass(frozen=True)
