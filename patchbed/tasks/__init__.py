@@ -31,18 +31,18 @@ def collection(root: Path) -> Collection:
         discovery.require_own(workspace)
         settings_file.check(root)
     settings_file.make_invoke_read_utf8()
-    modules = map(
-        importlib.import_module, (m.name for m in pkgutil.iter_modules(__path__, f"{__name__}."))
-    )
-    tasks = [
-        value for module in modules for value in vars(module).values() if isinstance(value, Task)
-    ]
     has_our_tests = not INSTALLED and workspace.root == SHIPPED
-    namespace = Collection(*(task for task in tasks if task.name != "check" or has_our_tests))
+    namespace = Collection(*(task for task in load() if task.name != "check" or has_our_tests))
     namespace.add_task(_help_for(namespace))
     defaults = configured.defaults(workspace)
     namespace.configure({**defaults, settings_file.OWN_KEY: {"workspace": str(workspace.root)}})
     return namespace
+
+
+def load() -> list[Task]:
+    names = (module.name for module in pkgutil.iter_modules(__path__, f"{__name__}."))
+    values = (value for name in names for value in vars(importlib.import_module(name)).values())
+    return [value for value in values if isinstance(value, Task)]
 
 
 def _help_for(namespace: Collection) -> Task:

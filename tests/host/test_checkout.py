@@ -187,11 +187,11 @@ def test_watch_is_not_set_off_by_its_own_results(box, linux, monkeypatch):
     def watch(*folders, watch_filter, **_):
         names = ".patchbed/build/build.log", ".patchbed/tests/guest/test_a.py", "kernel/main.c"
         seen.extend(name for name in names if watch_filter(None, str(linux / name)))
-        return []
+        raise KeyboardInterrupt
 
     monkeypatch.setattr(watchfiles, "watch", watch)
 
-    assert box.patchbed("build", "watch").status == 0
+    assert box.patchbed("build", "watch").status == 130
     assert seen == [".patchbed/tests/guest/test_a.py", "kernel/main.c"]
 
 

@@ -1,0 +1,55 @@
+"""Running a command anew on each save."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import watchfiles
+
+from patchbed import standby
+from patchbed.progress import Progress
+from patchbed.source.snapshot import SOURCE_FILE
+
+# A round may itself write other files, such as those that it fetches. They must not cancel it.
+EDITED_FILE = re.compile(rf"{SOURCE_FILE.pattern}|.*\.(py|patch|config|toml)")
+
+Changes = set[Path]
+
+
+def on_each_save(
+    words: Sequence[str], paths: Iterable[Path], *, ignored: Path, progress: Progress
+) -> None:
+    """Run a patchbed command now, and again whenever something under the paths has changed.
+
+    Each round is a process of its own, which reads the settings anew and whose failure is not ours.
+    """
+    saves = _saves(paths, ignored)
+    next(saves)  # The watching has now begun, so that no save falls before the first round.
+    with standby.prepared(words) as command:
+        changed = _round(command, saves, progress)
+    while True:
+        with standby.prepared(words) as command:
+            progress.say(f"{min(changed or next(filter(None, saves)))} has changed")
+            changed = _round(command, saves, progress)
+
+
+def _saves(paths: Iterable[Path], ignored: Path) -> Iterator[Changes]:
+    """Yield what has changed, some twenty times a second. Mostly that is nothing."""
+    wanted = watchfiles.DefaultFilter(ignore_paths=[f"{ignored}/"])
+    for found in watchfiles.watch(
+        *paths, watch_filter=wanted, yield_on_timeout=True, rust_timeout=1
+    ):
+        yield {Path(name) for _, name in found}
+
+
+def _round(command: standby.Standby, saves: Iterator[Changes], progress: Progress) -> Changes:
+    """Run the command, unless an edit outdates it. Return what has changed meanwhile."""
+    changed: Changes = set()
+    command.go()
+    while (status := command.child.poll()) is None:
+        changed |= next(saves)
+        if any(EDITED_FILE.fullmatch(path.name) for path in changed):
+            command.cancel()
+            return changed
+    progress.say(f"that ended with status {status}. Waiting for a save")
+    return changed
