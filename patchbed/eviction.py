@@ -69,7 +69,7 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     # Measuring a source takes a second or two, so only those used since the last time are measured.
     # One that is locked may still be growing: its size is not to be trusted next time.
     times = {entry: _last_used(entry) for entry in entries}
-    busy = {entry for entry in entries if cache.is_locked(Path(f"{entry}.lock"))}
+    busy = set(filter(_is_busy, entries))
     sizes = {entry: size for entry, (used, size) in known.items() if times.get(entry) == used != 0}
     # And a large one not after each edit. It stays due, for a later trim.
     now = time.time()
@@ -96,6 +96,11 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     large = {str(entry): at for entry, at in measured.items() if sizes.get(entry, 0) >= GIB}
     with suppress(OSError):  # On a full disk, the task's own error is the one to show.
         state.save(root / LEDGER, _Ledger(limit, rows, large))
+
+
+def _is_busy(entry: Path) -> bool:
+    """A source has a lock beside it, and one inside for each further lane."""
+    return any(map(cache.is_locked, [Path(f"{entry}.lock"), *entry.glob("*.lock")]))
 
 
 def _measure(entries: list[Path]) -> dict[Path, int]:

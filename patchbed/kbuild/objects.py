@@ -72,7 +72,7 @@ class ObjectTree:
         if trust.confined:
             name = f"{own}-base-{self.key if target.boots else 'any'}"
         self.files = gate.Directory(
-            tree.repo.path / "sandboxed" / name if trust.sandboxed else self.path
+            tree.repo.lane_folder / "sandboxed" / name if trust.sandboxed else self.path
         )
         self.name = f"{name}-sandboxed" if trust.sandboxed else name
 
@@ -85,7 +85,7 @@ class ObjectTree:
             self.allowed |= {tree.id, *target.toolchain.variables, *strings}
 
         self._empty = Record(steps.key(target.toolchain, target.toolchain.versions()), pahole)
-        self._record_file = tree.repo.path / "object-trees" / f"{self.name}.json"
+        self._record_file = tree.repo.lane_folder / "object-trees" / f"{self.name}.json"
         self.record = state.load(self._record_file, Record) or replace(self._empty, tools="")
         self.last_descent: Descent | None = None  # what the last build showed, if still true
 

@@ -49,6 +49,7 @@ def find(
     declared: bool,
     guess: bool = False,
     edition: Edition | None = None,
+    lane: str = "",
 ) -> SeriesBase:
     """With `declared`, prefer the series' base-commit, if the source has it.
 
@@ -56,6 +57,7 @@ def find(
     an imported series below it is left out if the base has that.
 
     Shipped series below it come from `edition`, or else from the one that it was made on.
+    `lane` is as for Repo.
     """
     available = series.available(workspace) | {one.name: one}
     stack = series.select(available, [one.name])
@@ -76,6 +78,7 @@ def find(
         remark = f"on {base.commit[:12]}, which has the files that its diffs were made from"
         progress.say(f"taking {one.name} {remark}")
     base = base or release or request.base_tree(workspace, wanted, progress)
+    base = dataclasses.replace(base, repo=base.repo.in_lane(lane))
 
     folder = Path(wanted.source).expanduser()
     source = str(folder.resolve()) if wanted.source and folder.exists() else wanted.source

@@ -23,7 +23,7 @@ class ChangedCode:
         if not (isinstance(base, Build) and isinstance(patched, Build)):
             return None
         repo = patched.tree.repo
-        if repo != base.tree.repo or not repo.git_dir.exists():
+        if repo.path != base.tree.repo.path or not repo.git_dir.exists():
             return None
         return cls(repo, base.tree.id, patched.tree.id)
 

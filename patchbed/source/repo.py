@@ -1,4 +1,4 @@
-"""The cache's git repository for one source, and its one checkout."""
+"""The cache's git repository for one source, and its checkouts."""
 
 import functools
 import io
@@ -32,6 +32,7 @@ VERBATIM = "* !text !crlf !eol !ident !filter !working-tree-encoding !export-ign
 # git reads .gitattributes from the checkout, which may hold any tree. Diffs must not depend on it.
 PLAIN_DIFFS = "* !diff !merge !whitespace\n*.[ch] diff=cpp\n"
 
+REVIEWS = "review"  # a lane
 OBJECT_TREES = "/.obj*"  # Builds keep them in the checkout.
 ABSENT, LINK = "000000", "120000"  # git's modes
 MOST_PACKS = 16  # git looks for an object in one pack after another.
@@ -112,7 +113,10 @@ class Match:
 
 @dataclass(frozen=True)
 class Repo:
+    """Its lanes share git's objects. Each has its own checkout, object trees, indexes and lock."""
+
     path: Path
+    lane: str = ""  # The one with no name is for the user's own builds.
 
     @classmethod
     def named(cls, *identity: object) -> "Repo":
@@ -138,15 +142,27 @@ class Repo:
         return self.git_dir / "objects"
 
     @property
+    def lane_folder(self) -> Path:
+        return self.path / self.lane
+
+    @property
     def checkout(self) -> Path:
-        return self.path / "linux"
+        return self.lane_folder / "linux"
+
+    @property
+    def _indexes(self) -> Path:
+        return self.lane_folder if self.lane else self.git_dir
+
+    def in_lane(self, lane: str) -> "Repo":
+        (repo := Repo(self.path, lane)).checkout.mkdir(parents=True, exist_ok=True)
+        return repo
 
     @contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
-        with cache.locked(self.path, progress):
+        with cache.locked(self.lane_folder, progress):
             self.checkout.mkdir(parents=True, exist_ok=True)
             cache.hold(self.path)
-            for stale in self.git_dir.glob("*.lock"):  # Left by a git that was killed.
+            for stale in self._indexes.glob("*.lock"):  # Left by a git that was killed.
                 stale.unlink()
             if not (self.git_dir / "HEAD").exists():
                 self.git("init", "--quiet", "--template=")
@@ -183,7 +199,7 @@ class Repo:
             **env,
             "GIT_DIR": str(self.git_dir),
             "GIT_WORK_TREE": str(work_tree),
-            "GIT_INDEX_FILE": str(self.git_dir / index),
+            "GIT_INDEX_FILE": str(self._indexes / index),
         }
         command: process.Command = ["git", *CONFIG, *arguments]
         try:
@@ -287,11 +303,12 @@ class Repo:
 
     def start_scratch(self, tree: str) -> None:
         """Put a tree into the scratch index. The last is kept, since each edit needs it again."""
-        if self.recall("scratch-base") != tree or not (self.git_dir / "scratch-base").exists():
-            self.remember("scratch-base", "")
-            self.git("read-tree", tree, index="scratch-base")
-            self.remember("scratch-base", tree)
-        shutil.copy(self.git_dir / "scratch-base", self.git_dir / "scratch")
+        kept, note = self._indexes / "scratch-base", self._of_lane("scratch-base")
+        if self.recall(note) != tree or not kept.exists():
+            self.remember(note, "")
+            self.git("read-tree", tree, index=kept)
+            self.remember(note, tree)
+        shutil.copy(kept, self._indexes / "scratch")
 
     def with_file(self, tree: str, path: str, text: str) -> str:
         """A copy of a tree with one file replaced. This uses the scratch index."""
@@ -328,21 +345,21 @@ class Repo:
 
     def check_out(self, tree: str) -> None:
         """Rewrite the files that differ and no others, so that make rebuilds what it must."""
-        index_is_right = self.recall("checked-out")
-        self.remember("checked-out", "")
+        index_is_right = self.recall(note := self._of_lane("checked-out"))
+        self.remember(note, "")
         if index_is_right != tree:
-            self.remember("last-checkout", secrets.token_hex(8))
+            self.remember(self._of_lane("last-checkout"), secrets.token_hex(8))
         if not index_is_right:  # The last checkout was cut short, and may have left any file.
             self.git("read-tree", tree)
             self.git("clean", "-ffdxq", f"--exclude={OBJECT_TREES}")
             self.git("update-index", "-q", "--refresh")
         self.git("read-tree", "--reset", "-u", tree)
-        self.remember("checked-out", tree)
+        self.remember(note, tree)
 
     @property
     def last_checkout(self) -> str:
         """A name that is new whenever the checkout has held another tree."""
-        return self.recall("last-checkout") or ""
+        return self.recall(self._of_lane("last-checkout")) or ""
 
     def search(self, pattern: str, globs: Sequence[str]) -> list[Match]:
         """Find a Perl regular expression in the checkout, which is much faster than in a tree."""
@@ -369,6 +386,9 @@ class Repo:
         with tempfile.NamedTemporaryFile("w", dir=self.path / "notes", delete=False) as partial:
             partial.write(value)
         Path(partial.name).replace(self.path / "notes" / name)  # Readers take no lock.
+
+    def _of_lane(self, note: str) -> str:
+        return f"{note}-{self.lane}" if self.lane else note
 
 
 @functools.lru_cache(maxsize=64)  # Each check of a review reads the changed files.

@@ -28,7 +28,7 @@ from patchbed.reviews.plan import Plan
 from patchbed.reviews.testing.chosen import Chosen, Given
 from patchbed.runs.runner import Runner
 from patchbed.settings import BuildSettings, VmSettings
-from patchbed.source.repo import user_identity
+from patchbed.source.repo import REVIEWS, user_identity
 from patchbed.suites.command import Command
 from patchbed.suites.guest_tests.suite import GuestTests
 from patchbed.suites.user_code import UserCode
@@ -179,7 +179,11 @@ def _planned(
             names = {"name": request.series, "mail": request.mail, "msgid": request.msgid}
             one = review_input.find(place, progress, **names)
         own_base = request.base_commit and not request.range
-        below = series_base.find(place, one, wanted, progress, declared=own_base, guess=own_base)
+        # With any other profile, it goes on from the objects of the user's own builds.
+        lane = REVIEWS if wanted.profile == plan.PROFILE else ""
+        below = series_base.find(
+            place, one, wanted, progress, declared=own_base, guess=own_base, lane=lane
+        )
         targets = _targets(place, wanted, below, any_arch=request.any_arch)
         doctor.require(doctor.to_build(targets[0].toolchain))
         submission = patches.submitted(below, progress, only=request.patches)

@@ -176,6 +176,7 @@ def test_mail_needs_a_sign_off_and_a_bare_diff_does_not(box, tmp_path):
     ("quoted", "shown"),
     [
         ("CACHE/sources/0a/linux/.obj-x86_64-gcc/kernel/a.o: bad", "kernel/a.o: bad"),
+        ("CACHE/sources/0a/review/linux/kernel/a.c:1: bad", "kernel/a.c:1: bad"),
         ("see /srv/my trees/linux/a.c:3", "see [...]:3"),
         (
             "gcc -I/opt/sdk/include `/mnt/x' ~/notes PATH=/a:/b",

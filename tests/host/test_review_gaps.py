@@ -133,7 +133,7 @@ def test_stubs_are_compiled_with_their_option_off_in_a_tree_apart(box, tmp_path)
 
     assert build_check(box, (HEADER, "", STUBS % "return 0;"), status=0)["status"] == "passed"
 
-    trees = "cache/patchbed/sources/*/linux/.obj*-%s/.config"
+    trees = "cache/patchbed/sources/*/review/linux/.obj*-%s/.config"
     [main], [apart] = (tmp_path.glob(trees % name) for name in ("review", "option-off"))
     assert "CONFIG_PRINTK=y" in main.read_text()
     assert "CONFIG_PRINTK=y" not in apart.read_text()

@@ -241,7 +241,7 @@ def test_a_patch_that_changes_no_code_builds_nothing(tree, tmp_path, change):
     result = review(tree, status=0)
 
     assert (result["verdict"], result["kernel"], result["tested"]) == ("passed", None, False)
-    assert not list(tmp_path.glob("cache/patchbed/sources/*/linux/.obj*"))
+    assert not list(tmp_path.glob("cache/patchbed/sources/*/**/.obj*"))
 
 
 def test_the_names_that_lines_of_a_header_declare():

@@ -118,6 +118,33 @@ def test_a_tool_starts_while_another_thread_frees_a_lock(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def never_waiting(monkeypatch):
+    monkeypatch.setattr(cache, "_wait_for", lambda _: pytest.fail("it waits for a lock"))
+
+
+def test_a_review_neither_waits_for_a_build_nor_touches_its_files(box, never_waiting):
+    box.series("mine", HARMLESS)
+    box.build()
+    [source] = cache.root().glob("sources/*/")
+    before = {path: path.stat().st_ctime_ns for path in (source / "linux").rglob("*")}
+
+    with cache.locked(source):
+        review(box, *only("checkpatch,build,boot"), status=0)
+
+    assert {path: path.stat().st_ctime_ns for path in before} == before != {}
+
+
+def test_a_build_does_not_wait_for_a_review(box, never_waiting):
+    box.series("mine", HARMLESS)
+    box.series("other", ("Other", ("kernel/answer.h", "1", "7")))
+    review(box, *only("build"), status=0)
+    [lane] = cache.root().glob("sources/*/review/")
+
+    with cache.locked(lane):
+        assert box.answer("--series", "other") == 7
+
+
+@pytest.fixture
 def makes(monkeypatch):
     """The object tree of each make of a whole kernel."""
     made, compile = [], Builder.compile

@@ -28,7 +28,7 @@ class Filter:
         # How a stack trace or a compiler's error names a file of the user's tree.
         self.users_tree = re.compile(rf"(?<![^\s(]){re.escape(source or HIDDEN)}/(?=\w\S*:\d)")
         self.checkout = re.compile(
-            rf"{re.escape(str(cache.root()))}/sources/\w+/linux/(\.obj[^/]*/)?"
+            rf"{re.escape(str(cache.root()))}/sources/\w+/(\w+/)?linux/(\.obj[^/]*/)?"
         )
         host = socket.gethostname()
         names = {host, host.partition(".")[0], getpass.getuser()} - COMMON_NAMES

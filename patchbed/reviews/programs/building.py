@@ -122,7 +122,7 @@ def _site(builder: Builder, tree: Tree, job: Job) -> Iterator["_Site"]:
     if tree.trust.sandboxed:
         sandbox.require()
     with tree.repo.locked(builder.progress):
-        gate.renew(root := tree.repo.path / "programs")
+        gate.renew(root := tree.repo.lane_folder / "programs")
         try:
             yield _Site(builder, tree, job, root)
         finally:
