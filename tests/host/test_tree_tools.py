@@ -128,6 +128,18 @@ def test_an_archive_out_of_reach_is_the_hosts_fault(box, publish):
     assert "Put pahole 8.5 or later first on PATH." in outcome.err
 
 
+@pytest.mark.parametrize(("answer", "status"), [(1, "warned"), (0, "not run")])
+def test_sparse_runs_where_only_the_flags_of_the_arch_fail_kbuilds_test(box, answer, status):
+    box.replace(box.linux / "Makefile", "$(if $(C),", "$(if $(KBUILD_CHECKSRC),")
+    box.release_with({"scripts/checker-valid.sh": f"echo {answer}\n"})
+    box.series("mine", ("Global", ("kernel/main.c", "", "int undeclared;\n")))
+
+    [patch] = review(box, *only("sparse"), status=1 - answer)["patches"]
+
+    found = checks(patch)["sparse"]
+    assert (found["status"], "C=2 KBUILD_CHECKSRC=2" in found["command"]) == (status, bool(answer))
+
+
 def test_review_gets_a_sparse_that_the_tree_accepts(box, publish, monkeypatch):
     test = '[ "$("$1" --version | head -n 1)" = "the new sparse" ] && echo 1 || echo 0\n'
     box.replace(box.linux / "scripts/checker-valid.sh", "", test)

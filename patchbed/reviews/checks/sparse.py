@@ -55,7 +55,8 @@ def _judge(linted: Lint) -> Result:
     new = diagnostics.new(before().lines, after.lines) if diagnostics.parse(after.lines) else []
     if new := context.unreported(patch, new, *judging.COMPILERS):
         result, row = Result.warned(counted(len(new), "new warning"), new), linted.row
-        return showing.in_row(linted.matrix, row, result, "C=2", *row.objects, log=after.lines)
+        arguments = "C=2", *after.needed, *row.objects
+        return showing.in_row(linted.matrix, row, result, *arguments, log=after.lines)
     return Result.passed("no new warning")
 
 

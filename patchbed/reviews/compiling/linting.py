@@ -12,6 +12,8 @@ from patchbed.kbuild.tree_tools import Tool
 W1, SPARSE = "W=1", "sparse"
 # sparse runs second, and with W=1 too: nothing is compiled again, so all the output is its own.
 VARIABLES = {W1: ["W=1"], SPARSE: ["W=1", "C=2"]}
+# kbuild's test of sparse splits the arch's flags at spaces, so on mips and loongarch none passes.
+REGARDLESS = "KBUILD_CHECKSRC=2"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Output:
 
     lines: list[str]
     error: str = ""  # why it failed, if it did
+    needed: tuple[str, ...] = ()  # further variables for make
 
     @classmethod
     def of(cls, failure: BuildFailed) -> "Output":
@@ -38,7 +41,10 @@ def sparse_version(sparse: Tool) -> str:
         return ""
 
 
-def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[str, Output]:
+def run(
+    kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None, is_accepted: bool
+) -> dict[str, Output]:
+    """`is_accepted` says that sparse passes the tree's test, if it is given no flags."""
     if not objects:
         return {}
     cmd_files.remove(kbuild.files, *objects)
@@ -51,6 +57,9 @@ def run(kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None) -> dict[
         outputs[W1] = replace(outputs[W1], error="make succeeded, but has made no object")
     if sparse:
         outputs[SPARSE] = make(kbuild, *VARIABLES[SPARSE], *objects)
+        if is_accepted and not (outputs[SPARSE].ran_sparse or outputs[SPARSE].error):
+            again = make(kbuild, *VARIABLES[SPARSE], REGARDLESS, *objects)
+            outputs[SPARSE] = replace(again, needed=(REGARDLESS,))
     return outputs
 
 

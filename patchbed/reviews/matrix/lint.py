@@ -94,8 +94,12 @@ def _linted(
     objects: Sequence[str],
     sparse: Tool | None,
 ) -> None:
+    is_accepted = bool(
+        sparse and not tree_tools.Demands.of(tree).sparse_problem(sparse, tree.trust)
+    )
     with builder.configured(target, tree) as kbuild:
-        outputs = linting.run(kbuild, kbuild.listed(objects), sparse=sparse)
+        listed = kbuild.listed(objects)
+        outputs = linting.run(kbuild, listed, sparse=sparse, is_accepted=is_accepted)
     checker = outputs.get(linting.SPARSE)
     if any(output.error for output in outputs.values()) or (checker and not checker.ran_sparse):
         raise _ToolFailed(outputs)
