@@ -20,13 +20,13 @@ SUITE = "kunit_test_suite(s);\n"
 RESULTS = "build/results/review/selftests-demo-nearest"
 
 
-def touched(box, files, *changes):
+def touched(box, files, *changes, patches=1):
     box.release_with(files)
     folder = box.series("mine", ["Change", *changes])
     wanted = BuildSettings(tarballs=str(box.linux.parent))
     base = request.base_tree(Workspace(box.root), wanted, SILENT)
     final = apply.apply(base, [series.load(folder)], SILENT)
-    return Touched.by(Patch(1, 1, "", "", "", "", base, final))
+    return Touched.by(Patch(patches, patches, "", "", "", "", base, final))
 
 
 def collection(name, tests, helpers=(), filler=12):
@@ -90,6 +90,21 @@ def test_a_script_is_chosen_for_the_socket_option_that_its_program_sets(box):
     ran.remember(found.base, "net:other.sh", {"net/dgram.c": ["send"]})
 
     assert nearest_selftests.find(found) == {"net": ["other.sh", "split.sh"]}
+
+
+@pytest.mark.parametrize(("patches", "collections", "suites"), [(1, 2, 5), (3, 4, 7), (9, 7, 9)])
+def test_each_patch_of_a_series_has_room_for_its_best_test(box, patches, collections, suites):
+    names, files = [f"part{letter}" for letter in "abcdefghi"], {}
+    for name in names:
+        files[f"mm/{name}.c"] = function(f"{name}_work", "old")
+        files[f"mm/{name}_test.c"] = f"{name}_work();\n{SUITE}"
+        files |= collection(name, {"run.sh": "true\n"}, filler=0)
+
+    changes = ((f"mm/{name}.c", "old", "new") for name in names)
+    found = touched(box, files, *changes, patches=patches)
+
+    [with_kunit] = kunit.choose(found)
+    assert (len(nearest_selftests.find(found)), len(with_kunit.sources)) == (collections, suites)
 
 
 def test_a_far_collection_is_chosen_for_a_system_call_or_for_what_calls_back(box):

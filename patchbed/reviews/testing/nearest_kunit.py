@@ -14,7 +14,7 @@ from patchbed.reviews.testing.touched import KUNIT_SUITE, Touched, read, words
 from patchbed.source.tree import Tree
 from patchbed.steps import Unkeyed
 
-MOST_SUITES = 5  # files
+MOST_SUITES = 5  # files, for one patch
 MOST_USERS = 2  # of those that only call a file's functions, from afar
 TEST_FILES = "**/*test*.[ch]", "**/*kunit*.[ch]", "**/test*/**/*.[ch]"
 INCLUDE = re.compile(r'(?m)^#\s*include\s*[<"]([^">]+)')
@@ -35,13 +35,15 @@ def find(touched: Touched) -> list[str]:
         return []
     entry = _catalog(touched.base.id, Unkeyed(touched.base))
     suites, scores = state.read(entry / "suites", dict[str, _Suite]), dict[str, float]()
+    best = []
     for change in changes:
         own = _scores(touched.final, change, suites)
         ranked = sorted(filter(own.__getitem__, own), key=lambda file: (-own[file], len(file)))
+        best += ranked[:1]
         written_for_it = [file for file in ranked if own[file] >= OWN]
         for file in written_for_it or ranked[:MOST_USERS]:
             scores[file] = max(own[file], scores.get(file, 0))
-    return sorted(scores, key=lambda file: -scores[file])[:MOST_SUITES]
+    return touched.affordable(sorted(scores, key=lambda file: -scores[file]), best, MOST_SUITES)
 
 
 def _scores(tree: Tree, change: Reach, suites: Mapping[str, _Suite]) -> dict[str, float]:

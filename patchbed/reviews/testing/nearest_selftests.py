@@ -27,7 +27,7 @@ from patchbed.suites.selftests.builder import SELFTESTS
 from patchbed.suites.selftests.catalog import Entry
 from patchbed.suites.selftests.collection import BPF
 
-MOST_COLLECTIONS = 2  # Each costs a build and a boot.
+MOST_COLLECTIONS = 2  # for one patch. Each costs a build and a boot.
 MOST_TESTS = 3  # for each file
 SMALL = 10  # tests. All of so small a collection are about its one subject.
 MOST_TERMS = 120  # Each is searched for in every test.
@@ -58,7 +58,8 @@ def find(touched: Touched) -> dict[str, list[str]]:
     found: dict[str, dict[str, None]] = {}
     for one in filter(None, itertools.chain(*itertools.zip_longest(*lists))):
         found.setdefault(one.test.collection, {})[one.test.name] = None
-    return {name: list(found[name])[:SMALL] for name in list(found)[:MOST_COLLECTIONS]}
+    taken = touched.affordable(found, (one[0].test.collection for one in lists), MOST_COLLECTIONS)
+    return {name: list(found[name])[:SMALL] for name in taken}
 
 
 @dataclass

@@ -1,8 +1,9 @@
 """What a series touches, in the terms by which its tests and the nearest ones are found."""
 
 import functools
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -22,6 +23,7 @@ NEW_OPTION = re.compile(
     r"^(?:menu)?config +(\w+)\s*\n(?:[ \t].*\n)*?[ \t]+(?:bool|tristate) +\"", re.MULTILINE
 )
 # These say nothing of what a file is about.
+MOST_FOR_FURTHER_PATCHES = 5  # collections of selftests, or files of KUnit
 EMPTY_WORDS = {
     *("base", "common", "core", "drivers", "include", "init", "kernel", "kunit", "lib", "linux"),
     *("main", "test", "tests", "util", "utils"),
@@ -36,6 +38,7 @@ class Touched:
     deleted: Sequence[str]
     unlisted: Sequence[str] = ()  # the sources that it takes out of a Makefile
     commented: Sequence[str] = ()  # the files in which it changes nothing but comments
+    patches: int = 1
 
     @classmethod
     @functools.lru_cache(4)
@@ -44,7 +47,8 @@ class Touched:
         _, unlisted = build_files.sources_named(series)
         commented = [change.path for change in series.changes if series.only_comments(change)]
         deleted = list(filter(None, old))
-        return cls(series.before, series.after, series.files, deleted, unlisted, commented)
+        files = series.files, deleted, unlisted, commented
+        return cls(series.before, series.after, *files, series.total)
 
     @property
     def in_kernel(self) -> list[str]:
@@ -65,6 +69,14 @@ class Touched:
         """The files that tests are looked for near, with the headers last."""
         changed = (file for file in self.code if file not in self.commented)
         return sorted(changed, key=lambda file: file.endswith(".h"))[:MOST_SUBJECTS]
+
+    def affordable(self, ranked: Iterable[str], best: Iterable[str], usual: int) -> list[str]:
+        """Take the first few of some tests. A longer series also gets each file's `best`.
+
+        Otherwise a fault that is caught in a lone patch could hide among patches to other code.
+        """
+        wanted = dict.fromkeys([*itertools.islice(ranked, usual), *best])
+        return list(wanted)[: usual + min(self.patches - 1, MOST_FOR_FURTHER_PATCHES)]
 
     @property
     def new_options(self) -> list[str]:
