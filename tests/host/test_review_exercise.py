@@ -5,6 +5,7 @@ The guest's program is scripted here. tests/long/test_exercise.py has it on a re
 
 import fnmatch
 import json
+import os
 import re
 import shlex
 from types import SimpleNamespace
@@ -75,6 +76,18 @@ def test_a_report_fails_the_patch_that_brings_it_and_says_how_to_get_it_again(ch
     *_, image, task, line = shlex.split(command)
     assert (task, line) == ("run", "exercise load cpus")
     assert image == str(checked.root / REPORTS / "exercise-kernel-2/bzImage")
+
+
+@pytest.mark.parametrize(("second", "seconds"), [(MAIN, "150"), ("kernel/more.c", "300")])
+def test_a_patch_to_another_file_brings_time_of_its_own(checked, monkeypatch, second, seconds):
+    monkeypatch.setattr(os, "getloadavg", lambda: (0, 0, 0))
+    with_program(monkeypatch, f'echo "$@" >>{checked.linux.parent}/asked\n{PROGRAM}')
+    checked.release_with({"kernel/Makefile": "obj-y += more.o\n", "kernel/more.c": "int old;\n"})
+    checked.series("mine", ("One", (MAIN, "", "int one;\n")), ("Two", (second, "", "int two;\n")))
+
+    review(checked, *only("exercise"), status=0)
+
+    assert re.search(r"--seconds=(\d+)", (checked.linux.parent / "asked").read_text())[1] == seconds
 
 
 def test_a_patch_that_the_kernel_has_reported_already_is_not_exercised(checked):

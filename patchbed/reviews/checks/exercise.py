@@ -50,7 +50,8 @@ class Exercise(Check[Submission]):
         units = jobs.units(series, _sources(context))
         context.progress.say("exercising the changed code")
         ordinary = jobs.ordinary(series, kernel, units, context.modules())
-        surveyed = survey.run(context.runner(), kernel, ordinary)
+        subjects = min(len(units), len(context.plan.changing_code))
+        surveyed = survey.run(context.runner(), kernel, ordinary, subjects=subjects)
 
         judge, known = Judge(context, units), _reported(context)
         fresh: dict[str, tuple[trial.Sighting, trial.Trial]] = {}

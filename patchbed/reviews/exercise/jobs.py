@@ -14,7 +14,7 @@ from patchbed.reviews.testing.touched import Touched
 
 MOST_TRIES = 200  # for each step of an action
 FEW_ALLOCATIONS = 40  # If a file has no more, its changed functions need not come first.
-MOST_FUNCTIONS, MOST_FAILING_JOBS, MOST_EVENTS = 3, 12, 8
+MOST_FUNCTIONS, MOST_EVENTS = 3, 8
 # Allocations cannot be failed in these, or not in a way that could be repeated.
 NEVER_FAILED = "load", "events", "stress"
 TRACEPOINT = re.compile(r"\btrace_(\w+)\(")
@@ -111,7 +111,7 @@ def failing(kernel: Build, counts: Mapping[Job, int]) -> list[Job]:
         if counts[replace(job, tries=0)] > FEW_ALLOCATIONS:
             first += _for_each_function(kernel, job)
     in_turns = itertools.chain(*itertools.zip_longest(first, later))
-    return list(filter(None, in_turns))[:MOST_FAILING_JOBS]
+    return list(filter(None, in_turns))
 
 
 def _for_each_function(kernel: Build, job: Job) -> Iterator[Job]:

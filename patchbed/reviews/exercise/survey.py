@@ -13,6 +13,7 @@ from patchbed.reviews.exercise.trial import Attempt, Trial
 from patchbed.runs.runner import Runner
 
 ORDINARY_SECONDS, FAILING_SECONDS, FEWEST_SECONDS = 150, 45, 15
+MOST_FAILING_JOBS, MOST_SHARES = 12, 4
 MOST_GUESTS = 12  # A report spoils one, since it may have turned lockdep off or spent a WARN_ONCE.
 
 
@@ -50,18 +51,21 @@ class _Round:
         return not (one.is_spoiled or one.loss)
 
 
-def run(runner: Runner, kernel: Build, ordinary: Sequence[Job]) -> Survey:
+def run(runner: Runner, kernel: Build, ordinary: Sequence[Job], *, subjects: int) -> Survey:
+    """Each of the `subjects` gets as much time, and as many failed allocations, as a lone one."""
+    shares = max(1, min(subjects, MOST_SHARES))
     has = checkers.of(kernel)
     scans, injects = checkers.KMEMLEAK in has, checkers.FAULT_INJECTION in has
-    found, first = Survey(), _Round(list(ordinary), ORDINARY_SECONDS)
+    found, first = Survey(), _Round(list(ordinary), shares * ORDINARY_SECONDS)
 
     def rounds() -> Iterator[_Round]:
         yield first
         counts = {attempt.job: attempt.allocations for attempt in _clean(found.trials)}
-        yield _Round(jobs.failing(kernel, counts) if injects else [], FAILING_SECONDS)
+        failing = jobs.failing(kernel, counts)[: shares * MOST_FAILING_JOBS] if injects else []
+        yield _Round(failing, shares * FAILING_SECONDS)
         # Only the last guest is scanned, so it must have what the others' jobs may have leaked.
         unscanned = [attempt.job for attempt in _clean(found.trials[:-1]) if scans]
-        yield _Round(unscanned, ORDINARY_SECONDS)
+        yield _Round(unscanned, shares * ORDINARY_SECONDS)
 
     later = rounds()
     current = next(later, None)
