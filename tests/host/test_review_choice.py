@@ -5,6 +5,7 @@ from reviews import checks, having, only, review
 from test_review_losses import BREAK, DEMO, HARMLESS, WORKS, with_selftests
 from test_review_tests import SELFTESTS, function
 
+from patchbed import cache
 from patchbed.kbuild import request, wide_options
 from patchbed.progress import SILENT
 from patchbed.reviews.patches import Patch
@@ -197,6 +198,17 @@ def test_a_test_that_skips_gets_a_wide_option_on_both_kernels(bed, monkeypatch):
     result = review(bed, *only("selftests"), status=1)
 
     assert (having(result, "failed"), options_of(bed)) == ([(1, "selftests")], {"WIDE"})
+
+
+@pytest.mark.parametrize("is_guests", [True, False])
+def test_only_a_file_that_the_guest_may_have_is_worth_more_options(bed, monkeypatch, is_guests):
+    missing = "/sys/class/thing" if is_guests else cache.root() / "selftests/built-here"
+    with_options(bed, monkeypatch, a=f"echo '{missing}: No such file or directory'; exit 1")
+    bed.series("mine", ["Tidy", HARMLESS])
+
+    review(bed, *only("selftests"), status=0)
+
+    assert ("CONFIG_SPARE=y" in (bed.root / RESULTS / "config").read_text()) == is_guests
 
 
 def test_the_series_own_test_gets_at_once_the_wide_option_whose_name_it_has(bed, monkeypatch):

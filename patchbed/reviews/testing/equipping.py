@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from patchbed import cache
 from patchbed.kbuild import fitting, wide_options
 from patchbed.kbuild.kernel import Build
 from patchbed.kbuild.make import BuildFailed
@@ -96,7 +97,9 @@ def _is_needy(test: Case, *, is_own: bool) -> bool:
     if is_own or outcomes == {Outcome.SKIPPED}:
         return True
     failures = (leaf for leaf in test.leaves if leaf.outcome.bad)
-    return any(LACK.search(f"{leaf.reason}\n{leaf.log[-1000:]}") for leaf in failures)
+    said = (line for one in failures for line in (one.reason, *one.log[-1000:].splitlines()))
+    # No option helps a test that looks for the folder in which it was built.
+    return any(LACK.search(line) and str(cache.root()) not in line for line in said)
 
 
 def _wishes(
