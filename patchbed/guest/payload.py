@@ -59,6 +59,7 @@ def _init_script(kernel: Kernel, settings: VmSettings) -> str:
         writes_to_host=disks.reach_host(settings),
         disks=zip(disks.of(settings), devices, strict=True),
         has_modules=kernel.modules.exists(),
+        has_configfs_module=any(kernel.modules.glob("lib/modules/*/kernel/fs/configfs/*.ko*")),
         nodes=_static_nodes(kernel),
     )
 

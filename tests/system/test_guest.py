@@ -194,15 +194,15 @@ def test_a_module_loads_by_itself_and_a_file_can_be_mounted(other_user):
     (other_user.root / "files").mkdir()
     (other_user.root / "files/hello").write_text("from the image")
     subprocess.run(["mksquashfs", "files", "it", "-comp", "lz4"], cwd=other_user.root, check=True)
-    other_user.invoke(
-        "build", "--config=CONFIG_BLK_DEV_LOOP=m", "--config=CONFIG_DUMMY=m", timeout=3600
-    )
+    modules = (f"--config=CONFIG_{name}=m" for name in ("BLK_DEV_LOOP", "DUMMY", "CONFIGFS_FS"))
+    other_user.invoke("build", *modules, timeout=3600)
     command = (
         "ip link add d0 type dummy && mkdir on && mount -o loop it on && cat on/hello; umount on"
     )
 
     assert other_user.invoke("run", "--copy", "it", command).stdout == "from the image"
     other_user.invoke("run", "test -L /lib")  # On arm64, no program starts without it.
+    other_user.invoke("run", "mountpoint /sys/kernel/config")
 
 
 @pytest.mark.long
