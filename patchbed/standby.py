@@ -1,18 +1,12 @@
-"""A `patchbed` command that is started early, so that Python has loaded it when it is needed.
+"""The `patchbed` command as workflows/standby.py starts it, with a pipe's number as first argument.
 
-It reads no setting and no file of the user's until it is told to go.
+It reads no setting and no file of the user's until that pipe tells it to go.
 """
 
 import importlib
 import os
-import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import BinaryIO
-
-from patchbed import process, python
+from contextlib import suppress
 
 # What `build`, `run` and `test` import as they go.
 SLOW_MODULES = (
@@ -20,35 +14,6 @@ SLOW_MODULES = (
     *("suites.command", "suites.user_code", "suites.guest_tests.suite"),
     *("workflows.guests", "workflows.repeat", "workflows.testing"),
 )
-
-
-@dataclass(frozen=True)
-class Standby:
-    child: "subprocess.Popen[bytes]"
-    _pipe: BinaryIO
-
-    def go(self) -> None:
-        with suppress(BrokenPipeError):  # Its status says what became of it.
-            self._pipe.write(b"\n")
-
-    def cancel(self) -> None:
-        """Interrupt it as Ctrl-C would, and wait until it has cleaned up."""
-        self.child.terminate()
-        self.child.wait()
-
-
-@contextmanager
-def prepared(words: Sequence[str]) -> Iterator[Standby]:
-    """If it was not told to go, it ends with the block and has done nothing."""
-    theirs, ours = os.pipe()
-    command = [*python.module(__name__), str(theirs), *words]
-    with (
-        os.fdopen(theirs, "rb") as their_end,
-        process.spawn(command, pass_fds=[theirs]) as child,
-        os.fdopen(ours, "wb", buffering=0) as our_end,
-    ):
-        their_end.close()
-        yield Standby(child, our_end)
 
 
 def _stand_by() -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import watchfiles
 
-from patchbed import standby
 from patchbed.progress import Progress
 from patchbed.source.snapshot import SOURCE_FILE
+from patchbed.workflows import standby
 
 # A round may itself write other files, such as those that it fetches. They must not cancel it.
 EDITED_FILE = re.compile(rf"{SOURCE_FILE.pattern}|.*\.(py|patch|config|toml)")

@@ -45,7 +45,7 @@ def test_a_plan_counts_the_objects_and_its_deadline_grows(box):
     add = "Add", ("kernel/new.c", "", "int new;\n"), ("kernel/Makefile", "user.o", "user.o new.o")
     box.series("mine", RAISE, alone, add)
     box.series("short", RAISE)
-    box.build("--series", "none", "--profile", "review")
+    review(box, "--series", "short", "--checks", "base", status=0)
 
     long, short = plan(box, "--series", "mine"), plan(box, "--series", "short")
 

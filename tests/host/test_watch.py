@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from patchbed import python, standby
+from patchbed import python
+from patchbed.workflows import standby
 
 # With the file "hold" beside the source, a build says so and then waits for it to go.
 HOLDING = """
