@@ -1,5 +1,6 @@
 """Running a command anew on each save."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -29,7 +30,9 @@ def on_each_save(
         changed = _round(command, saves, progress)
     while True:
         with standby.prepared(words) as command:
-            progress.say(f"{min(changed or next(filter(None, saves)))} has changed")
+            names = sorted(changed or next(filter(None, saves)))
+            # An editor may have written a temporary file first.
+            progress.say(f"{max(names, key=os.path.exists)} has changed")
             changed = _round(command, saves, progress)
 
 
