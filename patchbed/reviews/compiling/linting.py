@@ -1,6 +1,6 @@
 """The warnings that a patch brings, from `make W=1` and from sparse."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from patchbed.errors import HostError
@@ -42,9 +42,9 @@ def sparse_version(sparse: Tool) -> str:
 
 
 def run(
-    kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None, is_accepted: bool
+    kbuild: Kbuild, objects: Sequence[str], *, sparse: Tool | None, accepts: Callable[[Tool], bool]
 ) -> dict[str, Output]:
-    """`is_accepted` says that sparse passes the tree's test, if it is given no flags."""
+    """`accepts` tells whether sparse passes the tree's test, if it is given no flags."""
     if not objects:
         return {}
     cmd_files.remove(kbuild.files, *objects)
@@ -57,7 +57,7 @@ def run(
         outputs[W1] = replace(outputs[W1], error="make succeeded, but has made no object")
     if sparse:
         outputs[SPARSE] = make(kbuild, *VARIABLES[SPARSE], *objects)
-        if is_accepted and not (outputs[SPARSE].ran_sparse or outputs[SPARSE].error):
+        if not (outputs[SPARSE].ran_sparse or outputs[SPARSE].error) and accepts(sparse):
             again = make(kbuild, *VARIABLES[SPARSE], REGARDLESS, *objects)
             outputs[SPARSE] = replace(again, needed=(REGARDLESS,))
     return outputs

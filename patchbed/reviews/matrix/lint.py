@@ -94,12 +94,11 @@ def _linted(
     objects: Sequence[str],
     sparse: Tool | None,
 ) -> None:
-    is_accepted = bool(
-        sparse and not tree_tools.Demands.of(tree).sparse_problem(sparse, tree.trust)
-    )
+    def accepts(tool: Tool) -> bool:
+        return not tree_tools.Demands.of(tree).sparse_problem(tool, tree.trust)
+
     with builder.configured(target, tree) as kbuild:
-        listed = kbuild.listed(objects)
-        outputs = linting.run(kbuild, listed, sparse=sparse, is_accepted=is_accepted)
+        outputs = linting.run(kbuild, kbuild.listed(objects), sparse=sparse, accepts=accepts)
     checker = outputs.get(linting.SPARSE)
     if any(output.error for output in outputs.values()) or (checker and not checker.ran_sparse):
         raise _ToolFailed(outputs)
