@@ -100,7 +100,8 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
 
 def _is_busy(entry: Path) -> bool:
     """A source has a lock beside it, and one inside for each further lane."""
-    return any(map(cache.is_locked, [Path(f"{entry}.lock"), *entry.glob("*.lock")]))
+    lanes = entry.glob("*.lock") if entry.parent.name == "sources" else ()
+    return any(map(cache.is_locked, [Path(f"{entry}.lock"), *lanes]))
 
 
 def _measure(entries: list[Path]) -> dict[Path, int]:
