@@ -201,7 +201,8 @@ def test_each_command(box, marker, hostile, command):
     outcome = unharmed(box, marker, command)
 
     assert "No idea what" not in outcome.err  # Invoke's words for a flag that does not exist
-    assert list(box.root.parent.glob("cache/patchbed/sources/*/**/sandboxed/*/vmlinux"))
+    lane = "review/" if command.startswith("review") else ""
+    assert list(box.root.parent.glob(f"cache/patchbed/sources/*/{lane}sandboxed/*/vmlinux"))
     if (kernel := selection.last_built(Workspace(box.root))) and "--sandbox" in command:
         debugging.commands(kernel, Builder(box.root / "log"))
     assert unharmed(box, marker, "stop clean --cache").status == 0

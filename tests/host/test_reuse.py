@@ -206,7 +206,7 @@ def test_what_a_replaced_patch_left_among_the_objects_is_gone(box, mailed):
         return "Finish", ("kernel/Makefile", "", line)
 
     mailed(FIRST, last("$(shell touch $(O)/planted)\n"))
-    assert list(cache.root().glob("sources/*/**/sandboxed/*/planted"))
+    assert list(cache.root().glob("sources/*/review/sandboxed/*/planted"))
 
     mailed(FIRST, last("$(if $(wildcard $(O)/planted),$(error poisoned))\n"))
 
