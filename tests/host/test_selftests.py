@@ -92,7 +92,7 @@ def test_an_interruption_ends_the_builds_of_the_other_workers():
     first, other = Mock(), Mock()
     building, statuses = threading.Event(), []
 
-    def work(worker, cancelled):
+    def work(worker):
         if worker is first:
             building.wait()
             raise KeyboardInterrupt
