@@ -13,9 +13,10 @@ from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kbuild.make import BuildFailed
 from patchbed.runs import comparison
 from patchbed.runs.comparison import Change, Comparison, Row
-from patchbed.runs.report import AFTER, BOOT, Report
+from patchbed.runs.report import AFTER, BOOT, Outcome, Report
 from patchbed.runs.runner import Runner
 from patchbed.runs.suite import Suite
+from patchbed.runs.symptoms import FAILURE
 from patchbed.runs.tally import FEW_RUNS, MOST_RUNS
 from patchbed.source import apply
 
@@ -75,7 +76,7 @@ def against(
         return alone
     runner.progress.say("some differed only after the tests before them, so those run again too")
     again = reruns.until_settled(_leading, lambda row: (row.test, row.name) in once)
-    blamed = {(row.test, row.name): row for row in again.rows if row.blames_series}
+    blamed = {(row.test, row.name): row for row in again.rows if _blames_in_order(row)}
     return alone.with_rows(
         blamed.get(key, row) if (key := (row.test, row.name)) in once else row for row in alone.rows
     )
@@ -154,6 +155,16 @@ def _leading(tests: Collection[str], report: Report) -> list[str]:
     """Return the tests of a report, up to the last of these."""
     every = [test.name for test in report.tests]
     return every[: max((n + 1 for n, test in enumerate(every) if test in tests), default=0)]
+
+
+def _blames_in_order(row: Row) -> bool:
+    """Tell whether a case that differs only after other tests blames the series.
+
+    If the base skips it even then, those tests left it less to run with, as when a report cost
+    the base its guest. A plain failure may then be one that the base would have too.
+    """
+    is_untried = row.before and row.before.outcome is Outcome.SKIPPED
+    return row.blames_series and not (is_untried and row.worse == {FAILURE})
 
 
 def _with_old_tests(own: Comparison, runner: Runner, suite: Suite, builder: Builder) -> Comparison:

@@ -18,6 +18,7 @@ from patchbed.suites.selftests import kselftest_output
 from patchbed.workspace import Workspace
 
 PASS, FAIL = Case("t"), Case("t", Outcome.FAILED, "it fails")
+SKIP = Case("t", Outcome.SKIPPED)
 TIMEOUT = Case("t", Outcome.HUNG, "it did not end within its timeout of 45 s")
 DEADLINE = Case("t", Outcome.HUNG, "t did not end within 600 s", trouble="the console")
 HANG = Case("t", Outcome.HUNG, "the guest hung: no answer for 30 s", trouble="the console")
@@ -70,7 +71,7 @@ def compared(tmp_path, before, after, **options):
         ([FAIL, PASS], [FAIL], Change.BROKEN, 6),
         ([PASS, FAIL] * 10, [FAIL, PASS] * 10, Change.FLAKY, 4),
         ([PASS], [FAIL, PASS], Change.FLAKY, 5),
-        ([PASS], [Case("t", Outcome.SKIPPED)], Change.NOW_SKIPPED, 3),
+        ([PASS], [SKIP], Change.NOW_SKIPPED, 3),
         ([PASS], [TIMEOUT, PASS], Change.FLAKY, 5),
         ([PASS], [TIMEOUT], Change.BROKEN, 3),
         ([PASS], [DEADLINE, PASS], Change.FLAKY, 5),
@@ -89,6 +90,35 @@ def test_counts_that_do_not_tell_within_the_budget_are_given(tmp_path):
 
     assert (row.change, row.test) == (Change.FLAKY, "t")
     assert row.counts == "it fails 2 of 3 runs with the series, and 0 of 3 without"
+
+
+class InOrder(Runner):
+    """Each kernel is what a test gives alone, and what it gives after the one before it."""
+
+    def run(self, suite, kernel, only=None, **_):
+        alone, in_order = kernel
+        tests = (alone,) if only == ["t"] else (Case("first"), in_order)
+        return Report(kernel, "suite", Case(BOOT), tests)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        ((PASS, PASS), (PASS, FAIL), Change.BROKEN),
+        ((SKIP, PASS), (SKIP, FAIL), Change.BROKEN),
+        ((SKIP, SKIP), (SKIP, FAIL), Change.FLAKY),
+        ((SKIP, SKIP), (SKIP, HANG), Change.BROKEN),
+        ((SKIP, SKIP), (FAIL, FAIL), Change.BROKEN),
+    ],
+)
+def test_a_case_that_fails_only_after_another_is_blamed_if_the_base_ran_it(
+    tmp_path, before, after, change
+):
+    runner = InOrder(tmp_path, VmSettings())
+
+    row = compare.against(runner, Suite(), before, runner.run(None, after)).rows[0]
+
+    assert (row.name, row.change) == ("t", change)
 
 
 def test_a_boot_is_counted_too(tmp_path):
