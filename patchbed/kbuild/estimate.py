@@ -22,17 +22,24 @@ class Estimator:
     last_tree: str  # the id of the one that was last built
     last_config: Mapping[str, str]
     records: Collection[cmd_files.CmdFile]  # of its objects. There is none before the first build.
+    goes_on: bool = False  # The tree's build starts from those objects, and not from nothing.
 
     @classmethod
     def of(cls, target: Target, tree: Tree) -> "Estimator":
-        """Read the object tree that the user's own builds of a target use, or else its seed."""
+        """Read the object tree that the user's own builds of a target use, or its seed.
+
+        Either tells what depends on a file. The one that the tree would be built from goes first.
+        """
         layers = Layers.of(target.config, tree, target.arch)
         targets = target, replace(target, config=replace(target.config, for_suite=False))
-        for trust in (USER, replace(USER, exposed=True)):
+        is_seed = tree.trust.exposed or tree.trust.confined
+        for exposed in (is_seed, not is_seed):
             for one in targets:
+                trust = replace(USER, exposed=exposed)
                 objects = ObjectTree(one, replace(tree, trust=trust), layers, pahole="")
                 if objects.record.tree and objects.files.is_file("vmlinux"):
-                    return cls._read(objects.record.tree, objects.files)
+                    goes_on = exposed == is_seed and objects.is_reusable
+                    return replace(cls._read(objects.record.tree, objects.files), goes_on=goes_on)
         return cls("", {}, ())
 
     @classmethod
@@ -43,7 +50,7 @@ class Estimator:
 
     def to_reach(self, tree: Tree, config: Mapping[str, str]) -> int:
         """Count the objects between the last build and another tree, with some config."""
-        if not self.records:
+        if not self.goes_on:
             return counting.of_first_build(config)
         names = {*config, *self.last_config}
         options = {

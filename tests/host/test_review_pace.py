@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import threading
 
@@ -168,6 +169,19 @@ def test_the_first_review_of_a_base_says_its_cost_and_a_patch_takes_one_make(box
     assert (first.status, second.status, len(makes)) == (0, 0, 1)
     assert "objects, which later reviews of it reuse" in first.err
     assert "building the base" not in second.err
+
+
+def test_the_cost_of_a_later_base_is_that_of_a_first_since_its_seed_starts_empty(box):
+    def cost():
+        box.commit()
+        err = box.invoke("review", "--source", box.linux, "--mail", mail, "--checks", "base").err
+        return re.findall(r"building the base: about (\d+) objects", err)
+
+    [mail] = box.series("posted", HARMLESS).iterdir()
+    first = cost()
+    (box.linux / "NOTES").write_text("No object depends on this.\n")
+
+    assert cost() == first != []
 
 
 def test_the_base_with_added_options_is_made_from_the_objects_of_the_series(box, makes):
