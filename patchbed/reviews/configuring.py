@@ -13,7 +13,7 @@ from patchbed.kconfig.reach import Ways
 from patchbed.progress import SILENT
 from patchbed.reviews.compiling import build_files, changed_lines
 from patchbed.reviews.exercise import options as exercise_options
-from patchbed.reviews.patches import in_kernel, is_of_device_trees
+from patchbed.reviews.patches import Patch, in_kernel, is_of_device_trees
 from patchbed.reviews.plan import Plan
 from patchbed.reviews.testing.touched import Touched
 
@@ -44,6 +44,13 @@ def find(plan: Plan, builder: Builder) -> Configuration:
     for file in (file for file in target.config.files if file not in first.config.files):
         progress.say(f"adding the options of {file.name}")
     return Configuration(fitting.reaching(target, chosen.ways, progress), chosen.ways)
+
+
+def up_to(patch: Patch, plan: Plan, whole: Configuration) -> Target:
+    """Return a target that has only the options for the files of a patch and of those before it."""
+    files = {file for one in plan.submission.patches[: patch.number] for file in one.files}
+    ways = {place: way for place, way in whole.ways.items() if place in files}
+    return fitting.reaching(usual(plan), ways, SILENT).lenient()
 
 
 def _fitted(plan: Plan, touched: Touched, builder: Builder, target: Target) -> Configuration:

@@ -73,6 +73,7 @@ class Context:
     _runner: Runner
     results: list[Result] = field(default_factory=list)  # so far
     _memo: dict[Hashable, tuple[Any, Exception | None]] = field(default_factory=dict)
+    _narrowed_from: Patch | None = None  # the first that goes without the options of later ones
 
     @property
     def submission(self) -> Submission:
@@ -109,8 +110,12 @@ class Context:
 
     def target(self, patch: Patch | None = None) -> Target:
         """Return the target for a patch's tree. An option may not exist until the last patch."""
-        target = self.configuration().target
-        return target if patch and patch.number == patch.total else target.lenient()
+        configuration = self.configuration()
+        if patch and patch.number == patch.total:
+            return configuration.target
+        if patch and self._narrowed_from and patch.number >= self._narrowed_from.number:
+            return configuring.up_to(patch, self.plan, configuration)
+        return configuration.target.lenient()
 
     @property
     def target_name(self) -> str:
@@ -168,10 +173,25 @@ class Context:
         except (Error, Unavailable) as error:
             earlier = error
         self.progress.say(f"building patch {patch.label}: {patch.subject}")
-        try:
-            return evidence.of(patch, self.builder, self.target(patch))
-        except (BuildFailed, BadInput) as error:
-            raise self._blamed(patch, error, earlier) from None
+        built = None if earlier else previous
+        while True:
+            try:
+                return evidence.of(patch, self.builder, self.target(patch))
+            except (BuildFailed, BadInput) as error:
+                blamed = self._blamed(patch, error, built, earlier)
+            if not (blamed.result.at_fault is Culprit.BASE and self._narrow(patch)):
+                raise blamed
+
+    def _narrow(self, patch: Patch) -> bool:
+        """Build without the options of later patches from here on, and tell if that is a change.
+
+        A later patch may mend code that does not build, and that only its own options turn on.
+        """
+        before = self.target(patch)
+        self._narrowed_from = self._narrowed_from or patch
+        if is_change := self.target(patch) != before:
+            self.progress.say("building again, without the options of later patches")
+        return is_change
 
     @_once
     def kernel(self, patch: Patch) -> Build:
@@ -303,18 +323,24 @@ class Context:
         return Blocked(first, at_fault=Culprit.BASE if is_bases_fault else Culprit.SERIES)
 
     def _blamed(
-        self, patch: Patch, error: BuildFailed | BadInput, earlier: Exception | None
-    ) -> Exception:
-        """Return the exception that says whose fault it is that a patch's tree does not build."""
+        self,
+        patch: Patch,
+        error: BuildFailed | BadInput,
+        built: Patch | None,
+        earlier: Exception | None,
+    ) -> Unavailable:
+        """Return the exception that says whose fault it is that a patch's tree does not build.
+
+        The patch before it, if there is one, has either been `built` or raised `earlier`.
+        """
         if isinstance(error, BadInput) and patch.number == patch.total:
             self._require_users_options()
         failure = _build_failure(error, "it does not build", Culprit.SERIES)
         if failure.result.at_fault is Culprit.HOST:
             return failure
         (found,) = findings = failure.result.findings
-        try:
-            self.base_kernel()
-        except Unavailable:
+        target = self.target(patch).lenient()
+        if not ((built and self.target(built) == target) or self._base_builds(target)):
             reason = "it does not build, but neither does the base"
             return Unavailable(reason, findings, at_fault=Culprit.BASE)
         if self.submission.below.missing:
@@ -328,6 +354,14 @@ class Context:
         errors = diagnostics.errors(diagnostics.parse(lines))
         found = next((one for one in errors if one == found), found)  # It has more of its context.
         return Blocked(patch, errors=(found, *errors), log=lines)
+
+    def _base_builds(self, target: Target) -> bool:
+        with contextlib.suppress(Unavailable):
+            is_usual = target == self.target()
+            return bool(
+                self.base_kernel() if is_usual else self._base(target, self.submission.base)
+            )
+        return False
 
     def _require_users_options(self) -> None:
         """Raise UsersMistake if the user's config suits neither tree."""

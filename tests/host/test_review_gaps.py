@@ -201,3 +201,31 @@ def test_the_smallest_changes_to_the_config_that_select_a_branch():
         [{"B": "n"}, {"C": "n"}],
         [{"D": "n", "B": "n"}, {"D": "n", "C": "n"}],
     ]
+
+
+@pytest.fixture
+def mending(box):
+    """The base has a driver that is off and does not compile. This gives the patch to mend it."""
+    option, rule = 'config OLD\n\tbool "Old"\n\n', "obj-$(CONFIG_OLD) += old.o\n"
+    box.release_with({"Kconfig": option, MAKEFILE: rule, "kernel/old.c": "int old = gone;\n"})
+    return "Mend", ("kernel/old.c", "gone", "1")
+
+
+HARMLESS, BREAKING = ("Add", (MAIN, "", "int added;\n")), ("Break", (MAIN, "", "not C\n"))
+
+
+def test_the_patches_before_one_that_mends_a_driver_are_built_without_it(box, mending):
+    box.series("mine", HARMLESS, mending)
+
+    result = review(box, *only("build"), status=0)
+
+    assert [checks(patch)["build"]["status"] for patch in result["patches"]] == ["passed"] * 2
+
+
+@pytest.mark.parametrize("culprit", [1, 2])
+def test_a_driver_that_the_base_cannot_build_excuses_no_other_patch(box, mending, culprit):
+    box.series("mine", *((BREAKING, mending, HARMLESS) if culprit == 1 else (mending, BREAKING)))
+
+    result = review(box, *only("build"), status=1)
+
+    assert having(result, "failed") == [(culprit, "build")]
