@@ -11,7 +11,7 @@ from patchbed import cache
 from patchbed.files import printable
 from patchbed.process import CommandFailed
 from patchbed.progress import Progress
-from patchbed.source import commits, links, patch, prerequisites
+from patchbed.source import commits, links, partial_index, patch, prerequisites
 from patchbed.source.patch import Conflict
 from patchbed.source.repo import Repo
 from patchbed.source.series import Series
@@ -45,16 +45,15 @@ def _apply_group(
     if not (patched := repo.recall(key)):
         with repo.locked(progress):
             progress.say(f"applying {', '.join(series.name for series in stack)}")
-            repo.start_scratch(tree.id)
+            patched = tree.id
             for series in stack:
                 try:
-                    _apply_series(tree, series, edited.get(series.name))
+                    patched = _apply_series(tree, patched, series, edited.get(series.name))
                 except Conflict as conflict:
                     is_edited = series.name in edited
                     advice = "" if is_edited else prerequisites.advice(series, tree.base)
                     ending = f"Nothing was applied. {advice}".rstrip()
                     raise Conflict(conflict.problem, conflict.places, ending) from None
-            patched = repo.git("write-tree", index="scratch")
             repo.remember(key, patched)
     return labelled(tree, patched, stack)
 
@@ -113,10 +112,15 @@ def without_series(tree: Tree) -> Tree:
     return dataclasses.replace(tree, id=bare, series=(), trust=trust, unpatched="").as_base_of(tree)
 
 
-def _apply_series(tree: Tree, series: Series, edited: bytes | None) -> None:
+def _apply_series(base: Tree, tree: str, series: Series, edited: bytes | None) -> str:
+    """`tree` is the id of what the series before it have made of the base."""
+    repo = base.repo
+    diffs: list[tuple[object, bytes]] = [(f"the edited {series.name}", edited)] if edited else []
     if edited is None:
-        for file in series.files(tree.base):
-            for one in patch.read(tree.repo, file):
-                patch.apply(tree.repo, one.diff, name=file.path, onto=tree.origin)
-    elif edited:
-        patch.apply(tree.repo, edited, name=f"the edited {series.name}", onto=tree.origin)
+        files = series.files(base.base)
+        diffs = [(file.path, one.diff) for file in files for one in patch.read(repo, file)]
+    paths = (path for _, diff in diffs for path in patch.paths(repo, diff))
+    with partial_index.of(repo, tree, paths) as index:
+        for name, diff in diffs:
+            patch.apply(repo, diff, name=name, onto=base.origin, index=index.file)
+        return index.write_tree()

@@ -57,7 +57,7 @@ def chain(
     """
     repo, made = base.repo, dict[str, Drift | None]()
     parent = commits.root(repo, base.id, "base")
-    repo.start_scratch(base.id)
+    repo.git("read-tree", base.id, index="scratch")
     for mail in mails:
         fitted = None
         try:

@@ -4,6 +4,7 @@ import codecs
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -139,10 +140,22 @@ def _mailinfo(repo: Repo, mail: bytes, scratch: Path) -> tuple[dict[str, str], b
     )
 
 
-def apply(repo: Repo, diff: bytes, *, name: object, onto: str) -> None:
-    """Apply a diff to the scratch index. git refuses paths that lead out of the tree."""
+def paths(repo: Repo, diff: bytes) -> set[str]:
+    """Return the files that `git apply` would read or write. A corrupt diff has none."""
+    found = set[str]()
+    with suppress(CommandFailed):
+        for options in (), ("--reverse",):  # Each gives one name of a file that is moved or copied.
+            rows = repo.git("apply", "--numstat", "-z", *options, stdin=diff).split("\0")[:-1]
+            found.update(row.split("\t", 2)[2] for row in rows)
+    return found
+
+
+def apply(
+    repo: Repo, diff: bytes, *, name: object, onto: str, index: str | Path = "scratch"
+) -> None:
+    """Apply a diff to an index. git refuses paths that lead out of the tree."""
     try:
-        repo.git("apply", "--cached", "--whitespace=nowarn", stdin=diff, index="scratch")
+        repo.git("apply", "--cached", "--whitespace=nowarn", stdin=diff, index=index)
     except CommandFailed as error:
         if error.returncode < 0:  # It crashed, which says nothing of the patch.
             raise

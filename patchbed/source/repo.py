@@ -45,7 +45,7 @@ DAMAGE = re.compile(
     r"^(fatal|error): .*(loose object .* is corrupt|object file .* is empty|index file corrupt"
     r"|index file smaller than expected|not a git repository|not a tree object"
     r"|unable to read sha1 file|far too short to be a packfile|does not match index"
-    r"|idx is too small)",
+    r"|idx is too small|Tree not found|Can't load tree)",
     re.MULTILINE,
 )
 
@@ -300,15 +300,6 @@ class Repo:
         """Those left by a git that was killed. The caller must hold the lock."""
         for partial in self.objects.glob("pack/tmp_*"):
             partial.unlink()
-
-    def start_scratch(self, tree: str) -> None:
-        """Put a tree into the scratch index. The last is kept, since each edit needs it again."""
-        kept, note = self._indexes / "scratch-base", self._of_lane("scratch-base")
-        if self.recall(note) != tree or not kept.exists():
-            self.remember(note, "")
-            self.git("read-tree", tree, index=kept)
-            self.remember(note, tree)
-        shutil.copy(kept, self._indexes / "scratch")
 
     def with_file(self, tree: str, path: str, text: str) -> str:
         """A copy of a tree with one file replaced. This uses the scratch index."""

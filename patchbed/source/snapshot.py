@@ -10,7 +10,7 @@ from pathlib import Path
 
 from patchbed import cache
 from patchbed.progress import SILENT, Progress
-from patchbed.source import ignored
+from patchbed.source import ignored, partial_index
 from patchbed.source.ignored import BUILD_OUTPUT, has_build_output
 from patchbed.source.listing import Listing
 from patchbed.source.repo import EMPTY_BLOB, Repo, ask
@@ -28,6 +28,7 @@ KERNEL_EXCLUDES = (
     "/include/generated/",
     "/arch/*/include/generated/",
 )
+READ_FILES = "update-index", "--add", "--replace", "--remove", "-z", "--stdin"
 SOURCE_FILE = re.compile(
     r"(Makefile|Kbuild|Kconfig)(\.(?!orig|rej)\w+)?|.*\.([chS]|rs|dts[io]?|mk)"
 )
@@ -71,20 +72,25 @@ class _Snapshot:
 
     def update(self) -> str:
         listing = self._listing()
-        rewritten = self._rewritten(listing)
+        tree, rewritten = self._rewritten(listing)
         self._last.unlink(missing_ok=True)
+        steady = True
         if rewritten is None:
             self._read_all()
             steady = self._listing().has_the_folders_of(listing)
-        elif rewritten and (names := rewritten.intersection(self._list("--cached"))):
-            self._read(names, anew=names)
-            steady = names.issubset(self._list("--cached"))
-        else:
-            steady = True
-        tree = self._git("write-tree")
-        if steady:  # Otherwise the listing does not have the files that the index has.
-            self._last.write_bytes(os.fsencode(f"{self._circumstances()}\n{listing.text}\n"))
+            tree = self._git("write-tree")
+        elif rewritten:
+            tree, steady = self._read_again(tree, rewritten)
+        if steady:  # Otherwise the listing does not have the files that the tree has.
+            heading = f"{tree} {self._circumstances()}"
+            self._last.write_bytes(os.fsencode(f"{heading}\n{listing.text}\n"))
         return tree
+
+    def _read_again(self, tree: str, names: set[str]) -> tuple[str, bool]:
+        """Also tell whether they all still exist. The whole index is left to _read_all()."""
+        with partial_index.of(self._repo, tree, names) as index:
+            self._git(*READ_FILES, names=index.at_first, index=index.file)
+            return index.write_tree(), index.entries().keys() == index.at_first.keys()
 
     def _listing(self) -> Listing:
         tracked = f"\0{self._tracked}"
@@ -99,28 +105,25 @@ class _Snapshot:
         index = self._index.exists() and self._index.stat().st_mtime_ns
         return cache.digest(self._rules, rules, self._tracked, index)
 
-    def _rewritten(self, listing: Listing) -> set[str] | None:
-        """As after most edits: the files are the same ones, and only these need to be read."""
+    def _rewritten(self, listing: Listing) -> tuple[str, set[str] | None]:
+        """Return the last tree, and which files to read if, as after most edits, none is new."""
         saved = os.fsdecode(self._last.read_bytes()) if self._last.exists() else ""
-        circumstances, _, text = saved.partition("\n")
+        heading, _, text = saved.partition("\n")
+        tree, _, circumstances = heading.partition(" ")
         if circumstances != self._circumstances() or not text.endswith("\0\n"):
-            return None
+            return tree, None
         names = listing.rewritten_since(Listing(text[:-1]))
-        return None if any(name.endswith(".gitignore") for name in names or ()) else names
+        return tree, None if any(name.endswith(".gitignore") for name in names or ()) else names
 
     def _read_all(self) -> None:
         since = int(self._clock.read_text() or 0) if self._clock.exists() else 0
         now = int(time.time()) - 1
         ctimes = self._ctimes(self._names())
         # git compares whole seconds, so it would miss a second edit that puts the old mtime back.
-        self._read(
-            ctimes, anew=[n for n in self._list("--cached") if ctimes.get(n, since) >= since]
-        )
-        self._clock.write_text(str(now))
-
-    def _read(self, names: Iterable[str], *, anew: Iterable[str]) -> None:
+        anew = [name for name in self._list("--cached") if ctimes.get(name, since) >= since]
         self._git("update-index", "--force-remove", "-z", "--stdin", names=anew)
-        self._git("update-index", "--add", "--replace", "--remove", "-z", "--stdin", names=names)
+        self._git(*READ_FILES, names=ctimes)
+        self._clock.write_text(str(now))
 
     def _names(self) -> list[str]:
         while True:
@@ -182,6 +185,8 @@ class _Snapshot:
     def _list(self, *options: str) -> list[str]:
         return self._git("ls-files", "-z", *options).split("\0")[:-1]
 
-    def _git(self, *arguments: str, names: Iterable[str] = ()) -> str:
+    def _git(self, *arguments: str, names: Iterable[str] = (), index: Path | None = None) -> str:
         stdin = os.fsencode("".join(f"{name}\0" for name in names))
-        return self._repo.git(*arguments, stdin=stdin, index=self._index, work_tree=self._folder)
+        return self._repo.git(
+            *arguments, stdin=stdin, index=index or self._index, work_tree=self._folder
+        )
