@@ -152,6 +152,7 @@ def _boot_cold(
     doctor.require(doctor.to_boot(arch))
     payload.write(machine.folder / PAYLOAD, kernel, settings)
     state = launch.cold(machine, kernel, settings, progress)
+    machine.remember_command(state, kernel)
     snapshot = _snapshot(machine, kernel, settings, state.accel) if save else None
     try:
         if snapshot:

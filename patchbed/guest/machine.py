@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -17,17 +16,16 @@ from patchbed import cache, doctor, eviction
 from patchbed import state as stored
 from patchbed.arch import ARCHES, Arch
 from patchbed.errors import HostError
-from patchbed.guest import disks, initramfs, numa, parameters, shares
+from patchbed.guest import disks, expansion, initramfs, numa, parameters, shares
 from patchbed.guest.history import History
 from patchbed.kbuild.kernel import Kernel
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings, words
 
 PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
-IMAGES = "images.json"
+IMAGES, EXPANSION = "images.json", "qemu.json"
 QUIT_SECONDS, KILL_SECONDS = 120, 30  # To quit, QEMU waits for the host's disk.
 KEYS = "client_key", "host_key"
-FORWARDED = re.compile(r"(?<=hostfwd=tcp:127\.0\.0\.1:)\d+")
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class State:
     pmu_probe: dict[str, bool] | None = None
     writes_to_host: bool = False  # whether it has a writable image or share
     hang_timeout: int = VmSettings.hang_timeout
+    arguments: str = ""  # a digest of virtme-ng's, if QEMU's command has yet to be remembered
 
 
 @dataclass(frozen=True)
@@ -131,8 +130,7 @@ class Machine:
     ) -> State:
         """Launch QEMU. With `memory`, it loads that snapshot and leaves the guest paused.
 
-        `qemu` is the command that virtme-ng gave for the same arguments before. It saves a start
-        of virtme-ng.
+        `qemu` is the command that the snapshot's guest had.
         """
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
@@ -140,8 +138,13 @@ class Machine:
             (self.folder / name).unlink(missing_ok=True)
         self.log.write_text("")
         self.history.begin()
-        line = [FORWARDED.sub(str(port), word) for word in qemu if word != "-S"]
-        line = line or command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
+        line, arguments = list(qemu), ""
+        if not line:
+            line = command(kernel, root, settings, accel=accel, host_pmu=host_pmu, port=port)
+            arguments = expansion.key_of(line, kernel)
+            if known := expansion.recall(self.folder / EXPANSION, arguments, kernel):
+                line, arguments = known, ""
+        line = [word for word in expansion.on_port(line, port) if word != "-S"]
         line += ["-S"] if self.paused else []
         if memory:  # QEMU 11 no longer takes a file as fd:, and file: came only with 8.2.
             line += ["-incoming", f"exec:cat {memory.relative_to(self.folder)}"]
@@ -168,6 +171,7 @@ class Machine:
                 settings.dump,
                 writes_to_host=disks.reach_host(settings),
                 hang_timeout=settings.hang_timeout,
+                arguments=arguments,
             )
             self.save(state)
         launcher.returncode = 0  # It is meant to outlive us: keep Popen from warning of that.
@@ -183,6 +187,12 @@ class Machine:
                         if "-kernel" in line:
                             return line
         return []
+
+    def remember_command(self, state: State, kernel: Kernel) -> None:
+        """Spare the next boot a start of virtme-ng, now that this one has gone well."""
+        if state.arguments:
+            file = self.folder / EXPANSION
+            expansion.remember(file, state.arguments, self.qemu_command(), kernel)
 
     def stop_unless_in_use(self) -> None:
         booting = cache.is_locked(Path(f"{self.folder}.lock"))

@@ -103,6 +103,6 @@ def _add_programs(package: Path, kernel: Build) -> None:
     for source in GUEST_TOOLS.glob("bpf/*.bpf.c"):
         target = package / "commands" / source.name
         try:
-            shutil.copy(bpf.compile_object(kernel, source), target.with_suffix(".o"))
+            shutil.copy(bpf.compile_shipped(kernel, source), target.with_suffix(".o"))
         except (bpf.CompileError, CommandFailed) as error:
             target.with_suffix(".error").write_text(str(error))

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from patchbed import cache, gate, process, sandbox, steps
+from patchbed import cache, fingerprints, gate, process, sandbox, steps
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
 from patchbed.kbuild import ccache, elf, includes
@@ -19,7 +19,7 @@ from patchbed.trust import Trust
 
 # `struct inner;` as a member, which embeds that struct. Linux has these since 6.19.
 UNNAMED_MEMBER = re.compile(rb"\t(?:struct|union) \w+;\n")
-OBJECT = "program.bpf.o"
+OBJECT, COMPLAINT = "program.bpf.o", "complaint"
 
 
 class CompileError(BadInput):
@@ -106,6 +106,34 @@ def compile_object(
             ) from None
         code = scratch.read(output.name)
     return _stored(code) / OBJECT
+
+
+def compile_shipped(kernel: Build, source: Path) -> Path:
+    """Like compile_object(), for one of ours. It includes nothing from other folders."""
+    clang = fingerprints.of_tool(f"clang{llvm_suffix()}")
+    inputs = steps.Content(source.parent), source.name, headers(kernel), str(kernel), clang
+    if (entry := _shipped(*inputs, Unkeyed(kernel))).joinpath(COMPLAINT).exists():
+        raise CompileError((entry / COMPLAINT).read_text())
+    return entry / OBJECT
+
+
+@steps.cached("bpf-objects")
+def _shipped(
+    entry: Path,
+    folder: steps.Content,
+    name: str,
+    include: Path,
+    description: str,
+    clang: object,
+    example: Unkeyed[Build],
+) -> None:
+    """Every kernel with those headers and that `description` gives the same as the `example`."""
+    try:
+        shutil.copy(compile_object(example.value, folder.path / name), entry)
+    except CompileError as error:
+        if not re.search(r":\d+: (fatal )?error: ", str(error)):  # It may have been killed.
+            raise
+        (entry / COMPLAINT).write_text(str(error))
 
 
 @steps.cached("bpf-objects")
