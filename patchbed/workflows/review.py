@@ -126,7 +126,7 @@ def run(
                 it = locked.enter_context(_planned(workspace, request, wanted, progress))
             journal = _journal(it, request, vm, folder)
             runner = Runner(it.place.build, vm, folder, progress)
-            context = Context(it.plan, it.place, it.builder, runner)
+            context = Context(it.plan, it.builder, it.place, runner)
             deadline = replace(deadline, seconds=request.deadline or it.plan.deadline)
             engine.run(context, it.checks, journal, deadline)
         except engine.DeadlinePassed as error:
