@@ -25,13 +25,14 @@ class Expansion:
 
 def key_of(arguments: Sequence[str], kernel: Kernel) -> str:
     virtme = importlib.util.find_spec("virtme")
-    programs = virtme and virtme.origin, process.which(doctor.qemu(ARCHES[kernel.arch]).name)
+    programs = virtme and virtme.origin, _qemu(kernel)
     installed = [(path, Path(path).stat().st_ctime_ns) for path in programs if path]
     return cache.digest(_general(arguments, kernel), installed, os.environ.get("TERM"))
 
 
 def remember(file: Path, key: str, qemu: Sequence[str], kernel: Kernel) -> None:
-    if str(kernel.image) in qemu:  # If not, virtme-ng has made its own image of this kernel.
+    """Not if a script stands in front of QEMU, or virtme-ng has made an image of its own."""
+    if str(kernel.image) in qemu and qemu[0] == _qemu(kernel):
         state.save(file, Expansion(key, _general(qemu, kernel)))
 
 
@@ -43,6 +44,10 @@ def recall(file: Path, key: str, kernel: Kernel) -> list[str]:
 
 def on_port(words: Sequence[str], port: int) -> list[str]:
     return [FORWARDED.sub(str(port), word) for word in words]
+
+
+def _qemu(kernel: Kernel) -> str | None:
+    return process.which(doctor.qemu(ARCHES[kernel.arch]).name)
 
 
 def _general(words: Sequence[str], kernel: Kernel) -> list[str]:

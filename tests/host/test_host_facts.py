@@ -128,17 +128,21 @@ def test_virtmes_command_is_remembered_for_another_kernel_and_port_alone(tmp_pat
     monkeypatch.setattr(doctor, "version", lambda _: "QEMU emulator version 9.0.0")
     old, new = (Kernel(Path(name), "6.12.0", "ab", "x86_64") for name in ("/old", "/new"))
     file, forward = tmp_path / "known", "user,hostfwd=tcp:127.0.0.1:{}-:22".format
+    (tmp_path / "qemu-system-x86_64").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    qemu = str(tmp_path / "qemu-system-x86_64")
 
     def key(kernel, port, **settings):
         options = {"accel": "tcg", "host_pmu": False, "port": port}
         arguments = machine.command(kernel, Path("/r"), VmSettings(**settings), **options)
         return expansion.key_of(arguments, kernel)
 
-    expansion.remember(file, key(old, 1), ["qemu", "/virtme/unpacked", forward(1)], old)
-    assert expansion.recall(file, key(old, 1), old) == []
+    for unfit in ([qemu, "/virtme/unpacked"], ["/behind/a/script", "/old/bzImage"]):
+        expansion.remember(file, key(old, 1), unfit, old)
+        assert expansion.recall(file, key(old, 1), old) == []
 
-    expansion.remember(file, key(old, 1), ["qemu", "/old/bzImage", forward(1)], old)
+    expansion.remember(file, key(old, 1), [qemu, "/old/bzImage", forward(1)], old)
     known = expansion.recall(file, key(new, 2), new)
-    assert expansion.on_port(known, 2) == ["qemu", "/new/bzImage", forward(2)]
+    assert expansion.on_port(known, 2) == [qemu, "/new/bzImage", forward(2)]
     for other in ({"memory": 2048}, {"append": "quiet"}, {"network": True}):
         assert expansion.recall(file, key(new, 2, **other), new) == []
