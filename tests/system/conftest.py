@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -30,13 +31,16 @@ class User:
         variables = {f"INVOKE_VM_{name.upper()}": str(v) for name, v in (settings or {}).items()}
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [sys.executable, "-m", "invoke", *map(str, arguments)]
-        env = os.environ | variables
+        env = os.environ | variables | {"PYTHONFAULTHANDLER": "1"}
         return subprocess.Popen(command, cwd=self.root, env=env, text=True, **pipes | options)
 
     def invoke(self, *arguments, status=0, input="", timeout=300, **settings):
         with self.start(*arguments, settings=settings) as process:
             try:
                 stdout, stderr = process.communicate(input, timeout)
+            except subprocess.TimeoutExpired:
+                process.send_signal(signal.SIGABRT)  # Python then prints where each thread is.
+                pytest.fail("it hung:\n" + "".join(process.communicate(timeout=60)))
             finally:
                 process.terminate()
         assert process.returncode == status, stdout + stderr
