@@ -13,10 +13,9 @@ from patchbed import cache, state
 from patchbed.errors import BadInput
 from patchbed.files import printable
 from patchbed.source import ignored, snapshot
-from patchbed.source.repo import Repo
+from patchbed.source.repo import FOLDER, LINK, SUBMODULE, Repo, quoted
 from patchbed.trust import USER, Trust
 
-LINK, FOLDER, SUBMODULE = "120000", "040000", "160000"  # git's modes
 MAX_HOPS = 40  # as in Linux
 
 
@@ -141,9 +140,7 @@ def _stored(repo: Repo, files: Mapping[str, Path]) -> list[str]:
     """Store the files, and give a row of `git update-index --index-info` for each."""
     if not files:
         return []
-    # git reads each line as a C string, so that a path may hold any byte.
-    quoted = ("".join(f"\\{byte:03o}" for byte in bytes(file)) for file in files.values())
-    paths = "".join(f'"{path}"\n' for path in quoted).encode()
+    paths = "".join(f"{quoted(file)}\n" for file in files.values()).encode()
     ids = repo.git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=paths).split()
     modes = ("100755" if file.stat().st_mode & 0o100 else "100644" for file in files.values())
     return [f"{mode} {id}\t{name}" for mode, id, name in zip(modes, ids, files, strict=True)]

@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed.source.repo import Repo
+from patchbed.source.repo import FOLDER, Repo, quoted
 
-FOLDER = "040000"  # git's mode
 BRANCH = "refs/patchbed/partial"  # It is never stored.
 
 
@@ -29,8 +28,8 @@ class PartialIndex:
     def write_tree(self) -> str:
         """Return the whole tree, with what has been done to this index."""
         old, new = self.at_first, self.entries()
-        gone = (f"D {_quoted(path)}" for path in old if path not in new)
-        changed = (f"M {new[path]} {_quoted(path)}" for path in new if new[path] != old.get(path))
+        gone = (f"D {quoted(path)}" for path in old if path not in new)
+        changed = (f"M {new[path]} {quoted(path)}" for path in new if new[path] != old.get(path))
         [top] = _fast_import(self._repo, self._tree, [*gone, *changed, 'ls ""'])
         return top.split()[2]
 
@@ -40,7 +39,7 @@ def of(repo: Repo, tree: str, paths: Iterable[str]) -> Iterator[PartialIndex]:
     """It has all that could be in the way of a path: a file or link above it, and those below."""
     named = {path for path in paths if all(path.split("/"))}  # git refuses the others later.
     asked = sorted(named | {above for path in named for above in _above(path)})
-    answers = _fast_import(repo, tree, [f"ls {_quoted(path)}" for path in asked])
+    answers = _fast_import(repo, tree, [f"ls {quoted(path)}" for path in asked])
     entries: dict[str, str] = {}
     for path, (mode, *more) in zip(asked, map(str.split, answers), strict=True):
         if mode == FOLDER and path in named:
@@ -70,8 +69,3 @@ def _listed(text: str, *, id_column: int) -> dict[str, str]:
 def _above(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path
-
-
-def _quoted(path: str) -> str:
-    """Write a path as a C string, which may hold any byte."""
-    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'

@@ -34,7 +34,7 @@ PLAIN_DIFFS = "* !diff !merge !whitespace\n*.[ch] diff=cpp\n"
 
 REVIEWS = "review"  # a lane
 OBJECT_TREES = "/.obj*"  # Builds keep them in the checkout.
-ABSENT, LINK = "000000", "120000"  # git's modes
+ABSENT, LINK, FOLDER, SUBMODULE = "000000", "120000", "040000", "160000"  # git's modes
 MOST_PACKS = 16  # git looks for an object in one pack after another.
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
@@ -66,6 +66,11 @@ def borrowing(objects: Path) -> dict[str, str]:
     """The environment in which one command can also read another repository's objects."""
     escaped = re.sub(r'["\\]', r"\\\g<0>", str(objects))
     return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"'}
+
+
+def quoted(path: str | Path) -> str:
+    """Write a path for git as a C string, which may hold any byte."""
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'
 
 
 def git_path(clone: Path, name: str) -> Path:
