@@ -204,7 +204,7 @@ def _wake(guest: Guest) -> None:
     """Set the guest's clock, give it entropy and check its build ID: templates/waker.pl.j2."""
     timespec = struct.pack("<2q", *divmod(time.time_ns(), 10**9))
     request = f"echo {timespec.hex()}{secrets.token_hex(32)} >/run/wake"
-    notes = guest.tool(f"{request}; read -r line </run/woken; echo $line")  # No exec.
+    notes = guest.chore(f"{request}; read -r line </run/woken; echo $line")  # No exec.
     kernel = guest.kernel
     what, seen = ("build ID", notes) if kernel.build_id else ("release", guest.tool("uname -r"))
     if (kernel.build_id or kernel.release).encode() not in seen:

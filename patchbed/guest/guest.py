@@ -131,7 +131,7 @@ class Guest:
                 if not status:
                     raise
                 err(f"{error}\n".encode())  # The command's own failure is the news.
-        self.tool(f"busybox rm -rf {folder}")
+        self.chore(f"busybox rm -rf {folder}")
         return status
 
     def upload(self, members: Mapping[str, Path | bytes]) -> str:
@@ -146,9 +146,17 @@ class Guest:
 
     def execute(self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()) -> int:
         """Run one of patchbed's own command lines, which has a deadline wherever it is called."""
-        seconds = max(self.settings.run_timeout, self.settings.boot_timeout)
-        with self.ssh.deadline(seconds, f"patchbed's command {line[:60]!r}"):
+        with self._own_deadline(line):
             return self._execute(line, out, err, stdin)
+
+    def chore(self, line: str) -> bytes:
+        """The same, by Connection.chore()."""
+        with self._own_deadline(line), self.watched():
+            return self.ssh.chore(line)
+
+    def _own_deadline(self, line: str) -> contextlib.AbstractContextManager[object]:
+        seconds = max(self.settings.run_timeout, self.settings.boot_timeout)
+        return self.ssh.deadline(seconds, f"patchbed's command {line[:60]!r}")
 
     def execute_openly(
         self, line: str, out: Sink, err: Sink, *, stdin: Iterable[bytes] = ()
@@ -199,14 +207,14 @@ class Guest:
         So the log is complete, and a console that has gone quiet is never taken for a clean one.
         The flags are read first, so that the report behind each of them comes before the marker.
         """
-        marker, flags = f"patchbed: mark {secrets.token_hex(4)}", Reply(self.settings)
+        marker = f"patchbed: mark {secrets.token_hex(4)}"
         # Not the shell's `read`: it takes a byte at a time, and a sysctl ends after the first.
         line = f"busybox cat /proc/sys/kernel/tainted; echo {marker} >/dev/kmsg; : >/run/used"
         with (
             self.watched(),
             self.ssh.deadline(self.settings.hang_timeout, "reading the kernel log"),
         ):
-            self.execute(line, flags.add, _discard)
+            flags = self.chore(line)
             while (log := self.console.read_through(marker)) is None:
                 self.ssh.check()
                 time.sleep(0.005)
@@ -217,7 +225,7 @@ class Guest:
         if milliseconds:
             seconds = milliseconds / 1000 + self.settings.hang_timeout  # Its timers may be dead.
             with self.ssh.deadline(seconds, "a sleep in the guest"):
-                self.execute(f"busybox usleep {milliseconds * 1000}", _discard, _discard)
+                self.chore(f"busybox usleep {milliseconds * 1000}")
 
     def _kill(self, folder: str) -> None:
         """End the command that stream() started in a folder, without waiting long for that."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import secrets
 import select
 import socket
 import threading
@@ -16,6 +17,7 @@ from patchbed.settings import VmSettings
 
 FOR_EVER = 10**7  # seconds
 FEED_BYTES = 1 << 16  # paramiko copies all that it has not sent yet, for each packet.
+CHORE_BYTES = 1 << 16  # of output
 
 Sink = Callable[[bytes], object]
 
@@ -38,6 +40,7 @@ class Connection:
         self._deadlines: dict[object, tuple[float, str]] = {}
         self._cause = ""
         self._closed = threading.Event()
+        self._idle_shells: list[paramiko.Channel] = []
         if cause := self._watchdog.trouble():  # It may have flooded its console while left alone.
             raise Disconnected(cause)
         try:
@@ -125,6 +128,33 @@ class Connection:
             self.check()
             return 255
         return status
+
+    def chore(self, line: str) -> bytes:
+        """Return the output of a short command line that may be run twice, and reads no input.
+
+        One shell serves them all: under emulation, a session costs more than such a command.
+        """
+        end = f"{secrets.token_hex(8)}\n".encode()
+        while True:
+            try:
+                shell, is_new = self._idle_shells.pop(), False
+            except IndexError:
+                shell, is_new = self.open("exec busybox sh 2>/dev/null"), True
+            output = b""
+            with self.guarded():
+                with contextlib.suppress(OSError):  # A test may have killed it.
+                    shell.sendall(f"{line}\necho ".encode() + end)
+                while not output.endswith(end) and len(output) < CHORE_BYTES:
+                    if not (chunk := shell.recv(CHORE_BYTES)):
+                        break
+                    output += chunk
+                if output.endswith(end):
+                    self._idle_shells.append(shell)
+                    return output.removesuffix(end)
+                shell.close()
+            self.check()
+            if is_new:
+                return output
 
     def _ping(self) -> None:
         """Any answer, even a refusal, shows that the guest's user space still runs."""

@@ -112,6 +112,11 @@ class LocalConnection:
     def open(self, line, terminal=None):
         return line
 
+    def chore(self, line):
+        output = []
+        self.pump(line, (), output.append, lambda _: None)
+        return b"".join(output)
+
     def pump(self, line, stdin, out, err):
         if sleep := re.fullmatch(r"busybox usleep (\d+)", line):
             self.happen("at_once")

@@ -41,6 +41,14 @@ def test_run_copies_and_fetches(user):
     assert "cannot fetch absent" in user.invoke("run", "--fetch", "absent", "true", status=2).stderr
 
 
+def test_a_command_may_kill_the_shell_that_reads_the_log(user):
+    warn = "echo WARNING >/sys/kernel/debug/provoke-crash/DIRECT"
+
+    outcome = user.invoke("run", f"killall -9 busybox && {warn}", status=1)
+
+    assert "lkdtm_WARNING" in outcome.stderr
+
+
 def test_the_guest_has_its_tools(user):
     python = "python3 -c 'import ctypes, sqlite3, ssl, os; print(os.cpu_count())'"
 
