@@ -8,7 +8,6 @@ import importlib.util
 import json
 import os
 import sys
-import traceback
 from typing import Any
 
 from pbguest import wire
@@ -26,6 +25,8 @@ class Agent:
             value = self._find(*target)(*args, **kwargs)
             return json.dumps({"value": value}, default=self._encode)
         except Exception as error:
+            import traceback  # It is slow to load under emulation.
+
             errno = error.errno if isinstance(error, OSError) else None
             details = {
                 "kind": type(error).__name__,

@@ -65,8 +65,8 @@ FILES = {
     "etc/resolv.conf": "",
     "etc/hosts": "127.0.0.1 localhost patchbed\n",
     "sbin/patchbed-init": (
-        '#!/bin/busybox sh\nmount -t devtmpfs dev /dev\nmount -rt squashfs "$patchbed_disk" /mnt\n'
-        "exec /mnt/init\n"
+        "#!/bin/busybox sh\nbusybox mount -t devtmpfs dev /dev\n"
+        'busybox mount -rt squashfs "$patchbed_disk" /mnt\nexec /mnt/init\n'
     ),
 }
 
