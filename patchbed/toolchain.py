@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbed import fingerprints, process
+from patchbed import cache, fingerprints, process, state
 from patchbed.arch import Arch
 from patchbed.errors import BadInput, HostError
 
@@ -60,7 +60,13 @@ def _dialect(compiler: str, identity: object) -> list[str]:
 
 
 def version(program: str) -> str:
-    return process.run([program, "--version"]).partition("\n")[0]
+    """The first line of its --version. That is kept for as long as its files are the same."""
+    key = cache.digest("version", program, fingerprints.of_tool(program))
+    if (known := state.load(note := cache.root() / fingerprints.NOTES / key, str)) is None:
+        known = process.run([program, "--version"]).partition("\n")[0]
+        with contextlib.suppress(OSError):
+            state.save(note, known)
+    return known
 
 
 def bpftool() -> str | None:
@@ -71,7 +77,7 @@ def bpftool() -> str | None:
     packaged = sorted(UBUNTU_TOOLS.glob("*/bpftool"), key=os.path.getmtime, reverse=True)
     for program in filter(None, [process.which("bpftool"), *map(str, packaged)]):
         with contextlib.suppress(process.CommandFailed):
-            version(program)
+            process.run([program, "--version"])
             return program
     return None
 
