@@ -18,6 +18,7 @@ MOST_CHANGED = 24  # objects. Comparing more of them takes as long as pahole doe
 FUNCTION = re.compile(r"(?m)^\w+ [tTwW] (?!__pfx_)([A-Za-z_][\w.]*)$")  # in System.map
 
 Link = Sequence[str]  # the linker's arguments
+Alike = dict[tuple[str, str], bool]  # by an input's name and stamp: whether it gives the same BTF
 
 
 def is_link(words: Link) -> bool:
@@ -64,20 +65,38 @@ class LastLink:
     def forget(kbuild: Kbuild) -> None:
         kbuild.files.remove(RECORD)
 
-    def has_the_btf_of(self, kbuild: Kbuild, links: Sequence[Link], btf: BtfInputs) -> bool:
+    def has_the_btf_of(
+        self, kbuild: Kbuild, links: Sequence[Link], btf: BtfInputs, known: Alike
+    ) -> bool:
         """`links` are as far as make has come, and end with the one that pahole is to read.
 
         make is still running, so only commands that share its sandbox may look at its files.
         """
         with suppress(CommandFailed):
-            names = list(self.stamps)
-            if links == self.links[:-1] and btf.can_tell and _inputs(kbuild, links) == names:
-                now = zip(names, _stamps(kbuild, names), strict=True)
-                remade = [name for name, stamp in now if stamp != self.stamps[name]]
-                changed = self._changed(kbuild, remade)
-                if changed is not None and len(changed) <= MOST_CHANGED:
-                    return all(btf.same(_kept(name), name) for name in changed)
+            if links == self.links[:-1] and _inputs(kbuild, links) == list(self.stamps):
+                alike = self.alike(kbuild, btf, known)
+                return alike is not None and all(alike.values())
         return False
+
+    def alike(self, kbuild: Kbuild, btf: BtfInputs, known: Alike) -> Alike | None:
+        """Compare the inputs that were made again, up to the first that differs.
+
+        None if that cannot be told. What is `known` from earlier in the same make is not repeated.
+        """
+        with suppress(CommandFailed):
+            names = list(self.stamps)
+            now = zip(names, _stamps(kbuild, names), strict=True)
+            remade = {name: stamp for name, stamp in now if stamp != self.stamps[name]}
+            changed = self._changed(kbuild, list(remade)) if btf.can_tell else None
+            if changed is not None and len(changed) <= MOST_CHANGED:
+                found: Alike = {}
+                for name in changed:
+                    key = name, remade[name]
+                    found[key] = known[key] if key in known else btf.same(_kept(name), name)
+                    if not found[key]:
+                        break
+                return found
+        return None
 
     def _changed(self, kbuild: Kbuild, remade: Sequence[str]) -> list[str] | None:
         """None if one was written in place, so that what it held is lost."""

@@ -17,6 +17,7 @@ from patchbed.kbuild import elf
 from patchbed.kbuild.incremental.last_link import (
     FOLDER,
     NEW_BTF,
+    Alike,
     LastLink,
     Link,
     is_link,
@@ -60,6 +61,7 @@ class _Attempt:
         self._kbuild, self._last = kbuild, last
         self._links: list[list[str]] = []  # as in LastLink
         self._final: list[str] = []
+        self._alike: Future[Alike | None] | None = None
         self._with_dwarf: Future[str] | None = None
         self._dwarf_link: list[str] = []
         self.reused = False
@@ -87,11 +89,14 @@ class _Attempt:
             def on_link(link: list[str]) -> None:
                 if output_of(link) == PRELINKED:
                     self._links = [link]
+                    if last and btf:  # Every object is compiled, and this link takes one core.
+                        self._alike = pool.submit(last.alike, kbuild, btf, {})
                     return
                 if not self._final:  # This is the one that pahole reads.
                     self._links.append(link)
                     if last and btf:
-                        self.reused = last.has_the_btf_of(kbuild, self._links, btf)
+                        known = (self._alike.result() if self._alike else None) or {}
+                        self.reused = last.has_the_btf_of(kbuild, self._links, btf, known)
                     _tell(answer, self.reused)
                 elif last and self.reused:
                     is_final = output_of(link) == output_of(last.links[-1])
