@@ -77,7 +77,7 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     put_off = {
         entry
         for entry, at in measured.items()
-        if entry in times and entry not in sizes and 0 <= now - at < PUT_OFF_SECONDS
+        if entry in times and entry not in sizes and _is_recent(at, now)
     }
     sizes |= {entry: known[entry][1] for entry in put_off}
     fresh = _measure([entry for entry in entries if entry not in sizes])
@@ -96,6 +96,23 @@ def trim(limit: int, progress: Progress, *, spare: Collection[Path] = ()) -> Non
     large = {str(entry): at for entry, at in measured.items() if sizes.get(entry, 0) >= GIB}
     with suppress(OSError):  # On a full disk, the task's own error is the one to show.
         state.save(root / LEDGER, _Ledger(limit, rows, large))
+
+
+def measure_ahead() -> None:
+    """Measure the large entries that are being built in and are due, so that a trim need not."""
+    file, now = cache.root() / LEDGER, time.time()
+    ledger = state.load(file, _Ledger) or _Ledger()
+    due = (Path(name) for name, at in ledger.measured.items() if not _is_recent(at, now))
+    sizes = _measure(list(filter(_is_busy, due)))
+    ledger.entries.update({str(entry): (0, size) for entry, size in sizes.items()})
+    ledger.measured.update({str(entry): now for entry in sizes})
+    if sizes:
+        with suppress(OSError):
+            state.save(file, ledger)
+
+
+def _is_recent(measured: float, now: float) -> bool:
+    return 0 <= now - measured < PUT_OFF_SECONDS
 
 
 def _is_busy(entry: Path) -> bool:

@@ -63,15 +63,27 @@ class Directory:
             return sorted(os.listdir(descriptor))  # noqa: PTH208 (it is a descriptor)
         return []
 
-    def walk(self, name: Name = ".") -> Iterator[str]:
-        """Yield everything under a directory that is not itself a directory, links included."""
+    def walk(self, name: Name = ".", *, since: int = 0) -> Iterator[str]:
+        """Yield everything under a directory that is not itself a directory, links included.
+
+        With `since`, in nanoseconds, only what has changed then or later.
+        """
+
+        def is_wanted(one: "os.DirEntry[str]") -> bool:
+            if not since or one.is_dir(follow_symlinks=False):
+                return True
+            with suppress(FileNotFoundError):
+                return one.stat(follow_symlinks=False).st_ctime_ns >= since
+            return False
+
         pending = [self._parts(name)]
         while pending:
             if len(parts := pending.pop()) > MAX_DEPTH:
                 raise Refused(f"{self.root} has directories over {MAX_DEPTH} levels deep")
             entries, real = [], self._resolved(PurePosixPath(*parts))
             with suppress(*ABSENT), self._directory(real) as at, os.scandir(at) as scan:
-                entries = sorted((one.name, one.is_dir(follow_symlinks=False)) for one in scan)
+                wanted = filter(is_wanted, scan)
+                entries = sorted((one.name, one.is_dir(follow_symlinks=False)) for one in wanted)
             pending += ((*parts, last) for last, is_dir in reversed(entries) if is_dir)
             yield from ("/".join((*parts, last)) for last, is_dir in entries if not is_dir)
 

@@ -1,19 +1,15 @@
 """The `patchbed` command as workflows/standby.py starts it, with a pipe's number as first argument.
 
-It reads no setting and no file of the user's until that pipe tells it to go.
+It reads no setting and no file of the user's until that pipe tells it to go, and what was saved.
 """
 
-import importlib
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 
-# What `build`, `run` and `test` import as they go.
-SLOW_MODULES = (
-    *("kbuild.request", "guest.guest", "guest.payload", "runs.as_json", "runs.terminal"),
-    *("suites.command", "suites.user_code", "suites.guest_tests.suite"),
-    *("workflows.guests", "workflows.repeat", "workflows.testing"),
-)
+from patchbed import preloading
+from patchbed.source import saves
 
 
 def _stand_by() -> None:
@@ -21,10 +17,11 @@ def _stand_by() -> None:
     from patchbed.__main__ import main
 
     tasks.load()
-    for name in SLOW_MODULES:
-        importlib.import_module(f"patchbed.{name}")
+    preloading.slow_modules()
     with os.fdopen(int(sys.argv.pop(1)), "rb") as pipe:
-        is_wanted = pipe.read(1)
+        is_wanted, *saved = os.fsdecode(pipe.read()).split("\0")
+    if saved:
+        saves.announced.append(saves.Saves(list(map(Path, saved))))
     if is_wanted:
         main()
 

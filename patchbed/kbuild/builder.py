@@ -2,15 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from patchbed import gate, process, sandbox, steps
+from patchbed import background, gate, process, sandbox, steps
 from patchbed.debian.archive import Archive
 from patchbed.errors import BadInput
-from patchbed.kbuild import ccache, error_paths, results, tree_tools
+from patchbed.kbuild import boot_code, ccache, error_paths, results, tree_tools
 from patchbed.kbuild.configure import NOTES, configure, inherit
 from patchbed.kbuild.incremental import descent, relink
 from patchbed.kbuild.kbuild import Kbuild
@@ -24,6 +24,7 @@ from patchbed.kconfig import fragments
 from patchbed.kconfig.layers import Layers
 from patchbed.progress import SILENT, Progress
 from patchbed.settings import BuildSettings
+from patchbed.source import quick_checkout
 from patchbed.source.tree import Tree
 
 NOTES_SHOWN = 30
@@ -45,6 +46,7 @@ class Builder:
     fresh: bool = False  # Reuse no kernel, object, link or BTF, and replace those that are cached.
     only_configures: bool = False  # It has object trees of its own, which need no seed.
     sees_checkouts: bool = False  # A file that was only checked out again counts as changed.
+    meanwhile: Callable[[], None] = lambda: None  # work for a core that a small build leaves idle
 
     cache_key = None
 
@@ -142,9 +144,9 @@ class Builder:
 
     @contextmanager
     def _opened(
-        self, target: Target, tree: Tree, shown: Collection[str] = ()
+        self, target: Target, tree: Tree, shown: Collection[str] = (), *, quickly: bool = False
     ) -> Iterator[tuple[Kbuild, ObjectTree]]:
-        """Like configured(), for a caller that holds the lock."""
+        """Like configured(), for a caller that holds the lock. `quickly` may raise Altered."""
         if tree.trust.sandboxed:
             sandbox.require()
         if self.only_configures:
@@ -158,8 +160,12 @@ class Builder:
 
         self.log.parent.mkdir(parents=True, exist_ok=True)
         self.log.write_text("")
-        self.check_out(tree)
-        with objects.in_use(sees_checkouts=self.sees_checkouts):
+        checkout: AbstractContextManager[None] = nullcontext()
+        if quickly and (edited := quick_checkout.edited_files(tree.repo, tree.id)):
+            checkout = quick_checkout.of(tree.repo, tree.id, edited, undo=objects.start_empty)
+        else:
+            self.check_out(tree)
+        with checkout, objects.in_use(sees_checkouts=self.sees_checkouts):
             remote = LOCAL_ONLY  # The sandbox has no network.
             if not tree.trust.sandboxed:
                 remote = self.remote.checked(target.toolchain.cc, self.progress)
@@ -241,7 +247,8 @@ def _kernel(
 ) -> None:
     """`pahole` and the tools' `versions` are here only to be part of the key."""
     variables = _profiling(profiled)
-    with tree.repo.locked(builder.progress), builder._opened(target, tree) as (kbuild, objects):
+
+    def make(kbuild: Kbuild, objects: ObjectTree) -> None:
         shown = None
         if own.value:
             own.value(kbuild)
@@ -249,9 +256,22 @@ def _kernel(
             builder._show_notes(kbuild.files)
             builder.progress.say(f"building the kernel (log: {builder.log})")
             plan = descent.Plan(kbuild, tree, variables, objects.last_descent)
-            shown = plan.finished(builder.compile(kbuild, *variables, skipped=plan.skipped))
+            with background.doing(builder.meanwhile) as finished:
+                shown = plan.finished(builder.compile(kbuild, *variables, skipped=plan.skipped))
+                finished()
         results.collect(kbuild, entry, profiled)
+        boot_code.record(kbuild, tree, entry)
         objects.record.descent, objects.record.made = shown, objects.key
+
+    with tree.repo.locked(builder.progress):
+        try:
+            with builder._opened(target, tree, quickly=not own.value) as opened:
+                make(*opened)
+        except quick_checkout.Altered:
+            builder.progress.say(f"a file in {tree.repo.checkout} had been changed: starting again")
+            gate.Directory(entry).remove(*gate.Directory(entry).names())
+            with builder._opened(target, tree) as opened:
+                make(*opened)
 
 
 @steps.cached("checks")

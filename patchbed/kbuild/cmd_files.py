@@ -59,9 +59,8 @@ def read(objects: gate.Directory, name: str) -> CmdFile:
 
 def read_all(objects: gate.Directory, under: str = ".", *, since: int = 0) -> Iterator[CmdFile]:
     """Yield those under a directory that were written at `since` or later."""
-    for name in filter(is_cmd_file, objects.walk(under)):
-        if not since or ((found := objects.stat(name)) and found.st_ctime_ns >= since):
-            yield read(objects, name)
+    for name in filter(is_cmd_file, objects.walk(under, since=since)):
+        yield read(objects, name)
 
 
 def remove(objects: gate.Directory, *made: str) -> None:

@@ -1,7 +1,7 @@
 """From what the user asked for to a selected kernel. Input is checked before any compiling."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from patchbed import arch, cache, doctor
@@ -13,7 +13,7 @@ from patchbed.kbuild.targets import Target
 from patchbed.kconfig import fragments, reach
 from patchbed.progress import Progress
 from patchbed.settings import BuildSettings
-from patchbed.source import origin, series, stacking, worktree
+from patchbed.source import origin, saves, series, stacking, worktree
 from patchbed.source.bases.finder import BaseNotFound, Finder
 from patchbed.source.bases.pins import Pins
 from patchbed.source.series import Series
@@ -38,18 +38,31 @@ def select(
     bare: bool = False,
     fresh: bool = False,
     settings: BuildSettings | None = None,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Build:
     """Build a kernel, or find it in the cache, and select it. If that fails, none is selected.
 
     A `bare` request names neither a tree nor a series, and so gets what is being edited.
-    `settings` is what `wanted` was before any flag changed it.
+    `settings` is what `wanted` was before any flag changed it. `meanwhile` is as for a Builder.
     """
     settings = settings or wanted
     flags = (*(() if bare else _tree_flags(wanted)), *_kernel_flags(wanted, settings))
     request = selection.Request(flags, wanted.source)
+    saved = saves.announced.pop() if saves.announced else None
+
+    def beside_compiler() -> None:
+        meanwhile()
+        if saved:
+            saved.check()
+
+    def build() -> Build:
+        return _build(
+            workspace, wanted, settings, progress, bare=bare, fresh=fresh, meanwhile=beside_compiler
+        )
+
     with selection.replacing(workspace, request, progress):
         cache.release_kernels()
-        kernel = _build(workspace, wanted, settings, progress, bare=bare, fresh=fresh)
+        kernel = saved.relied_on_by(build) if saved else build()
         selection.save(workspace, kernel)
     return kernel
 
@@ -71,6 +84,7 @@ def _build(
     *,
     bare: bool,
     fresh: bool,
+    meanwhile: Callable[[], None],
 ) -> Build:
     editing = worktree.in_use(workspace.trees)
     if bare and editing:
@@ -107,7 +121,7 @@ def _build(
         target = fitting.reaching(target, ways, progress, required=True)
     exactly = dataclasses.replace(wanted, base=tree.pinned)
     flags = (*_tree_flags(exactly), *_kernel_flags(wanted, settings))
-    kernel = dataclasses.replace(builder, fresh=fresh).build(target, tree)
+    kernel = dataclasses.replace(builder, fresh=fresh, meanwhile=meanwhile).build(target, tree)
     return dataclasses.replace(kernel, flags=flags)
 
 

@@ -3,12 +3,14 @@
 import functools
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchbed import process
 
 RECENT_SECONDS = 2  # Two writes so close together may leave the same time on a file.
+HALF = "./drivers"  # It has nearly half of a kernel's files, so a second process takes it.
 
 
 @dataclass(frozen=True)
@@ -19,15 +21,22 @@ class Listing:
     def of(cls, folder: Path, *, without: Iterable[str]) -> "Listing":
         """`without` names folders at the top. If one cannot be read, the listing is empty."""
         now = time.time()
-        pruned = (("-samefile", folder / name, "-prune", "-o") for name in without)
-        command = [
-            *("find", "-H", folder, *(word for words in pruned for word in words)),
+        pruned = (("-samefile", f"./{name}", "-prune", "-o") for name in without)
+        tests = [
+            *(word for words in pruned for word in words),
             *("-type", "d", "-printf", r"d %i %P\0t %C@ %P\0", "-o"),
             *("-newerct", f"@{now - RECENT_SECONDS}", "-printf", rf"%y {now} %P\0", "-o"),
             *("-printf", r"%y %i,%s,%C@ %P\0"),
         ]
+
+        def find(*left_out: str) -> str:
+            return process.run(["find", ".", *left_out, "-prune", "-o", *tests], cwd=folder)
+
         try:
-            return cls(process.run(command))
+            with ThreadPoolExecutor(1) as pool:
+                others = "-path", "./*", "!", "-path", HALF, "!", "-path", f"{HALF}/*"
+                half = pool.submit(find, *others)
+                return cls(find("-path", f"{HALF}/*") + half.result())
         except process.CommandFailed:
             return cls("")
 

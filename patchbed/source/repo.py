@@ -261,11 +261,11 @@ class Repo:
                 process.run(["tar", "-xf", archive.name, "--no-same-owner"], cwd=folder)
 
     def changed_files(self, old: str, new: str, *, deleted: bool = True) -> list[str]:
-        options = [] if deleted else ["--diff-filter=d"]
-        return self.git("diff-tree", "-r", "-z", "--name-only", *options, old, new).split("\0")[:-1]
+        return [one.path for one in self.differences(old, new) if deleted or not one.deleted]
 
     def differences(self, old: str, new: str) -> list[Change]:
-        fields = self.git("diff-tree", "-r", "-z", "--raw", old, new).split("\0")[:-1]
+        """Both must be given by their ids."""
+        fields = _differences(self, old, new).split("\0")[:-1]
         rows = zip(fields[::2], fields[1::2], strict=True)
         return [Change(path, modes[1:7], modes[8:14]) for modes, path in rows]
 
@@ -341,16 +341,28 @@ class Repo:
 
     def check_out(self, tree: str) -> None:
         """Rewrite the files that differ and no others, so that make rebuilds what it must."""
-        index_is_right = self.recall(note := self._of_lane("checked-out"))
-        self.remember(note, "")
-        if index_is_right != tree:
-            self.remember(self._of_lane("last-checkout"), secrets.token_hex(8))
+        index_is_right = self.checked_out
+        self.begin_checkout(tree)
         if not index_is_right:  # The last checkout was cut short, and may have left any file.
             self.git("read-tree", tree)
             self.git("clean", "-ffdxq", f"--exclude={OBJECT_TREES}")
             self.git("update-index", "-q", "--refresh")
         self.git("read-tree", "--reset", "-u", tree)
-        self.remember(note, tree)
+        self.end_checkout(tree)
+
+    @property
+    def checked_out(self) -> str:
+        """The id of the tree in the checkout and its index, unless a checkout has not ended."""
+        return self.recall(self._of_lane("checked-out")) or ""
+
+    def begin_checkout(self, tree: str) -> None:
+        is_another = self.checked_out != tree
+        self.remember(self._of_lane("checked-out"), "")
+        if is_another:
+            self.remember(self._of_lane("last-checkout"), secrets.token_hex(8))
+
+    def end_checkout(self, tree: str) -> None:
+        self.remember(self._of_lane("checked-out"), tree)
 
     @property
     def last_checkout(self) -> str:
@@ -392,3 +404,8 @@ def _read(repo: Repo, tree: str, path: str) -> str:
     if not repo.git("ls-tree", tree, "--", f":(literal){path}"):
         return ""
     return repo.git("cat-file", "blob", f"{tree}:{path}", strip=False)
+
+
+@functools.lru_cache(maxsize=4)  # Several steps of a build ask what an edit has changed.
+def _differences(repo: Repo, old: str, new: str) -> str:
+    return repo.git("diff-tree", "-r", "-z", "--raw", old, new)

@@ -6,11 +6,13 @@ import re
 import stat
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from patchbed import cache
+from patchbed.process import CommandFailed
 from patchbed.progress import SILENT, Progress
-from patchbed.source import ignored, partial_index
+from patchbed.source import ignored, partial_index, saves
 from patchbed.source.ignored import BUILD_OUTPUT, has_build_output
 from patchbed.source.listing import Listing
 from patchbed.source.repo import EMPTY_BLOB, Repo, ask
@@ -28,6 +30,7 @@ KERNEL_EXCLUDES = (
     "/include/generated/",
     "/arch/*/include/generated/",
 )
+LISTING, LAST_TREE = "listing", re.compile(r"([0-9a-f]{40}) ")  # The file begins with that.
 READ_FILES = "update-index", "--add", "--replace", "--remove", "-z", "--stdin"
 SOURCE_FILE = re.compile(
     r"(Makefile|Kbuild|Kconfig)(\.(?!orig|rej)\w+)?|.*\.([chS]|rs|dts[io]?|mk)"
@@ -37,6 +40,27 @@ SOURCE_FILE = re.compile(
 def take(repo: Repo, folder: Path, progress: Progress = SILENT, *, kernel: bool = True) -> str:
     """The id of a tree with the folder's files. `kernel` says that it is a whole kernel tree."""
     state = repo.path / "snapshots" / cache.digest(str(folder))
+    saved = saves.trusted.get()
+    if saved and (guess := _guess(repo, folder, state / LISTING, saved.within(folder))):
+        saved.unchecked.append(lambda: _take(repo, folder, state, SILENT, kernel=kernel) == guess)
+        return guess
+    return _take(repo, folder, state, progress, kernel=kernel)
+
+
+def _guess(repo: Repo, folder: Path, listing: Path, names: set[str]) -> str:
+    """The last tree with these files read again, unless one is new. An editor's own may be gone."""
+    with suppress(FileNotFoundError, CommandFailed), listing.open("rb") as file:
+        if last := LAST_TREE.match(file.read(64).decode(errors="replace")):
+            with partial_index.of(repo, last[1], names) as index:
+                there = {name for name in names if os.path.lexists(folder / name)}
+                if there == index.at_first.keys():
+                    stdin = os.fsencode("".join(f"{name}\0" for name in there))
+                    repo.git(*READ_FILES, stdin=stdin, index=index.file, work_tree=folder)
+                    return index.write_tree()
+    return ""
+
+
+def _take(repo: Repo, folder: Path, state: Path, progress: Progress, *, kernel: bool) -> str:
     with cache.locked(state, progress):
         known = state.exists()
         state.mkdir(exist_ok=True)
@@ -61,7 +85,7 @@ class _Snapshot:
 
     def __init__(self, repo: Repo, folder: Path, state: Path, *, kernel: bool) -> None:
         self._repo, self._folder = repo, folder
-        self._index, self._clock, self._last = state / "index", state / "time", state / "listing"
+        self._index, self._clock, self._last = state / "index", state / "time", state / LISTING
         self._private = private = ignored.private_rules(folder)
         self._left_out = ignored.left_out(repo, folder, private) if kernel else set()
         self._skip = [f"--exclude=/{_literal(name)}" for name in sorted(self._left_out)]

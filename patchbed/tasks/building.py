@@ -11,6 +11,7 @@ from typing import Any
 
 from invoke.context import Context
 
+from patchbed import eviction, preloading
 from patchbed.arch import find as find_arch
 from patchbed.errors import BadInput, Error
 from patchbed.progress import SILENT, Progress
@@ -124,21 +125,39 @@ def select(c: Context, *, bare: bool = False, fresh: bool = False, **flags: Any)
         wanted, settings = build_settings(c, **flags), build_settings(c)
         with _guest_image_meanwhile(c, wanted.arch, progress):
             kernel = request.select(
-                workspace(c), wanted, progress, bare=bare, fresh=fresh, settings=settings
+                workspace(c),
+                wanted,
+                progress,
+                bare=bare,
+                fresh=fresh,
+                settings=settings,
+                meanwhile=_get_ready,
             )
     say(f"built {kernel} in {time.monotonic() - started:.1f} s")
 
 
+def _seems_to_boot() -> bool:
+    """Whether a later task on the command line does. Invoke tells a task nothing of the others."""
+    return not BOOTING_TASKS.isdisjoint(sys.argv)
+
+
+def _get_ready() -> None:
+    """Do beside the compiler what would otherwise come between the link and the boot."""
+    if _seems_to_boot():
+        preloading.slow_modules()
+    eviction.measure_ahead()
+
+
 @contextmanager
 def _guest_image_meanwhile(c: Context, arch: str, progress: Progress) -> Iterator[None]:
-    """If a later task on the command line seems to boot. That task reports any error."""
+    """The task that boots reports any error."""
     from patchbed.guest import rootfs
 
     def make() -> None:
         with suppress(Error, OSError):
             rootfs.image(find_arch(arch), vm_settings(c), SILENT)
 
-    if BOOTING_TASKS.isdisjoint(sys.argv):  # Invoke tells a task nothing of the others.
+    if not _seems_to_boot():
         yield
         return
     (maker := threading.Thread(target=make, daemon=True)).start()

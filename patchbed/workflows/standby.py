@@ -2,9 +2,10 @@
 
 import os
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 from patchbed import process, python
@@ -15,9 +16,9 @@ class Standby:
     child: "subprocess.Popen[bytes]"
     _pipe: BinaryIO
 
-    def go(self) -> None:
-        with suppress(BrokenPipeError):  # Its status says what became of it.
-            self._pipe.write(b"\n")
+    def go(self, saved: Iterable[Path]) -> None:
+        with suppress(BrokenPipeError), self._pipe:  # Its status says what became of it.
+            self._pipe.write(b"\0".join([b"go", *map(os.fsencode, saved)]))
 
     def cancel(self) -> None:
         """Interrupt it as Ctrl-C would, and wait until it has cleaned up."""
@@ -33,7 +34,7 @@ def prepared(words: Sequence[str]) -> Iterator[Standby]:
     with (
         os.fdopen(theirs, "rb") as their_end,
         process.spawn(command, pass_fds=[theirs]) as child,
-        os.fdopen(ours, "wb", buffering=0) as our_end,
+        os.fdopen(ours, "wb") as our_end,
     ):
         their_end.close()
         yield Standby(child, our_end)

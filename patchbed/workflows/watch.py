@@ -27,13 +27,13 @@ def on_each_save(
     saves = _saves(paths, ignored)
     next(saves)  # The watching has now begun, so that no save falls before the first round.
     with standby.prepared(words) as command:
-        changed = _round(command, saves, progress)
+        changed = _round(command, set(), saves, progress)
     while True:
         with standby.prepared(words) as command:
-            names = sorted(changed or next(filter(None, saves)))
+            changed = changed or next(filter(None, saves))
             # An editor may have written a temporary file first.
-            progress.say(f"{max(names, key=os.path.exists)} has changed")
-            changed = _round(command, saves, progress)
+            progress.say(f"{max(sorted(changed), key=os.path.exists)} has changed")
+            changed = _round(command, changed, saves, progress)
 
 
 def _saves(paths: Iterable[Path], ignored: Path) -> Iterator[Changes]:
@@ -45,14 +45,16 @@ def _saves(paths: Iterable[Path], ignored: Path) -> Iterator[Changes]:
         yield {Path(name) for _, name in found}
 
 
-def _round(command: standby.Standby, saves: Iterator[Changes], progress: Progress) -> Changes:
-    """Run the command, unless an edit outdates it. Return what has changed meanwhile."""
+def _round(
+    command: standby.Standby, saved: Changes, saves: Iterator[Changes], progress: Progress
+) -> Changes:
+    """Run the command, unless an edit outdates it. Return what is left for the next round."""
     changed: Changes = set()
-    command.go()
+    command.go(saved)
     while (status := command.child.poll()) is None:
         changed |= next(saves)
         if any(EDITED_FILE.fullmatch(path.name) for path in changed):
             command.cancel()
-            return changed
+            return saved | changed
     progress.say(f"that ended with status {status}. Waiting for a save")
     return changed

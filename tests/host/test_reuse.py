@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 from reviews import having, review
 
-from patchbed import cache, eviction, state
+from patchbed import cache, eviction, state, toolchain
 from patchbed.guest import modules
 from patchbed.kbuild import kbuild, objects, selection
 from patchbed.kbuild.builder import Builder
@@ -91,12 +91,48 @@ def test_a_damaged_record_of_the_last_link_is_ignored(box, record):
 
 def test_an_edit_is_found_without_the_rest(tmp_path, monkeypatch):
     monkeypatch.setattr(listing, "RECENT_SECONDS", -60)
-    for name in ("a b", "c"):
+    (tmp_path / "drivers/net").mkdir(parents=True)
+    for name in ("a b", "c", "drivers/net/d", "drivers/e"):
         (tmp_path / name).write_text("old")
     before = listing.Listing.of(tmp_path, without=[])
-    (tmp_path / "a b").write_text("newer")
+    for name in (edited := {"a b", "drivers/net/d"}):
+        (tmp_path / name).write_text("newer")
 
-    assert listing.Listing.of(tmp_path, without=[]).rewritten_since(before) == {"a b"}
+    assert listing.Listing.of(tmp_path, without=[]).rewritten_since(before) == edited
+
+
+@pytest.mark.parametrize("altered", ["#define ANSWER 7\n", "#error altered\n"])
+def test_an_edit_is_not_built_with_a_file_that_was_changed_in_the_cache(box, altered):
+    assert box.answer("--source", box.linux) == 1
+    [header] = cache.root().glob("sources/*/linux/kernel/answer.h")
+    header.write_text(altered)
+    with (box.linux / "kernel/main.c").open("a") as file:
+        file.write("/* An edit. */\n")
+
+    assert "had been changed" in box.invoke("build", "--source", box.linux).err
+    assert box.answer("--source", box.linux) == 1
+
+
+def test_an_edit_writes_only_its_own_file_in_the_cache(box):
+    box.build("--source", box.linux)
+    [checkout] = cache.root().glob("sources/*/linux")
+    written = (checkout / "kernel/main.c").stat().st_ctime_ns
+
+    for answer in 2, 3:
+        (box.linux / "kernel/answer.h").write_text(f"#define ANSWER {answer}\n")
+        assert "had been changed" not in box.invoke("build", "--source", box.linux).err
+        assert box.answer("--source", box.linux) == answer
+
+    assert (checkout / "kernel/main.c").stat().st_ctime_ns == written
+
+
+def test_a_tool_is_asked_for_its_version_again_only_once_it_has_changed(box, tmp_path):
+    (tool := tmp_path / "tool").touch(0o755)
+    for number in "12":
+        tool.write_text(f"#!/bin/sh\necho {number} | tee -a {tmp_path}/asked\n")
+        assert [toolchain.version(str(tool)) for _ in range(2)] == [number, number]
+
+    assert (tmp_path / "asked").read_text() == "1\n2\n"
 
 
 @pytest.mark.parametrize(
@@ -246,3 +282,19 @@ def test_a_large_entry_that_has_grown_is_measured_a_little_later(box, monkeypatc
         (cache.root() / cache.TRIM_REQUEST).touch()
         eviction.trim(3 << 20, SILENT)
         assert entry.exists() == kept
+
+
+def test_what_was_measured_beside_a_build_counts_in_the_next_trim(box, monkeypatch):
+    monkeypatch.setattr(eviction, "GIB", 1 << 20)
+    entry = cache.entry("sources", "a", lambda new: (new / "a").write_bytes(b"a" * (2 << 20)))
+    cache.release()
+    eviction.trim(3 << 20, SILENT)
+    (entry / "b").write_bytes(b"b" * (2 << 20))
+
+    with monkeypatch.context() as patch, cache.locked(entry):
+        patch.setattr(eviction, "PUT_OFF_SECONDS", 0)
+        eviction.measure_ahead()
+    (cache.root() / cache.TRIM_REQUEST).touch()
+    eviction.trim(3 << 20, SILENT)
+
+    assert not entry.exists()

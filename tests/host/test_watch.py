@@ -1,5 +1,6 @@
 """`watch` as a process of its own, with tasks that boot nothing."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from patchbed import python
+from patchbed.source import saves
 from patchbed.workflows import standby
 
 # With the file "hold" beside the source, a build says so and then waits for it to go.
@@ -100,3 +102,25 @@ def test_a_command_that_is_never_wanted_does_nothing(box):
         pass
 
     assert (command.child.returncode, (box.root / "build").exists()) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("first", "seen", "builds"),
+    [
+        ("#define ANSWER 1\n", ["answer.h", "main.c", "4913"], 1),
+        ("#define ANSWER 1\n", ["main.c"], 2),
+        ("#error until it is saved again\n", ["main.c"], 2),
+    ],
+)
+def test_a_save_that_was_not_seen_is_built_all_the_same(box, first, seen, builds):
+    (header := box.linux / "kernel/answer.h").write_text(first)
+    box.invoke("build", "--source", box.linux)
+    header.write_text("#define ANSWER 5\n")
+    with (box.linux / "kernel/main.c").open("a") as file:
+        file.write("/* An edit. */\n")
+    saves.announced.append(saves.Saves([box.linux / "kernel" / name for name in seen]))
+
+    outcome = box.invoke("build", "--source", box.linux, "status", "--json")
+
+    assert outcome.err.count("building the kernel") == builds
+    assert subprocess.run(json.loads(outcome.out)["kernel"]).returncode == 5
