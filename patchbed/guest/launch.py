@@ -8,18 +8,19 @@ from pathlib import Path
 
 from patchbed.arch import ARCHES
 from patchbed.errors import GuestLost, HostError
-from patchbed.guest import checkers, host, kernel_log, rootfs
+from patchbed.guest import checkers, host, kernel_log, pvh, rootfs
 from patchbed.guest.console import READY, Console
 from patchbed.guest.loss import give_up
 from patchbed.guest.machine import Machine, State
 from patchbed.guest.watchdog import Watchdog
-from patchbed.kbuild.kernel import Kernel
+from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.progress import Progress
 from patchbed.settings import VmSettings
 
 # For the kernel's first line. A KVM that works takes about a second, even for a kernel with KASAN.
 # One that emulates each instruction gets there in the end, so it must not be given longer.
 KVM_PROOF_SECONDS, KVM_PROOF_SHARE = 10, 1 / 12
+PVH_PROOF_SECONDS = 10  # likewise. If that was too few, the image is booted after all.
 STALL = re.compile(r"BUG: soft lockup|detected (expedited )?stall")
 
 
@@ -27,7 +28,20 @@ def cold(machine: Machine, kernel: Kernel, settings: VmSettings, progress: Progr
     """Boot with KVM if that runs guests. /dev/kvm can open and still run nothing."""
 
     def attempt(accel: str, first_output: float = settings.boot_timeout) -> State:
-        state = start(machine, kernel, settings, progress, accel)
+        pvh_failed = False
+        if isinstance(kernel, Build) and pvh.will_do(machine, kernel, settings):
+            try:
+                return boot(accel, min(first_output, PVH_PROOF_SECONDS), kernel.vmlinux)
+            except (GuestLost, HostError):  # Its QEMU has ended.
+                if _has_kernel_output(Console(machine.console).unread()):
+                    raise
+                pvh_failed = True
+        state = boot(accel, first_output)
+        pvh.note_boot_of_image(machine, kernel, pvh_failed=pvh_failed)
+        return state
+
+    def boot(accel: str, first_output: float, vmlinux: Path | None = None) -> State:
+        state = start(machine, kernel, settings, progress, accel, vmlinux=vmlinux)
         watchdog = Watchdog(machine, settings)
         try:
             with progress.step("booting", often_quick=True):
@@ -87,11 +101,19 @@ def start(
     *,
     memory: Path | None = None,
     qemu: Sequence[str] = (),
+    vmlinux: Path | None = None,
 ) -> State:
     root = rootfs.image(ARCHES[kernel.arch], settings, progress)
     host_pmu = bool(host.Facts.read().pmus)
     return machine.start(
-        kernel, root, settings, accel=accel, host_pmu=host_pmu, memory=memory, qemu=qemu
+        kernel,
+        root,
+        settings,
+        accel=accel,
+        host_pmu=host_pmu,
+        memory=memory,
+        qemu=qemu,
+        vmlinux=vmlinux,
     )
 
 
@@ -121,4 +143,4 @@ def _await_ready(
         ):
             cause = f"the guest did not finish booting within {waited:.0f} s"
             raise give_up(machine, state, kernel, console, cause)
-        time.sleep(0.02)
+        time.sleep(0.01)

@@ -23,7 +23,7 @@ from patchbed.progress import SILENT, Progress
 from patchbed.settings import VmSettings, words
 
 PAYLOAD, MONITOR, DEBUGGER = "payload.squashfs", "monitor", "gdb"
-IMAGES, EXPANSION = "images.json", "qemu.json"
+IMAGES, EXPANSION, PVH = "images.json", "qemu.json", "pvh.json"
 QUIT_SECONDS, KILL_SECONDS = 120, 30  # To quit, QEMU waits for the host's disk.
 KEYS = "client_key", "host_key"
 
@@ -127,10 +127,11 @@ class Machine:
         host_pmu: bool,
         memory: Path | None = None,
         qemu: Sequence[str] = (),
+        vmlinux: Path | None = None,
     ) -> State:
         """Launch QEMU. With `memory`, it loads that snapshot and leaves the guest paused.
 
-        `qemu` is the command that the snapshot's guest had.
+        `qemu` is the command that the snapshot's guest had. A `vmlinux` boots in the image's place.
         """
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
@@ -145,6 +146,8 @@ class Machine:
             if known := expansion.recall(self.folder / EXPANSION, arguments, kernel):
                 line, arguments = known, ""
         line = [word for word in expansion.on_port(line, port) if word != "-S"]
+        if vmlinux:  # QEMU takes the last one.
+            line, arguments = [*line, "-kernel", str(vmlinux)], ""
         line += ["-S"] if self.paused else []
         if memory:  # QEMU 11 no longer takes a file as fd:, and file: came only with 8.2.
             line += ["-incoming", f"exec:cat {memory.relative_to(self.folder)}"]
