@@ -6,6 +6,11 @@ if __name__ == "__main__" and not sys.flags.safe_path:
     # `python -m` has put the current directory first, and a kernel tree may have an invoke.py.
     del sys.path[0]
 
+from patchbed import preloading
+
+preloading.spare_the_collector()
+
+# ruff: noqa: E402 (the imports below are what that is for)
 import itertools
 import re
 from pathlib import Path

@@ -1,5 +1,7 @@
-"""Importing ahead of time what `build`, `run` and `test` import as they go."""
+"""Spending less of a command's time on Python's imports."""
 
+import atexit
+import gc
 import importlib
 
 OURS = (
@@ -8,8 +10,16 @@ OURS = (
     *("workflows.guests", "workflows.repeat", "workflows.testing"),
 )
 OTHERS = "elftools.elf.elffile", "qemu.qmp.legacy"
+ALLOCATIONS = 20_000  # between two searches of the youngest objects
+
+
+def spare_the_collector() -> None:
+    """Its searches of the modules, as they load and at the exit, take a fifth of a second."""
+    gc.set_threshold(ALLOCATIONS)
+    atexit.register(gc.freeze)
 
 
 def slow_modules() -> None:
+    """Import now what `build`, `run` and `test` import as they go."""
     for name in (*(f"patchbed.{name}" for name in OURS), *OTHERS):
         importlib.import_module(name)

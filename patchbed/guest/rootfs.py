@@ -78,7 +78,7 @@ def image(arch: Arch, settings: VmSettings, progress: Progress) -> Path:
     return _image(arch, packages, recipe, archive, progress) / "root.squashfs"
 
 
-@steps.cached("images", version=3)
+@steps.cached("images", version=4)
 def _image(
     entry: Path,
     arch: Arch,
@@ -107,6 +107,8 @@ def _image(
 def _finish(root: Path) -> None:
     for name in UNWANTED:
         shutil.rmtree(root / "usr/share" / name, ignore_errors=True)
+    # It only looks for Ubuntu's crash reporter, and each start of Python would pay for that.
+    (root / f"usr/lib/{bytecode.PYTHON.name}/sitecustomize.py").unlink(missing_ok=True)
     for name in ("dev", "mnt", "proc", "root", "run", "sys", "tmp", "var/tmp"):
         (root / name).mkdir(parents=True, exist_ok=True)
     shutil.rmtree(root / "var/run", ignore_errors=True)

@@ -14,7 +14,7 @@ from invoke.collection import Collection
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from patchbed import configured, discovery, settings_file
+from patchbed import configured, discovery, preloading, settings_file
 from patchbed.errors import unknown
 from patchbed.tasks import usage
 from patchbed.tasks.base import Task, end_quietly_on_closed_pipe, exiting
@@ -23,6 +23,7 @@ from patchbed.workspace import INSTALLED, PROGRAM, PROGRAM_VARIABLE, SHIPPED, Wo
 
 def collection(root: Path) -> Collection:
     """Return all tasks, for the workspace at `root`. Both `invoke` and `patchbed` start here."""
+    preloading.spare_the_collector()
     end_quietly_on_closed_pipe()
     os.environ[PROGRAM_VARIABLE] = PROGRAM
     # A checkout's .patchbed may be a link, and must keep its name.

@@ -1,6 +1,7 @@
 """The pytest plug-in. It does nothing to tests that do not use the `vm` fixture."""
 
 import contextlib
+import gc
 import shlex
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
@@ -133,6 +134,7 @@ def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, objec
     config = session.config
     try:
         if folder := config.getoption("--patchbed-job"):
+            gc.freeze()  # pytest and Python would search all that is loaded, before they exit.
             with cache.locked(folder / BOOTING):
                 pass
         return (yield)
