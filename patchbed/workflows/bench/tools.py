@@ -119,14 +119,17 @@ class VirtmeNg:
     def time_to_output(
         self, accel: str, kernel: Path | None = None, command: str = COMMAND, until: str = OUTPUT
     ) -> float:
-        """Boot and run a command. Without udev on the host, only --verbose shows its output."""
+        """Boot and run a command. Without udev on the host, only --verbose shows its output.
+
+        That goes to the kernel's log, since what a script prints just before the end may be lost.
+        """
         return self._run(
             "--verbose",
             "--force-9p",  # Or it may wait 3 s for a virtiofsd that does not work.
             *([] if accel == "kvm" else ["--disable-kvm"]),
             *(f"--cpus={self.settings.cpus}", f"--memory={self.settings.memory}M"),
             *([f"--run={kernel}"] if kernel else []),
-            f"--exec={command}",
+            f"--exec={{ {command}; }} >/dev/kmsg",
             seconds=self.settings.run_timeout,
             until=until,
         )
