@@ -35,6 +35,9 @@ class LocalGuest(Guest):
     def _execute(self, line, out, err, stdin):
         return self.execute(line, out, err, stdin=stdin)
 
+    def chore(self, line):
+        return self.tool(line)
+
 
 @pytest.fixture
 def guest(tmp_path, monkeypatch):
