@@ -270,31 +270,30 @@ def test_a_saved_guest_takes_only_modules_that_its_boot_has_not_met(box, changes
     assert modules.edited(kernel("old", {}).path, kernel("new", changes), tried) == sent
 
 
-def test_a_large_entry_that_has_grown_is_measured_a_little_later(box, monkeypatch):
+@pytest.fixture
+def grown(box, monkeypatch):
+    """A large entry that has outgrown the limit since the last trim."""
     monkeypatch.setattr(eviction, "GIB", 1 << 20)
     entry = cache.entry("sources", "a", lambda new: (new / "a").write_bytes(b"a" * (2 << 20)))
     cache.release()
     eviction.trim(3 << 20, SILENT)
     (entry / "b").write_bytes(b"b" * (2 << 20))
+    return entry
 
+
+def test_a_large_entry_that_has_grown_is_measured_a_little_later(grown, monkeypatch):
     for seconds, kept in (60, True), (0, False):
         monkeypatch.setattr(eviction, "PUT_OFF_SECONDS", seconds)
         (cache.root() / cache.TRIM_REQUEST).touch()
         eviction.trim(3 << 20, SILENT)
-        assert entry.exists() == kept
+        assert grown.exists() == kept
 
 
-def test_what_was_measured_beside_a_build_counts_in_the_next_trim(box, monkeypatch):
-    monkeypatch.setattr(eviction, "GIB", 1 << 20)
-    entry = cache.entry("sources", "a", lambda new: (new / "a").write_bytes(b"a" * (2 << 20)))
-    cache.release()
-    eviction.trim(3 << 20, SILENT)
-    (entry / "b").write_bytes(b"b" * (2 << 20))
-
-    with monkeypatch.context() as patch, cache.locked(entry):
+def test_what_was_measured_beside_a_build_counts_in_the_next_trim(grown, monkeypatch):
+    with monkeypatch.context() as patch, cache.locked(grown):
         patch.setattr(eviction, "PUT_OFF_SECONDS", 0)
         eviction.measure_ahead()
     (cache.root() / cache.TRIM_REQUEST).touch()
     eviction.trim(3 << 20, SILENT)
 
-    assert not entry.exists()
+    assert not grown.exists()
