@@ -8,6 +8,7 @@ import importlib.util
 import json
 import os
 import sys
+import traceback
 from typing import Any
 
 from pbguest import wire
@@ -25,8 +26,6 @@ class Agent:
             value = self._find(*target)(*args, **kwargs)
             return json.dumps({"value": value}, default=self._encode)
         except Exception as error:
-            import traceback  # It is slow to load under emulation.
-
             errno = error.errno if isinstance(error, OSError) else None
             details = {
                 "kind": type(error).__name__,
