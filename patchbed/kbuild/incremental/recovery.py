@@ -15,11 +15,11 @@ def unfinished(objects: gate.Directory, *, since: int) -> Iterator[str]:
 
     make would keep them, since they are new. kbuild writes .NAME.cmd once NAME is whole.
     """
-    for name in objects.walk():
+    for name in objects.walk(since=since):
         if name.startswith(ALWAYS_WHOLE) or cmd_files.is_cmd_file(name):
             continue
         made, recorded = objects.stat(name), objects.stat(cmd_files.name_for(name))
-        if not (made and stat.S_ISREG(made.st_mode) and made.st_ctime_ns >= since):
+        if not (made and stat.S_ISREG(made.st_mode)):
             continue
         if not (recorded and recorded.st_size and recorded.st_mtime_ns >= made.st_mtime_ns):
             yield name
