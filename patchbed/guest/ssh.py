@@ -134,24 +134,16 @@ class Connection:
 
         One shell serves them all: under emulation, a session costs more than such a command.
         """
-        end = f"{secrets.token_hex(8)}\n".encode()
         while True:
             try:
                 shell, is_new = self._idle_shells.pop(), False
             except IndexError:
                 shell, is_new = self.open("exec busybox sh 2>/dev/null"), True
-            output = b""
             with self.guarded():
-                with contextlib.suppress(OSError):  # A test may have killed it.
-                    shell.sendall(f"{line}\necho ".encode() + end)
-                while not output.endswith(end) and len(output) < CHORE_BYTES:
-                    if not (chunk := shell.recv(CHORE_BYTES)):
-                        break
-                    output += chunk
-                if output.endswith(end):
-                    self._idle_shells.append(shell)
-                    return output.removesuffix(end)
-                shell.close()
+                output, is_whole = _ask(shell, line)
+            if is_whole:
+                self._idle_shells.append(shell)
+                return output
             self.check()
             if is_new:
                 return output
@@ -176,6 +168,18 @@ class Connection:
                 self._cause = next((why for end, why in deadlines if now > end), "")
             if self._cause:
                 self.close()
+
+
+def _ask(shell: paramiko.Channel, line: str) -> tuple[bytes, bool]:
+    """Return a line's output, and whether that is all of it. If not, the shell is closed."""
+    end, output = f"{secrets.token_hex(8)}\n".encode(), b""
+    with contextlib.suppress(OSError):  # A test may have killed it.
+        shell.sendall(f"{line}\necho ".encode() + end)
+    while len(output) < CHORE_BYTES and (chunk := shell.recv(CHORE_BYTES)):
+        if (output := output + chunk).endswith(end):
+            return output.removesuffix(end), True
+    shell.close()
+    return output, False
 
 
 def _feed(channel: paramiko.Channel, chunks: Iterable[bytes]) -> None:
