@@ -52,9 +52,8 @@ class Scenarios:
             with edits.BODY.made_in(plain.linux):
                 return make() + track.vng.time_to_output(track.patchbed.accel, plain.image)
 
-        with_patchbed()  # Not timed: the object tree may hold another series' build.
-        ours, tested, watched, theirs, plainly = self._alternate(
-            with_patchbed, with_test, under_watch, with_vng, with_make
+        tested, ours, watched, theirs, plainly = self._alternate(
+            _warm(with_test), with_patchbed, under_watch, _warm(with_vng), _warm(with_make)
         )
         yield Row("an edit, to a command's verdict", 0.17, ours, theirs)
         yield Row("the same, against make and vng on our config", 0.50, ours, plainly)
@@ -76,7 +75,7 @@ class Scenarios:
             with track.patchbed.reviewing([edit.diff(track.base) for edit in edits.SERIES]):
                 return alone()
 
-        alone()  # Not timed, as in edit().
+        alone()  # Not timed: the object tree may hold another series' build.
         beside, by_itself = self._alternate(beside_review, alone)
         yield Row("an edit's CPU time beside a review; alone", 1.2, beside, by_itself)
         yield Row("those edits that waited for a lock", 0, (sum(waits),), unit="edits")
@@ -185,3 +184,13 @@ class Scenarios:
         """Call each in turn, once a round, and return the samples of each."""
         rounds = [[timer() for timer in timers] for _ in range(self.rounds)]
         return list(zip(*rounds, strict=True))
+
+
+def _warm(timer: Callable[[], float]) -> Callable[[], float]:
+    """Time the second of two calls, since the host may have dropped the tool's cached files."""
+
+    def second() -> float:
+        timer()
+        return timer()
+
+    return second
