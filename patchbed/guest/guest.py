@@ -118,7 +118,7 @@ class Guest:
             prepare = f"busybox mkdir -p {folder}/work && "
         # Not an empty pipe: `perf script`, for one, would read that in place of perf.data.
         redirect = "</dev/null" if stdin is None else ""
-        line = f"{prepare}cd {folder}/work && echo $$ >../pid && sh -c {word} {redirect}; exit $?"
+        line = f"{prepare}cd {folder}/work && {_group_leader(folder)} {word} {redirect}; exit $?"
         try:
             status = self.execute_openly(line, out, err, stdin=stdin or ())
         except (KeyboardInterrupt, BrokenPipeError):  # The guest may live on, for other commands.
@@ -232,8 +232,8 @@ class Guest:
 
         def kill() -> None:
             with contextlib.suppress(Disconnected):
-                channel = self.ssh.open(f"read group <{folder}/pid && kill -9 -$group")
-                self.ssh.pump(channel, (), _discard, _discard)
+                line = f": >{folder}.killed; read group <{folder}/pid && kill -9 -$group"
+                self.ssh.pump(self.ssh.open(line), (), _discard, _discard)
 
         (killer := threading.Thread(target=kill, daemon=True)).start()
         killer.join(KILL_SECONDS)
@@ -259,6 +259,16 @@ class Guest:
 
 def _new_folder() -> str:
     return f"/tmp/patchbed-{secrets.token_hex(4)}"
+
+
+def _group_leader(folder: str) -> str:
+    """A command that runs the next word with `sh -c`, in a process group that _kill() can end.
+
+    Dropbear may leave all of a connection's commands in its own group. A kill that comes
+    before the group's number is written leaves a mark, and the command then does not start.
+    """
+    script = f'echo $$ >../pid && [ ! -e {folder}.killed ] && sh -c "$1"; exit $?'
+    return f"busybox setsid /bin/sh -c {shlex.quote(script)} sh"  # `sh` alone is busybox's.
 
 
 def _discard(_: bytes) -> None:

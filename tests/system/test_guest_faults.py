@@ -120,13 +120,13 @@ def test_two_commands_at_once_share_one_guest(user):
 
 def test_ctrl_c_ends_its_own_command_and_leaves_the_guest_to_the_other(user):
     user.invoke("boot")
-    patient = "echo patient >/dev/kmsg; until [ -e /go ]; do sleep 0.1; done; pidof tail; true"
+    wait = "until [ -e /go ]; do sleep 0.1; done"
+    patient = f"echo patient >/dev/kmsg; {wait}; pgrep -fx 'sleep 777'; [ $? = 1 ]"
+    hasty = "sleep 777 & echo hasty >/dev/kmsg; sleep 777"  # A closed pipe ends neither.
 
     with (
         user.start("run", "--timeout=120", patient) as other,
-        user.start(
-            "run", "echo hasty >/dev/kmsg; tail -f /dev/null", start_new_session=True
-        ) as run,
+        user.start("run", hasty, start_new_session=True) as run,
     ):
         logged(user, "patient")
         logged(user, "hasty")
