@@ -5,6 +5,7 @@ The output is one JSON object a line. The last has the type "exit", "refused" or
 
 import contextlib
 import json
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,6 +22,8 @@ def emit(items: Iterable[dict[str, object]]) -> None:
 
 
 def main() -> None:
+    # The host kills the group of a command that it gives up. We must live to remove our probes.
+    os.setpgid(0, 0)
     file = Path(sys.argv[1])
     plan, options = json.loads(file.read_text(), object_hook=wire.decode)
     file.unlink()  # This is the command's folder.
