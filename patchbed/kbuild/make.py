@@ -1,5 +1,6 @@
 """Running a tree's Makefiles, and finding the error when they fail."""
 
+import itertools
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,8 @@ ERROR = re.compile(
     r"|(: |command )not found$|\*\*\* (?!\[)"
 )
 STEP = re.compile(r"  [A-Z][A-Z0-9_]+ +\S|make(\[\d+\])?: ")
+# What gcc prints below an error: the source, and notes with the way to their files.
+EXPLAINS = re.compile(r" +(\d+ )?\||\S+ note: |(In file included)? +from ")
 # The OOM killer or a full disk. A source line that a compiler quotes begins with a space.
 HOST_FAULT = re.compile(r"(?!\s).*(\bKilled\b|No space left on device|Disk quota exceeded)")
 NEARLY_FULL_BYTES = 64 << 20
@@ -99,8 +102,18 @@ def first_error(lines: list[str]) -> str:
                 start -= 1
             while end < min(len(lines) - 1, index + 6) and not STEP.match(lines[end + 1]):
                 end += 1
-            return "\n".join(lines[start : end + 1])
+            use = [lines[number] for number in _macro_use(lines, index) if number > end]
+            return "\n".join([*lines[start : end + 1], *use])
     return "\n".join(lines[-10:])
+
+
+def _macro_use(lines: list[str], error: int) -> range:
+    """Find the note on the line that uses a macro, with its source. gcc gives it last."""
+    notes = list(itertools.takewhile(EXPLAINS.match, lines[error + 1 :]))
+    for number, note in reversed(list(enumerate(notes, error + 1))):
+        if "note: in expansion of macro" in note:
+            return range(number, min(number + 3, error + 1 + len(notes)))
+    return range(0)
 
 
 def _host_fault(status: int, lines: list[str], folder: Path) -> str | None:

@@ -8,6 +8,7 @@ import pytest
 from patchbed.errors import HostError
 from patchbed.kbuild import selection
 from patchbed.kbuild.make import BuildFailed, Make, first_error
+from patchbed.reviews.compiling import diagnostics
 from patchbed.trust import USER
 from patchbed.workspace import Workspace
 
@@ -95,6 +96,20 @@ def test_the_first_error_is_not_its_echo(cause):
     after = ["  LD      vmlinux", "FAILED: load BTF from vmlinux", "make: *** [all] Error 2"]
 
     assert first_error([*before, *cause.splitlines(), *after]) == cause
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 9])
+def test_an_error_under_nested_macros_is_placed_at_their_use(tmp_path, depth):
+    macros = [f"#define M{n + 1} (M{n})" for n in range(depth)]
+    (tmp_path / "a.h").write_text("\n".join(["#define M0 undeclared", *macros, ""]))
+    (tmp_path / "a.c").write_text(f'#include "a.h"\nint a = M{depth};\nint b = later;\n')
+    printed = subprocess.run(["gcc", "-c", "a.c"], cwd=tmp_path, capture_output=True, text=True)
+
+    error = first_error(printed.stderr.splitlines())
+
+    found = diagnostics.first_error(error)
+    assert (found.file, found.line) == ("a.c", 2)
+    assert error.count(f"int a = M{depth};") == 1
 
 
 @pytest.mark.parametrize(
