@@ -63,6 +63,7 @@ def test_the_guest_is_laid_out_as_selftests_expect(user):
     tools = "ip tc ping ethtool iptables-legacy nft nc losetup blkid mkfs.ext2 keyctl openssl"
 
     user.invoke("run", f"touch /run/made && test -e /var/run/made && which {tools}")
+    assert user.invoke("run", "ls -A /mnt; findmnt /mnt", status=1).stdout == ""
 
 
 @pytest.mark.parametrize(
