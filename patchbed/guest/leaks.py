@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from patchbed.guest import kernel_log
@@ -14,6 +15,8 @@ CONTROL = "/sys/kernel/debug/kmemleak"
 MIN_AGE_MS = 5000  # kmemleak passes over younger objects.
 BETWEEN_SCANS_MS = 1000
 OBJECT = re.compile(r"^unreferenced object (\S+).*\n(?: .*\n)*", re.MULTILINE)
+PID = re.compile(r'", pid (\d+), jiffies')
+INTERRUPT_PID = "0"
 ALLOCATOR = re.compile(r"\w*(?:alloc|kmemleak|dup)\w*")
 # What the kernel logs of any scan that finds something.
 SUMMARY = re.compile(r"kmemleak: \d+ new suspected memory leaks")
@@ -22,15 +25,35 @@ SUMMARY = re.compile(r"kmemleak: \d+ new suspected memory leaks")
 def find(guest: "Guest") -> list[KernelReport]:
     """What two scans both find. A pointer that is on the move can hide an object from one."""
 
-    def scan(after_ms: int) -> str:
-        guest.wait(after_ms)
-        printed = guest.tool(f"echo scan >{CONTROL} && busybox cat {CONTROL}")
-        return printed.decode(errors="replace")
+    def scan(stacks: str) -> str:
+        words = f"stack={stacks} scan stack=on"
+        line = f"for word in {words}; do echo $word >{CONTROL} || exit; done; busybox cat {CONTROL}"
+        return guest.tool(line).decode(errors="replace")
+
+    def suspects() -> str:
+        guest.wait(BETWEEN_SCANS_MS)
+        if not (without_stacks := scan("off")):
+            return ""
+        tasks = guest.tool("echo /proc/[0-9]*/task/*").decode()
+        return not_on_a_stack(without_stacks, scan("on"), re.findall(r"task/(\d+)", tasks))
 
     with guest.watched(), guest.ssh.deadline(guest.settings.run_timeout, "scanning for leaks"):
-        scan(MIN_AGE_MS)  # This finds little: an object must be unchanged since an earlier scan.
-        suspects = scan(BETWEEN_SCANS_MS)
-        return in_both(suspects, scan(BETWEEN_SCANS_MS)) if suspects else []
+        guest.wait(MIN_AGE_MS)
+        scan("off")  # This finds little: an object must be unchanged since an earlier scan.
+        return in_both(first, suspects()) if (first := suspects()) else []
+
+
+def not_on_a_stack(without_stacks: str, with_stacks: str, tasks: Collection[str]) -> str:
+    """Let a pointer on a stack excuse an object only while the task that allocated it lives.
+
+    Stacks are full of pointers to what was freed. Each would hide the next object at its address.
+    """
+    unexcused, living = set(OBJECT.findall(with_stacks)), {INTERRUPT_PID, *tasks}
+    return "".join(
+        found[0]
+        for found in OBJECT.finditer(without_stacks)
+        if found[1] in unexcused or living.isdisjoint(PID.findall(found[0])[:1])
+    )
 
 
 def in_both(first: str, second: str) -> list[KernelReport]:

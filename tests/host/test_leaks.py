@@ -1,10 +1,10 @@
 from patchbed.guest import leaks
 
 
-def leak(address, function):
+def leak(address, function, pid=71):
     return (
         f"unreferenced object {address} (size 64):\n"
-        '  comm "insmod", pid 71, jiffies 4294\n'
+        f'  comm "insmod", pid {pid}, jiffies 4294\n'
         "  backtrace (crc 0):\n"
         "    __kmalloc_cache_noprof+0x10/0x40\n"
         f"    {function}+0x1c/0x30 [mine]\n"
@@ -22,3 +22,10 @@ def test_only_what_both_scans_find_is_reported_once_for_each_place():
     ]
     assert "objects from this place: 2" in reports[0].text
     assert reports[0].signature != reports[1].signature
+
+
+def test_a_stack_excuses_only_what_a_living_task_or_an_interrupt_allocated():
+    hidden, lost = leak("0xa0", "start", pid=71), leak("0xb0", "work", pid=7)
+    in_use = leak("0xc0", "poll", pid=7) + leak("0xd0", "receive", pid=0)
+
+    assert leaks.not_on_a_stack(hidden + in_use + lost, lost, ["1", "7"]) == hidden + lost
