@@ -31,8 +31,9 @@ asm(".pushsection .rodata; .incbin \\"{data}\\"; .popsection");
 """
 BUILD = """
 import pickle, sys
-builder, target, tree = pickle.load(sys.stdin.buffer)
-builder.build(target, tree)
+from patchbed.kbuild.builder import Builder
+log, target, tree = pickle.load(sys.stdin.buffer)
+Builder(log).build(target, tree)
 """
 
 
@@ -79,7 +80,7 @@ class Lab:
         self.append(SOURCE, "struct abandoned_type { int x; } abandoned;\n")
         self.builder.log.write_text("")
         with subprocess.Popen([sys.executable, "-c", BUILD], stdin=subprocess.PIPE) as build:
-            build.stdin.write(pickle.dumps((self.builder, self.kernel.target, self.tree)))
+            build.stdin.write(pickle.dumps((self.builder.log, self.kernel.target, self.tree)))
             build.stdin.close()
             self.user.wait_for(lambda: "\n  BTF " in self.builder.log.read_text(), seconds=900)
             build.kill()
