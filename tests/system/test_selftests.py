@@ -77,7 +77,8 @@ def test_the_net_collection_builds_and_its_guest_has_what_it_calls(other_user):
 
 @pytest.mark.long
 def test_the_mm_collection_has_all_its_programs_and_may_give_its_plan_last(other_user):
-    other_user.invoke("build", "--base", "7.3", timeout=3600)
+    pagemap = "--config", "CONFIG_PROC_PAGE_MONITOR=y"
+    other_user.invoke("build", "--base", "7.3", *pagemap, timeout=3600)
     only = "ksft_hugevm.sh,ksft_madv_populate.sh"
     command = "selftests", "--collection", "mm", "--no-build", "--only", only, "--json"
 
