@@ -123,15 +123,19 @@ def test_review_blames_the_series(buggy, moment, kind, check):
         "buggy",
         "--profile",
         "none",
+        "--checks=boot,tests",  # The series' own selftests fail on purpose.
         "--json",
         status=1,
         timeout=1800,
         **settings,
     )
 
-    [failed] = [one for one in json.loads(outcome.stdout)["checks"] if one["status"] == "failed"]
+    review = json.loads(outcome.stdout)
+    [failed] = [one for one in review["checks"] if one["status"] == "failed"]
     assert (failed["name"], failed["at_fault"]) == (check, "series")
-    assert "buggy" in failed["reason"] + str(failed["findings"])
+    [on_patch] = [one for one in review["patches"][0]["checks"] if one["status"] == "failed"]
+    assert on_patch["name"] == check
+    assert "buggy" in on_patch["reason"] + str(on_patch["findings"])
 
 
 @pytest.mark.parametrize(("moment", "kind"), [("boot", "warn"), ("during", "panic")])
