@@ -232,7 +232,8 @@ class Guest:
 
         def kill() -> None:
             with contextlib.suppress(Disconnected):
-                line = f": >{folder}.killed; read group <{folder}/pid && kill -9 -$group"
+                # If the mark cannot be written, `:` would end the shell, and `true` does not.
+                line = f"true >{folder}.killed; read group <{folder}/pid && kill -9 -$group"
                 self.ssh.pump(self.ssh.open(line), (), _discard, _discard)
 
         (killer := threading.Thread(target=kill, daemon=True)).start()

@@ -123,10 +123,11 @@ def test_ctrl_c_ends_its_own_command_and_leaves_the_guest_to_the_other(user):
     wait = "until [ -e /go ]; do sleep 0.1; done"
     patient = f"echo patient >/dev/kmsg; {wait}; pgrep -fx 'sleep 777'; [ $? = 1 ]"
     hasty = "sleep 777 & echo hasty >/dev/kmsg; sleep 777"  # A closed pipe ends neither.
+    no_mark = 'mkdir "${PWD%/work}.killed"'  # Writing the kill's mark fails, as on a full disk.
 
     with (
         user.start("run", "--timeout=120", patient) as other,
-        user.start("run", hasty, start_new_session=True) as run,
+        user.start("run", f"{no_mark}; {hasty}", start_new_session=True) as run,
     ):
         logged(user, "patient")
         logged(user, "hasty")
