@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from patchbed.guest import kernel_log
 from patchbed.guest.kernel_log import KernelReport
+from patchbed.kbuild.kernel import Kernel
+from patchbed.kconfig import fragments
 
 if TYPE_CHECKING:
     from patchbed.guest.guest import Guest
@@ -20,6 +22,28 @@ INTERRUPT_PID = "0"
 ALLOCATOR = re.compile(r"\w*(?:alloc|kmemleak|dup)\w*")
 # What the kernel logs of any scan that finds something.
 SUMMARY = re.compile(r"kmemleak: \d+ new suspected memory leaks")
+FIRST_WITH_SHEAVES = 6, 18
+
+
+def options(kernel: Kernel) -> list[str]:
+    """Return the options that the kernel needs for a scan."""
+    return ["DEBUG_KMEMLEAK", *(["SLUB_DEBUG"] if _has_sheaves(kernel) else [])]
+
+
+def parameters(kernel: Kernel) -> list[str]:
+    """Return the parameters that the kernel needs for a scan."""
+    return ["kmemleak=on", *(["slub_debug=F"] if _has_sheaves(kernel) else [])]
+
+
+def _has_sheaves(kernel: Kernel) -> bool:
+    """A sheaf keeps the addresses of the objects that it has handed out, which hides most leaks.
+
+    SLUB gives none to a cache that has a debugging flag.
+    """
+    config = fragments.values(kernel.dot_config) if kernel.dot_config.exists() else {}
+    version = tuple(map(int, re.findall(r"\d+", kernel.release)[:2]))
+    lacks_them = "y" in (config.get("SLUB_DEBUG_ON"), config.get("SLUB_TINY"))
+    return version >= FIRST_WITH_SHEAVES and not lacks_them
 
 
 def find(guest: "Guest") -> list[KernelReport]:

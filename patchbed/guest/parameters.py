@@ -2,7 +2,7 @@
 
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
-from patchbed.guest import checkers
+from patchbed.guest import checkers, leaks
 from patchbed.kbuild.kernel import Kernel
 from patchbed.settings import VmSettings, words
 
@@ -33,7 +33,7 @@ def of(kernel: Kernel, settings: VmSettings, *, accel: str, root: str, payload: 
         *(["no_timer_check"] if arch.name == "x86_64" else []),
         # On AMD, KVM leaves the counters in reach whatever QEMU is told.
         *(["initcall_blacklist=init_hw_perf_events"] if settings.pmu == "off" else []),
-        *(["kmemleak=on"] if settings.leaks else []),
+        *(leaks.parameters(kernel) if settings.leaks else []),
         "rootfstype=squashfs",
         f"patchbed_root=/dev/{root}",
         f"patchbed_disk=/dev/{payload}",

@@ -1,6 +1,7 @@
 """The options that a kernel must have for some of the guest's settings."""
 
 from patchbed.errors import BadInput
+from patchbed.guest import leaks
 from patchbed.kbuild.kernel import Build, Kernel
 from patchbed.kconfig import fragments
 from patchbed.runs import provenance
@@ -13,7 +14,7 @@ def require(kernel: Kernel, settings: VmSettings) -> None:
         "--numa": ["NUMA"] if settings.numa > 1 else [],
         # The second selects what writes VMCOREINFO, whose own name differs between versions.
         "--dump": ["FW_CFG_SYSFS", "PROC_KCORE"] if settings.dump else [],
-        "--leaks": ["DEBUG_KMEMLEAK"] if settings.leaks else [],
+        "--leaks": leaks.options(kernel) if settings.leaks else [],
     }
     if not (any(needs.values()) and kernel.dot_config.exists()):
         return

@@ -1,4 +1,7 @@
+import pytest
+
 from patchbed.guest import leaks
+from patchbed.kbuild.kernel import Kernel
 
 
 def leak(address, function, pid=71):
@@ -29,3 +32,21 @@ def test_a_stack_excuses_only_what_a_living_task_or_an_interrupt_allocated():
     in_use = leak("0xc0", "poll", pid=7) + leak("0xd0", "receive", pid=0)
 
     assert leaks.not_on_a_stack(hidden + in_use + lost, lost, ["1", "7"]) == hidden + lost
+
+
+@pytest.mark.parametrize(
+    ("release", "config", "has_sheaves"),
+    [
+        ("6.9.0", "", False),
+        ("6.18.0-rc1", "", True),
+        ("7.3.8", "CONFIG_SLUB_DEBUG=y\n", True),
+        ("7.3.8", "CONFIG_SLUB_DEBUG_ON=y\n", False),  # Our flag would replace its four.
+        ("7.3.8", "CONFIG_SLUB_TINY=y\n", False),
+    ],
+)
+def test_only_a_kernel_with_sheaves_needs_slab_debugging(tmp_path, release, config, has_sheaves):
+    kernel = Kernel(tmp_path, release, "", "x86_64")
+    kernel.dot_config.write_text(config)
+
+    assert ("slub_debug=F" in leaks.parameters(kernel)) == has_sheaves
+    assert ("SLUB_DEBUG" in leaks.options(kernel)) == has_sheaves

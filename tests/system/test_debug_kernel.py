@@ -29,6 +29,17 @@ module_init(start);
 MODULE_DESCRIPTION("A test");
 MODULE_LICENSE("GPL");
 """
+ONE_OF_EACH_SIZE = """#include <linux/module.h>
+#include <linux/slab.h>
+#define EACH(f) f(8) f(16) f(32) f(64) f(96) f(128) f(256) f(512) f(1024) f(4096)
+#define DEFINE(n) static noinline void lose_##n(void) { barrier_data(kmalloc(n, GFP_KERNEL)); }
+#define CALL(n) lose_##n();
+EACH(DEFINE)
+static int start(void) { EACH(CALL) return 0; }
+module_init(start);
+MODULE_DESCRIPTION("A test");
+MODULE_LICENSE("GPL");
+"""
 SLOW = {"timeout": 900, "boot_timeout": 600}
 
 
@@ -66,3 +77,16 @@ def test_drgn_lists_the_tasks_of_a_crashed_guest(debug):
     script = "print(*(task.comm.string_().decode() for task in for_each_task()))"
     tasks = subprocess.check_output([sys.executable, "-m", *command, "-e", script], text=True)
     assert {"kthreadd", "dropbear", "sleep"} <= {*tasks.split()}
+
+
+def test_sheaves_do_not_hide_leaks(debug):
+    """This selects another kernel, so it comes last."""
+    build = "build", "--base", "7.3", "--profile", "debug", "--config", "CONFIG_SLUB_DEBUG_ON=n"
+    debug.invoke(*build, timeout=7200)
+    (debug.root / "driver/mine.c").write_text(ONE_OF_EACH_SIZE)
+
+    command = "run", "--leaks", "--module", "driver", "insmod mine.ko"
+    result = debug.invoke(*command, status=1, **SLOW)
+
+    # Some other stale pointer may hide a few. Sheaves leave about two to be found.
+    assert len({*re.findall(r"memory that (lose_\d+) allocated", result.stderr)}) >= 6
