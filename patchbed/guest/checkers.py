@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping
 
 from patchbed.kbuild.kernel import Kernel
-from patchbed.kconfig import fragments
 from patchbed.settings import VmSettings
 
 LOCKDEP, KMEMLEAK, FAULT_INJECTION = "lockdep", "kmemleak", "fault injection"
@@ -34,8 +33,8 @@ PATIENT_DETECTORS = (
 
 
 def of(kernel: Kernel) -> list[str]:
-    """Return the names of the kernel's checkers. None is known of a kernel that has no config."""
-    return in_config(fragments.values(kernel.dot_config)) if kernel.dot_config.exists() else []
+    """Return the names of the kernel's checkers."""
+    return in_config(kernel.read_options())
 
 
 def in_config(config: Mapping[str, str]) -> list[str]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from patchbed.guest import kernel_log
 from patchbed.guest.kernel_log import KernelReport
 from patchbed.kbuild.kernel import Kernel
-from patchbed.kconfig import fragments
 
 if TYPE_CHECKING:
     from patchbed.guest.guest import Guest
@@ -40,10 +39,9 @@ def _has_sheaves(kernel: Kernel) -> bool:
 
     SLUB gives none to a cache that has a debugging flag.
     """
-    config = fragments.values(kernel.dot_config) if kernel.dot_config.exists() else {}
-    version = tuple(map(int, re.findall(r"\d+", kernel.release)[:2]))
+    config = kernel.read_options()
     lacks_them = "y" in (config.get("SLUB_DEBUG_ON"), config.get("SLUB_TINY"))
-    return version >= FIRST_WITH_SHEAVES and not lacks_them
+    return kernel.version >= FIRST_WITH_SHEAVES and not lacks_them
 
 
 def find(guest: "Guest") -> list[KernelReport]:

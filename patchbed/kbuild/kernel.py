@@ -1,5 +1,6 @@
 """What boots (a Kernel), and a kernel together with what it was built from (a Build)."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from patchbed import cache
 from patchbed.arch import ARCHES
 from patchbed.errors import BadInput
 from patchbed.kbuild.targets import Target
+from patchbed.kconfig import fragments
 from patchbed.kconfig.fragments import Config
 from patchbed.source.tree import Tree
 from patchbed.toolchain import Toolchain
@@ -38,6 +40,15 @@ class Kernel:
     def dot_config(self) -> Path:
         """Only a Build is sure to have one."""
         return self.path / "config"
+
+    def read_options(self) -> dict[str, str]:
+        """Return the values in its config. None is known of a kernel that has no config."""
+        return fragments.values(self.dot_config) if self.dot_config.exists() else {}
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """The first three numbers of its release."""
+        return (*map(int, re.findall(r"\d+", self.release)), 0)[:3]
 
     @property
     def trust(self) -> Trust:

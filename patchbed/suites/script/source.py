@@ -22,7 +22,7 @@ def read(script: Path, kernel: Build) -> bytes:
     if script.suffix.lower() != ".c":
         return script.read_bytes()
 
-    major, minor, patch = (*map(int, re.findall(r"\d+", kernel.release)), 0)[:3]
+    major, minor, patch = kernel.version
     defines = {"LINUX_VERSION_CODE": major << 16 | minor << 8 | min(patch, 255)}
     flags = ["-x", "c", f"-I{INCLUDE}", "-include", str(INCLUDE / "prelude.h")]
     try:
